@@ -1,0 +1,17 @@
+from glob import glob
+
+import numpy
+from setuptools import Extension, setup
+
+runtime = Extension(
+    "gemmsmith._runtime",
+    sources=sorted(glob("src/runtime/*.c")),
+    depends=glob("src/runtime/*.h"),
+    libraries=["m"],
+    extra_compile_args=[
+        *("-std=gnu11", "-O3", "-flto", "-fvisibility=hidden", "-pthread", "-Wall", "-Wextra"),
+        *("-isystem", numpy.get_include()),
+    ],
+    extra_link_args=["-flto", "-pthread"],
+)
+setup(ext_modules=[runtime])

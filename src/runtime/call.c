@@ -1,0 +1,195 @@
+/* Reduces arguments to a Call: addresses, shapes, strides and kinds of scalar. */
+#include "runtime.h"
+
+#include <math.h>
+#include <numpy/arrayscalars.h>
+#include <structmember.h>
+
+/* ---- The base of View and Packed: an array and what to make of it. ---- */
+
+static PyObject *wrapper_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs)) {
+    PyObject *array;
+    int flags;
+    if (!PyArg_ParseTuple(args, "Oi", &array, &flags)) return NULL;
+    Wrapper *self = (Wrapper *)type->tp_alloc(type, 0);
+    if (!self) return NULL;
+    self->array = Py_NewRef(array);
+    self->flags = flags & (CONJUGATED | PACKED);
+    return (PyObject *)self;
+}
+
+static void wrapper_dealloc(PyObject *self) {
+    Py_XDECREF(((Wrapper *)self)->array);
+    Py_TYPE(self)->tp_free(self);
+}
+
+PyTypeObject WrapperType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "gemmsmith._runtime.Wrapper",
+    .tp_basicsize = sizeof(Wrapper),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_new = wrapper_new,
+    .tp_dealloc = wrapper_dealloc,
+    .tp_members = (PyMemberDef[]){{"_array", T_OBJECT, offsetof(Wrapper, array), READONLY, NULL},
+                                  {"_flags", T_INT, offsetof(Wrapper, flags), READONLY, NULL},
+                                  {0}},
+};
+
+/* ---- Scalars ---- */
+
+static int kind_of_whole(double value) {
+    return value == 0 ? ZERO : value == 1 ? ONE : value == -1 ? MINUS_ONE : WHOLE;
+}
+
+static int read_real(Scalar *scalar, double value) {
+    *scalar = (Scalar){.real = value};
+    if (!isfinite(value) || value != floor(value)) return REAL;
+    double size = fabs(value);
+    uint64_t wrapped = (uint64_t)(size < 0x1p64 ? size : fmod(size, 0x1p64));
+    scalar->whole = value < 0 ? -wrapped : wrapped;
+    return kind_of_whole(value);
+}
+
+static int read_whole(Scalar *scalar, PyObject *number) {
+    PyObject *whole = PyNumber_Long(number);
+    if (!whole) return -1;
+    *scalar = (Scalar){.real = PyLong_AsDouble(whole), .whole = PyLong_AsUnsignedLongLongMask(whole)};
+    Py_DECREF(whole);
+    if (!PyErr_Occurred()) return kind_of_whole(scalar->real);
+    PyErr_SetString(PyExc_ValueError, "alpha and beta must fit in a float64");
+    return -1;
+}
+
+/* Returns the scalar's kind, or -1. */
+static int read_scalar(Scalar *scalar, PyObject *number, const char *name) {
+    if (PyFloat_Check(number)) return read_real(scalar, PyFloat_AS_DOUBLE(number));
+    if (PyLong_Check(number) || PyArray_IsScalar(number, Integer) || PyArray_IsScalar(number, Bool))
+        return read_whole(scalar, number);
+    if (PyComplex_Check(number) || PyArray_IsScalar(number, ComplexFloating)) {
+        Py_complex value = PyComplex_AsCComplex(number);
+        if (PyErr_Occurred()) return -1;
+        int kind = read_real(scalar, value.real);
+        scalar->imag = value.imag;
+        return COMPLEX_TYPED | (value.imag == 0 ? kind : COMPLEX);
+    }
+    if (PyArray_IsZeroDim(number) && !PyArray_ISOBJECT((PyArrayObject *)number)) {
+        PyObject *item = PyArray_ToScalar(PyArray_DATA((PyArrayObject *)number), (PyArrayObject *)number);
+        int kind = item ? read_scalar(scalar, item, name) : -1;
+        Py_XDECREF(item);
+        return kind;
+    }
+    if (!PyArray_Check(number) && !PyUnicode_Check(number) && !PyBytes_Check(number)) {
+        double value = PyFloat_AsDouble(number);
+        if (!PyErr_Occurred()) return read_real(scalar, value);
+        if (!PyErr_ExceptionMatches(PyExc_TypeError)) return -1;
+    }
+    PyErr_Format(PyExc_TypeError, "%s must be a number, not %s", name, Py_TYPE(number)->tp_name);
+    return -1;
+}
+
+static int read_activation(PyObject *name) {
+    if (PyUnicode_Check(name) && PyUnicode_CompareWithASCIIString(name, "relu") == 0) return RELU;
+    if (PyUnicode_Check(name) && PyUnicode_CompareWithASCIIString(name, "gelu") == 0) return GELU;
+    PyErr_Format(PyExc_ValueError, "activation must be 'relu', 'gelu' or None, not %R", name);
+    return -1;
+}
+
+/* ---- Operands ---- */
+
+static bool read_operand(Operand *operand, PyObject *object, int slot, Function function) {
+    operand->flags = 0;
+    if (!PyArray_CheckExact(object)) {
+        if (slot == OUT || !PyObject_TypeCheck(object, &WrapperType)) return false;
+        operand->flags = ((Wrapper *)object)->flags;
+        object = ((Wrapper *)object)->array;
+        if (!PyArray_CheckExact(object)) return false;
+        if (operand->flags & PACKED && (slot != B || function > GEMM)) return false;
+    }
+    PyArrayObject *array = (PyArrayObject *)object;
+    operand->dtype = PyArray_DESCR(array);
+    operand->data = PyArray_BYTES(array);
+    operand->shape = PyArray_DIMS(array);
+    operand->strides = PyArray_STRIDES(array);
+    operand->ndim = PyArray_NDIM(array);
+    return true;
+}
+
+static int aliases_of(const Operand *operands) {
+    int aliases = operands[B].data == operands[A].data ? A_IS_B : 0;
+    for (int slot = 0; operands[OUT].dtype && slot < OUT; slot++)
+        if (operands[slot].data == operands[OUT].data) aliases |= 1 << slot;
+    return aliases;
+}
+
+/* Anything but plain arrays and their wrappers is foreign, for Python to convert. Scalars come
+ * first because reading them may run Python code, which could reshape an array. */
+int read_call(Call *call, const Arguments *arguments) {
+    call->function = arguments->function;
+    call->alpha = call->beta = (Scalar){1, 0, 1};
+    call->alpha_kind = arguments->alpha ? read_scalar(&call->alpha, arguments->alpha, "alpha") : ONE;
+    if (call->alpha_kind < 0) return CALL_FAILED;
+    call->beta_kind = arguments->beta ? read_scalar(&call->beta, arguments->beta, "beta") : ONE;
+    if (call->beta_kind < 0) return CALL_FAILED;
+    call->activation = arguments->activation ? read_activation(arguments->activation) : NO_ACTIVATION;
+    if (call->activation < 0) return CALL_FAILED;
+
+    call->dtype = NULL;
+    if (arguments->dtype && !PyArray_DescrConverter(arguments->dtype, &call->dtype)) {
+        PyErr_Clear(); /* perhaps another library's dtype; if not, Python raises this again */
+        return CALL_FOREIGN;
+    }
+    for (int slot = 0; slot < SLOTS; slot++) {
+        Operand *operand = &call->operands[slot];
+        operand->dtype = NULL;
+        operand->data = NULL;
+        PyObject *object = arguments->operands[slot];
+        if (object && !read_operand(operand, object, slot, call->function)) {
+            Py_XDECREF(call->dtype);
+            return CALL_FOREIGN;
+        }
+    }
+    call->aliases = aliases_of(call->operands);
+    return CALL_READY;
+}
+
+static PyObject *describe_operand(const Operand *operand) {
+    if (!operand->dtype) Py_RETURN_NONE;
+    return Py_BuildValue("ONNi", operand->dtype, PyArray_IntTupleFromIntp(operand->ndim, operand->shape),
+                         PyArray_IntTupleFromIntp(operand->ndim, operand->strides), operand->flags);
+}
+
+/* The tuple that _call.Call.from_runtime reads. It holds no address and no scalar's value. */
+PyObject *describe_call(const Call *call) {
+    const Operand *x = call->operands;
+    return Py_BuildValue("i(NNNNNN)iiiOiii", call->function, describe_operand(x + A),
+                         describe_operand(x + B), describe_operand(x + C), describe_operand(x + BIAS),
+                         describe_operand(x + WEIGHTS), describe_operand(x + OUT), call->alpha_kind,
+                         call->beta_kind, call->activation,
+                         call->dtype ? (PyObject *)call->dtype : Py_None, call->aliases, call->threads,
+                         call->kernel);
+}
+
+typedef struct {
+    uintptr_t start, end;
+} Span;
+
+static Span span_of(const Operand *operand) {
+    Span span = {(uintptr_t)operand->data, (uintptr_t)operand->data + PyDataType_ELSIZE(operand->dtype)};
+    for (int axis = 0; axis < operand->ndim; axis++) {
+        if (operand->shape[axis] == 0) return (Span){0, 0};
+        npy_intp reach = (operand->shape[axis] - 1) * operand->strides[axis];
+        *(reach < 0 ? &span.start : &span.end) += reach;
+    }
+    return span;
+}
+
+/* A bit for each input whose range of addresses meets out's. */
+int overlapping_inputs(const Call *call) {
+    Span out = span_of(&call->operands[OUT]);
+    int inputs = 0;
+    for (int slot = 0; slot < OUT; slot++) {
+        if (!call->operands[slot].dtype) continue;
+        Span input = span_of(&call->operands[slot]);
+        if (input.start < out.end && out.start < input.end) inputs |= 1 << slot;
+    }
+    return inputs;
+}

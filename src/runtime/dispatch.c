@@ -1,0 +1,113 @@
+/* From arguments to result. A cached call on plain arrays never leaves C. */
+#include "runtime.h"
+
+Hooks hooks;
+
+static Program *ask_planner(const Call *call, Settings *settings, bool is_small, bool is_hot) {
+    PyObject *program = PyObject_CallFunction(settings->planner, "NNN", describe_call(call),
+                                              PyBool_FromLong(is_small), PyBool_FromLong(is_hot));
+    if (!program || Py_IS_TYPE(program, &ProgramType)) return (Program *)program;
+    Py_DECREF(program);
+    return (Program *)PyErr_Format(PyExc_TypeError, "the planner returned no program");
+}
+
+/* A small program that may be replanned takes its sizes at run time, so it serves its class. */
+static bool serves_class(const Program *program) { return program->calls_until_hot > 0; }
+
+static Program *plan_call(const Call *call, Settings *settings, bool is_hot) {
+    Geometry geometry;
+    bool is_small = small_geometry(&geometry, call);
+    if (!is_small || is_hot) return ask_planner(call, settings, is_small, is_hot);
+
+    Key key;
+    class_key(&key, call, &geometry);
+    Table *classes = &settings->cache->classes;
+    Program *model = table_find(classes, &key);
+    if (model) return fit_program(model, &geometry, call);
+
+    model = ask_planner(call, settings, true, false);
+    if (!model || !serves_class(model)) return model;
+    Program *program = table_store(classes, &key, model) < 0 ? NULL : fit_program(model, &geometry, call);
+    Py_DECREF(model);
+    return program;
+}
+
+/* Returns a new reference, so a running program outlives its eviction. */
+Program *find_program(Call *call, const Key *key, Settings *settings) {
+    Cache *cache = settings->cache;
+    Program *program = table_find(&cache->exact, key);
+    bool is_hot = program != NULL;
+    if (program) {
+        cache->hits++;
+        if (program->calls_until_hot == 0 || --program->calls_until_hot > 0)
+            return (Program *)Py_NewRef(program);
+    } else {
+        cache->misses++;
+    }
+    program = plan_call(call, settings, is_hot);
+    if (program && table_store(&cache->exact, key, program) < 0) Py_CLEAR(program);
+    return program;
+}
+
+static PyObject *call_hook(PyObject *hook, const Arguments *arguments, Plan *plan) {
+    return PyObject_CallFunction(hook, "NO", arguments_as_tuple(arguments), plan ? (PyObject *)plan : Py_None);
+}
+
+static PyObject *run_into_new(const Program *program, const Call *call) {
+    const npy_intp *shape = (const npy_intp *)program->words;
+    /* NumPy works out row-major strides faster than it checks given ones. */
+    const npy_intp *strides = program->is_permuted ? shape + program->ndim : NULL;
+    PyObject *out = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(program->dtype),
+                                         program->ndim, shape, strides, NULL, 0, NULL);
+    if (out && run_program(program, call, PyArray_BYTES((PyArrayObject *)out)) < 0) Py_CLEAR(out);
+    return out && program->ndim == 0 ? PyArray_Return((PyArrayObject *)out) : out;
+}
+
+static PyObject *run(const Program *program, const Call *call, const Arguments *arguments, Plan *plan,
+                     int overlapping) {
+    if (program->fallback) return call_hook(program->fallback, arguments, plan);
+    PyObject *out = arguments->operands[OUT];
+    if (!out) return run_into_new(program, call);
+    if (overlapping & ~program->in_place) {
+        /* The hook either finishes the call or finds that the elements only interleave. */
+        PyObject *result = PyObject_CallFunction(hooks.overlapping, "NOi", arguments_as_tuple(arguments),
+                                                 plan ? (PyObject *)plan : Py_None,
+                                                 overlapping & ~program->in_place);
+        if (result != Py_None) return result;
+        Py_DECREF(result);
+    }
+    return run_program(program, call, call->operands[OUT].data) < 0 ? NULL : Py_NewRef(out);
+}
+
+static PyObject *find_and_run(Call *call, const Arguments *arguments, Plan *plan, Settings *current) {
+    PyArrayObject *out = (PyArrayObject *)arguments->operands[OUT];
+    if (out && PyArray_FailUnlessWriteable(out, "out") < 0) return NULL;
+    int overlapping = out ? overlapping_inputs(call) : 0;
+
+    Settings *settings = plan ? plan->settings : current;
+    call->threads = threads_in_force(current);
+    call->kernel = settings->kernel;
+    Key key;
+    exact_key(&key, call);
+    if (plan && !same_inputs(&key, plan->inputs))
+        return PyObject_CallMethod((PyObject *)plan, "_reject", "(N)", describe_call(call));
+
+    Program *program = find_program(call, &key, settings);
+    if (!program) return NULL;
+    PyObject *result = run(program, call, arguments, plan, overlapping);
+    Py_DECREF(program);
+    return result;
+}
+
+PyObject *dispatch(const Arguments *arguments, Plan *plan) {
+    Call call;
+    int status = plan && !plan->inputs ? CALL_FOREIGN : read_call(&call, arguments);
+    if (status == CALL_FAILED) return NULL;
+    if (status == CALL_FOREIGN) return call_hook(hooks.foreign, arguments, plan);
+
+    Settings *current = current_settings();
+    PyObject *result = current ? find_and_run(&call, arguments, plan, current) : NULL;
+    Py_XDECREF(current);
+    Py_XDECREF(call.dtype);
+    return result;
+}

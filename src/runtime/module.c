@@ -1,0 +1,122 @@
+/* The extension module: the public functions, and what the Python side needs to drive them. */
+#define GEMMSMITH_IMPORTS_NUMPY
+#include "runtime.h"
+
+#define ENTRY(name, which)                                                                  \
+    static PyObject *name(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count, \
+                          PyObject *names) {                                                \
+        Arguments arguments = {.function = which};                                          \
+        if (parse_arguments(&arguments, args, count, names) < 0) return NULL;               \
+        return dispatch(&arguments, NULL);                                                  \
+    }
+
+ENTRY(matmul, MATMUL)
+ENTRY(gemm, GEMM)
+ENTRY(gram, GRAM)
+ENTRY(geam, GEAM)
+ENTRY(add, ADD)
+ENTRY(subtract, SUBTRACT)
+
+static PyObject *bind(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count, PyObject *names) {
+    long function = count > 0 ? PyLong_AsLong(args[0]) : -1;
+    if (function < 0 || function >= FUNCTIONS) return PyErr_Format(PyExc_TypeError, "no such function");
+    Arguments arguments = {.function = (Function)function};
+    if (parse_arguments(&arguments, args + 1, count - 1, names) < 0) return NULL;
+    return arguments_as_tuple(&arguments);
+}
+
+static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *tuple, *plan;
+    Arguments arguments;
+    if (!PyArg_ParseTuple(args, "OO", &tuple, &plan) || arguments_from_tuple(&arguments, tuple) < 0)
+        return NULL;
+    return dispatch(&arguments, PyObject_TypeCheck(plan, &PlanType) ? (Plan *)plan : NULL);
+}
+
+static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *tuple) {
+    Arguments arguments;
+    Call call;
+    Geometry geometry;
+    int status = arguments_from_tuple(&arguments, tuple) < 0 ? CALL_FAILED : read_call(&call, &arguments);
+    if (status == CALL_FOREIGN) PyErr_SetString(PyExc_TypeError, "only NumPy arrays can be described");
+    if (status != CALL_READY) return NULL;
+    Settings *settings = current_settings();
+    PyObject *description = NULL;
+    if (settings) {
+        call.threads = threads_in_force(settings);
+        call.kernel = settings->kernel;
+        description = Py_BuildValue("NN", describe_call(&call), PyBool_FromLong(small_geometry(&geometry, &call)));
+    }
+    Py_XDECREF(settings);
+    Py_XDECREF(call.dtype);
+    return description;
+}
+
+static PyObject *set_hooks(PyObject *Py_UNUSED(module), PyObject *args) {
+    Hooks given;
+    if (!PyArg_ParseTuple(args, "O!OO", &SettingsType, &given.default_settings, &given.foreign,
+                          &given.overlapping))
+        return NULL;
+    Py_XSETREF(hooks.default_settings, Py_NewRef(given.default_settings));
+    Py_XSETREF(hooks.foreign, Py_NewRef(given.foreign));
+    Py_XSETREF(hooks.overlapping, Py_NewRef(given.overlapping));
+    Py_RETURN_NONE;
+}
+
+static PyObject *get_thread_limit(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    return PyLong_FromLong(thread_limit);
+}
+
+static PyObject *set_thread_limit(PyObject *Py_UNUSED(module), PyObject *args) {
+    int limit;
+    if (!PyArg_ParseTuple(args, "i", &limit)) return NULL;
+    thread_limit = Py_MAX(1, Py_MIN(limit, MAX_THREADS));
+    Py_RETURN_NONE;
+}
+
+#define FAST(name, doc) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL | METH_KEYWORDS, doc}
+
+static PyMethodDef functions[] = {
+    FAST(matmul, "matmul($module, a, b, /, out=None, *, dtype=None)\n--\n\n"
+                 "Matrix product, with the rules of np.matmul for vectors, stacks and broadcasting.\n\n"
+                 "`dtype` is the type computed and returned. `out` may overlap the inputs."),
+    FAST(gemm, "gemm($module, a, b, /, *, c=None, alpha=1, beta=1, bias=None, activation=None,"
+               " out=None, dtype=None)\n--\n\n"
+               "activation(alpha * a @ b + beta * c + bias), in one pass.\n\n"
+               "`c` and `bias` are inputs, broadcast to the result; `c=x, out=x` updates x in place.\n"
+               "`activation` is 'relu' or 'gelu'. A zero scalar leaves its operands unread."),
+    FAST(gram, "gram($module, a, /, *, weights=None, out=None, dtype=None)\n--\n\n"
+               "a^H diag(weights) a, Hermitian to the bit. `weights` are real, one to a row of `a`."),
+    FAST(geam, "geam($module, a, b=None, /, *, alpha=1, beta=1, out=None, dtype=None)\n--\n\n"
+               "alpha * a + beta * b, for operands stored in any order.\n\n"
+               "Without `b` it is a scaled, transposing copy. A zero scalar leaves its operand unread."),
+    FAST(add, "add($module, a, b, /, out=None)\n--\n\n"
+              "a + b, equal to np.add bit for bit, for operands stored in any order."),
+    FAST(subtract, "subtract($module, a, b, /, out=None)\n--\n\n"
+                   "a - b, equal to np.subtract bit for bit, for operands stored in any order."),
+    FAST(bind, NULL),
+    {"run", run, METH_VARARGS, NULL},
+    {"describe", describe, METH_O, NULL},
+    {"set_hooks", set_hooks, METH_VARARGS, NULL},
+    {"get_thread_limit", get_thread_limit, METH_NOARGS, NULL},
+    {"set_thread_limit", set_thread_limit, METH_VARARGS, NULL},
+    {0},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "gemmsmith._runtime", .m_size = -1,
+                                 .m_methods = functions};
+
+PyMODINIT_FUNC PyInit__runtime(void) {
+    if (PyArray_ImportNumPyAPI() < 0 || init_arguments() < 0) return NULL;
+    if (init_pool() != 0) return PyErr_NoMemory();
+    if (!(settings_variable = PyContextVar_New("gemmsmith.settings", NULL))) return NULL;
+
+    PyObject *module = PyModule_Create(&definition);
+    PyTypeObject *types[] = {&WrapperType, &CacheType, &ProgramType, &SettingsType, &PlanType};
+    for (size_t i = 0; module && i < Py_ARRAY_LENGTH(types); i++)
+        if (PyModule_AddType(module, types[i]) < 0) Py_CLEAR(module);
+    if (module && (PyModule_AddObjectRef(module, "settings", settings_variable) < 0 ||
+                   PyModule_AddIntMacro(module, MAX_THREADS) < 0))
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,198 @@
+/* What the runtime's files share. The runtime finds a program and runs it; Python decides what a
+ * program is, and generated code does the arithmetic. */
+#ifndef GEMMSMITH_RUNTIME_H
+#define GEMMSMITH_RUNTIME_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL gemmsmith_array_api
+#ifndef GEMMSMITH_IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+#include "pool.h"
+
+/* These enumerations are repeated in _call.py. */
+typedef enum { MATMUL, GEMM, GRAM, GEAM, ADD, SUBTRACT, FUNCTIONS } Function;
+enum { A, B, C, BIAS, WEIGHTS, OUT, SLOTS };
+enum { ZERO, ONE, MINUS_ONE, WHOLE, REAL, COMPLEX, COMPLEX_TYPED = 8 };
+enum { NO_ACTIVATION, RELU, GELU };
+enum { CONJUGATED = 1, PACKED = 2 };
+enum { OUT_IS_A = 1 << A, OUT_IS_B = 1 << B, OUT_IS_C = 1 << C, A_IS_B = 1 << SLOTS };
+
+/* ---- What generated code reads; _cpu/kernels/abi.py has the same records. ---- */
+
+typedef struct {
+    double real, imag;
+    uint64_t whole;
+} Scalar;
+
+typedef struct {
+    char *data[SLOTS];
+    char *shared;
+    Scalar alpha, beta;
+} Frame;
+
+typedef struct {
+    int64_t batch, row, col;
+} Steps;
+
+typedef struct {
+    int64_t count, m, n, k;
+    Steps steps[SLOTS];
+} Geometry;
+
+/* ---- arguments.c: Python arguments, borrowed. NULL stands for None. ---- */
+
+typedef struct {
+    Function function;
+    PyObject *operands[SLOTS];
+    PyObject *alpha, *beta, *activation, *dtype;
+} Arguments;
+
+int init_arguments(void);
+int parse_arguments(Arguments *into, PyObject *const *args, Py_ssize_t count, PyObject *names);
+PyObject *arguments_as_tuple(const Arguments *arguments);
+int arguments_from_tuple(Arguments *into, PyObject *tuple);
+
+/* ---- call.c: one call, reduced to numbers. ---- */
+
+typedef struct {
+    PyArray_Descr *dtype; /* NULL when the operand is absent */
+    char *data;
+    const npy_intp *shape, *strides;
+    int ndim, flags;
+} Operand;
+
+typedef struct {
+    Function function;
+    Operand operands[SLOTS];
+    Scalar alpha, beta;
+    int alpha_kind, beta_kind, activation, aliases, threads, kernel;
+    PyArray_Descr *dtype; /* owned; may be NULL */
+} Call;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *array;
+    int flags;
+} Wrapper;
+
+extern PyTypeObject WrapperType;
+enum { CALL_FAILED = -1, CALL_FOREIGN = 0, CALL_READY = 1 };
+int read_call(Call *call, const Arguments *arguments);
+PyObject *describe_call(const Call *call);
+int overlapping_inputs(const Call *call);
+
+/* ---- key.c ---- */
+
+enum { KEY_WORDS = 2 + SLOTS * (1 + 2 * NPY_MAXDIMS) };
+typedef struct {
+    size_t length;
+    uint64_t words[KEY_WORDS];
+} Key;
+
+void exact_key(Key *key, const Call *call);
+bool same_inputs(const Key *key, const uint64_t *other);
+bool small_geometry(Geometry *geometry, const Call *call);
+void class_key(Key *key, const Call *call, const Geometry *geometry);
+
+/* ---- program.c: a planned call, ready to run. ---- */
+
+enum { MAX_STEPS = 4 };
+typedef struct {
+    Task task;
+    int64_t count;
+    Py_ssize_t params; /* index into the program's words */
+} ProgramStep;
+
+typedef struct {
+    PyObject_VAR_HEAD
+    PyObject *fallback; /* if set, called in place of the steps */
+    PyArray_Descr *dtype;
+    int ndim, step_count, closing_steps, threads;
+    int in_place; /* inputs that `out` may be */
+    bool is_tiny;       /* keeps the GIL */
+    bool is_transposed; /* the steps compute the transpose of the problem */
+    bool is_permuted;   /* a fresh result is not row-major */
+    unsigned char sources[SLOTS]; /* the argument behind each of the frame's pointers */
+    int64_t rounds, private_bytes, shared_bytes;
+    int64_t calls_until_hot; /* 0: never replanned */
+    ProgramStep steps[MAX_STEPS];
+    int64_t words[]; /* the result's shape and strides, then each step's parameters */
+} Program;
+
+extern PyTypeObject ProgramType;
+Program *fit_program(const Program *model, const Geometry *geometry, const Call *call);
+int run_program(const Program *program, const Call *call, char *out);
+
+/* ---- cache.c: programs by key, least recently used out first. ---- */
+
+typedef struct Entry Entry;
+typedef struct {
+    Entry **buckets;
+    Entry *newest, *oldest;
+    size_t bucket_count, size, limit;
+} Table;
+
+typedef struct {
+    PyObject_HEAD
+    Table exact, classes;
+    uint64_t hits, misses;
+} Cache;
+
+extern PyTypeObject CacheType;
+Program *table_find(Table *table, const Key *key);
+int table_store(Table *table, const Key *key, Program *program);
+
+/* ---- settings.c: the context and options in force. ---- */
+
+typedef struct {
+    PyObject_HEAD
+    Cache *cache;
+    PyObject *planner; /* (call, is_small, is_hot) -> Program */
+    int threads, kernel;
+} Settings;
+
+extern PyTypeObject SettingsType;
+extern PyObject *settings_variable;
+extern int thread_limit;
+Settings *current_settings(void);
+int threads_in_force(const Settings *settings);
+
+/* ---- dispatch.c and plan.c ---- */
+
+typedef struct {
+    PyObject_HEAD
+    Arguments defaults; /* owned; without operands */
+    Settings *settings;
+    uint64_t *inputs; /* the planned key; NULL if Python handles every call */
+} Plan;
+
+typedef struct {
+    PyObject *default_settings, *foreign, *overlapping;
+} Hooks;
+
+extern PyTypeObject PlanType;
+extern Hooks hooks;
+Program *find_program(Call *call, const Key *key, Settings *settings);
+PyObject *dispatch(const Arguments *arguments, Plan *plan);
+
+/* ---- scratch.c ---- */
+
+typedef struct {
+    char *base, *start;
+    size_t size;
+} Scratch;
+
+int take_scratch(Scratch *scratch, size_t size);
+void return_scratch(Scratch scratch);
+
+#endif

@@ -1,0 +1,53 @@
+/* The cache, planner and options in force for this thread or task. */
+#include "runtime.h"
+
+#include <structmember.h>
+
+PyObject *settings_variable;
+int thread_limit = MAX_THREADS;
+
+/* threadpoolctl recognises the library by this symbol. */
+__attribute__((visibility("default"), used)) int gemmsmith_thread_limit(void) { return thread_limit; }
+
+static PyObject *settings_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs)) {
+    PyObject *cache, *planner;
+    int threads, kernel;
+    if (!PyArg_ParseTuple(args, "O!Oii", &CacheType, &cache, &planner, &threads, &kernel)) return NULL;
+    Settings *self = (Settings *)type->tp_alloc(type, 0);
+    if (!self) return NULL;
+    self->cache = (Cache *)Py_NewRef(cache);
+    self->planner = Py_NewRef(planner);
+    self->threads = threads;
+    self->kernel = kernel;
+    return (PyObject *)self;
+}
+
+static void settings_dealloc(PyObject *self) {
+    Py_XDECREF(((Settings *)self)->cache);
+    Py_XDECREF(((Settings *)self)->planner);
+    Py_TYPE(self)->tp_free(self);
+}
+
+PyTypeObject SettingsType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "gemmsmith._runtime.Settings",
+    .tp_basicsize = sizeof(Settings),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_new = settings_new,
+    .tp_dealloc = settings_dealloc,
+    .tp_members = (PyMemberDef[]){{"threads", T_INT, offsetof(Settings, threads), READONLY, NULL},
+                                  {"kernel", T_INT, offsetof(Settings, kernel), READONLY, NULL},
+                                  {0}},
+};
+
+/* Returns a new reference. */
+Settings *current_settings(void) {
+    PyObject *settings;
+    if (PyContextVar_Get(settings_variable, hooks.default_settings, &settings) < 0) return NULL;
+    if (settings && (Py_TYPE(settings)->tp_base == &SettingsType || PyObject_TypeCheck(settings, &SettingsType)))
+        return (Settings *)settings;
+    Py_XDECREF(settings);
+    PyErr_SetString(PyExc_RuntimeError, "gemmsmith's runtime has no settings");
+    return NULL;
+}
+
+int threads_in_force(const Settings *settings) { return Py_MIN(settings->threads, thread_limit); }
