@@ -1,0 +1,1 @@
+"""The CPU back end: planner, algorithms, kernel generators and their compiler."""

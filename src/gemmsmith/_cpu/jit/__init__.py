@@ -1,0 +1,1 @@
+"""A small typed builder over LLVM, its compiler and the disk cache."""

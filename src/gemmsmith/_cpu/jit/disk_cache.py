@@ -1,0 +1,84 @@
+"""Compiled kernels on disk. Whatever goes wrong here costs a compile and nothing else."""
+
+import contextlib
+import hashlib
+import itertools
+import os
+import stat
+from pathlib import Path
+
+MAX_BYTES = 64 << 20
+_WRITES_BETWEEN_TRIMS = 64
+_CHECKSUM_BYTES = 32
+_writes = itertools.count()
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("GEMMSMITH_CACHE_DIR", "").strip():
+        return Path(os.path.expanduser(chosen))
+    import platformdirs
+
+    return platformdirs.user_cache_path("gemmsmith")
+
+
+def kernel_folder() -> Path:
+    return cache_folder() / "kernels"
+
+
+def read(name: str) -> bytes | None:
+    with contextlib.suppress(OSError):
+        folder = kernel_folder()
+        path = folder / f"{name}.kernel"
+        status = path.stat()
+        if stat.S_ISREG(status.st_mode) and _is_private(status) and _is_private(folder.stat()):
+            content = path.read_bytes()
+            checksum, machine_code = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+            if checksum == _checksum(name, machine_code):
+                return machine_code
+    return None
+
+
+def write(name: str, machine_code: bytes) -> None:
+    with contextlib.suppress(OSError):
+        folder = kernel_folder()
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not _is_private(folder.stat()):
+            return
+        draft = folder / f"{name}.{os.urandom(8).hex()}.kernel"
+        try:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                file.write(_checksum(name, machine_code) + machine_code)
+            draft.replace(folder / f"{name}.kernel")
+        finally:
+            draft.unlink(missing_ok=True)
+        if next(_writes) % _WRITES_BETWEEN_TRIMS == 0:
+            trim(MAX_BYTES)
+
+
+def entries() -> list[tuple[Path, os.stat_result]]:
+    """Newest first."""
+    found = []
+    for path in kernel_folder().glob("*.kernel"):
+        with contextlib.suppress(FileNotFoundError):  # another process has just removed it
+            found.append((path, path.stat()))
+    return sorted(found, key=lambda entry: -entry[1].st_mtime)
+
+
+def trim(limit: int) -> int:
+    """Removes the oldest kernels until the rest fit in `limit` bytes; returns how many went."""
+    removed = 0
+    for path, status in entries():
+        limit -= max(status.st_size, 4096)  # even an empty file takes a block
+        if limit < 0:
+            path.unlink(missing_ok=True)
+            removed += 1
+    return removed
+
+
+def _is_private(status: os.stat_result) -> bool:
+    """Code that someone else could have written must never be run."""
+    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+
+
+def _checksum(name: str, machine_code: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + machine_code).digest()

@@ -1,0 +1,1 @@
+"""Kernel generators. Each kernel is an immutable spec with a `generate` method."""

@@ -1,0 +1,101 @@
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, Final, Literal, Self, SupportsComplex, SupportsFloat, TypeAlias, final
+
+import numpy as np
+
+_Scalar: TypeAlias = complex | SupportsFloat | SupportsComplex
+_Description: TypeAlias = tuple[Any, ...]
+
+MAX_THREADS: Final[int]
+settings: ContextVar[Any]
+
+def matmul(a: Any, b: Any, /, out: Any = None, *, dtype: Any = None) -> Any: ...
+def gemm(
+    a: Any,
+    b: Any,
+    /,
+    *,
+    c: Any = None,
+    alpha: _Scalar = 1,
+    beta: _Scalar = 1,
+    bias: Any = None,
+    activation: Literal["relu", "gelu"] | None = None,
+    out: Any = None,
+    dtype: Any = None,
+) -> Any: ...
+def gram(a: Any, /, *, weights: Any = None, out: Any = None, dtype: Any = None) -> Any: ...
+def geam(
+    a: Any,
+    b: Any = None,
+    /,
+    *,
+    alpha: _Scalar = 1,
+    beta: _Scalar = 1,
+    out: Any = None,
+    dtype: Any = None,
+) -> Any: ...
+def add(a: Any, b: Any, /, out: Any = None) -> Any: ...
+def subtract(a: Any, b: Any, /, out: Any = None) -> Any: ...
+
+class Wrapper:
+    _array: Any
+    _flags: int
+    def __new__(cls, array: Any, flags: int, /) -> Self: ...
+
+@final
+class Cache:
+    def __new__(cls, limit: int, /) -> Self: ...
+    def clear(self) -> None: ...
+    def info(self) -> tuple[int, int, int, int]: ...
+
+@final
+class Program:
+    def __new__(
+        cls,
+        *,
+        dtype: np.dtype[Any],
+        ndim: int,
+        words: tuple[int, ...],
+        steps: tuple[tuple[int, int, int], ...],
+        closing_steps: int,
+        rounds: int,
+        threads: int,
+        private_bytes: int,
+        shared_bytes: int,
+        sources: tuple[int, ...],
+        in_place: int,
+        is_tiny: bool,
+        is_transposed: bool,
+        is_permuted: bool,
+        calls_until_hot: int,
+        fallback: Callable[[tuple[Any, ...], Any], Any] | None,
+    ) -> Self: ...
+
+class Settings:
+    threads: int
+    kernel: int
+    def __new__(
+        cls,
+        cache: Cache,
+        planner: Callable[[_Description, bool, bool], Program],
+        threads: int,
+        kernel: int,
+        /,
+    ) -> Self: ...
+
+class Plan:
+    def __new__(cls, arguments: tuple[Any, ...], settings: Settings, /) -> Self: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+def bind(function: int, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]: ...
+def run(arguments: tuple[Any, ...], plan: Plan | None, /) -> Any: ...
+def describe(arguments: tuple[Any, ...], /) -> tuple[_Description, bool]: ...
+def set_hooks(
+    default_settings: Settings,
+    foreign: Callable[[tuple[Any, ...], Any], Any],
+    overlapping: Callable[[tuple[Any, ...], Any, int], Any],
+    /,
+) -> None: ...
+def get_thread_limit() -> int: ...
+def set_thread_limit(limit: int, /) -> None: ...
