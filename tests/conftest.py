@@ -1,0 +1,28 @@
+"""Keeps the tests away from the user's own kernel cache and tuning file, and seeds Hypothesis."""
+
+import os
+import tempfile
+
+from hypothesis import HealthCheck, settings
+
+# Set before any test module imports gemmsmith, and inherited by the processes that tests start.
+_home = tempfile.TemporaryDirectory(prefix="gemmsmith-tests-", ignore_cleanup_errors=True)
+os.environ["XDG_CONFIG_HOME"] = os.path.join(_home.name, "config")
+os.environ["XDG_DATA_HOME"] = os.path.join(_home.name, "data")
+# A folder that the caller names is kept, so that a second run need not compile again.
+os.environ.setdefault("GEMMSMITH_CACHE_DIR", os.path.join(_home.name, "cache"))
+
+# No deadline: the first example of each kind compiles a kernel.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    print_blob=True,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+def pytest_unconfigure():
+    _home.cleanup()
