@@ -1,0 +1,33 @@
+"""The `gemmsmith` command.
+
+Each subcommand is a module with `add_parser(subparsers)`, which sets `handler` as a default of its
+parser. The handler takes the parsed arguments, returns the exit status, and raises `CommandError`
+for a mistake that the user can mend.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from .._version import VERSION
+from . import cache
+from .errors import CommandError
+
+_SUBCOMMANDS = (cache,)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="gemmsmith", description="Fast matrix products and sums.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action="version", version=f"gemmsmith {VERSION}")
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for subcommand in _SUBCOMMANDS:
+        subcommand.add_parser(subparsers)
+    args = parser.parse_args(argv)
+    try:
+        status: int = args.handler(args)
+    except CommandError as error:
+        print(f"gemmsmith {args.command}: error: {error}", file=sys.stderr)
+        return 2
+    return status

@@ -1,0 +1,48 @@
+"""Tables and progress bars. Markup is off, so paths and typed shapes print as they are."""
+
+import argparse
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+
+def console(*, stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[str | Text]], *, left: int = 1) -> Table:
+    """The first `left` columns hold words, and the rest figures."""
+    result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for position, name in enumerate(columns):
+        result.add_column(name, justify="left" if position < left else "right", overflow="fold")
+    for row in rows:
+        result.add_row(*row)
+    return result
+
+
+def progress_bar() -> Progress:
+    """Redrawn only when told to: a drawing thread would disturb what is being timed."""
+    errors = console(stderr=True)
+    return Progress(
+        BarColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+        console=errors,
+        auto_refresh=False,
+        transient=True,
+        disable=not errors.is_terminal,
+    )
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("s", 1), ("ms", 1e-3), ("us", 1e-6)):
+        if seconds >= 0.9995 * size:
+            return f"{seconds / size:.{max(3, len(str(round(seconds / size))))}g} {unit}"
+    return f"{seconds * 1e9:.3g} ns"
