@@ -77,6 +77,8 @@ def test_the_text_outranks_the_defaults():
         ("8 float32 int8", "more than one dtype"),
         ("8 T", "each of 2 input"),
         ("8x8 @ 8x8 + 8x8", "more than two operands"),
+        ("8x7 @ 8x8", "inner dimensions 7 and 8 differ"),
+        ("8x7 + 8x8", "do not broadcast"),
         ("gram 8x8 @ 8x8", "gram does not go with @"),
     ],
 )

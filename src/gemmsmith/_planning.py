@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from . import _runtime
+from . import _runtime, _tuning_file
 from ._axes import overlaps_itself
 from ._by_numpy import run_by_numpy
 from ._call import OUT, Call
@@ -13,6 +13,7 @@ from ._cpu.program import Candidate, Request, handed_to
 from ._dtypes import needs_numpy
 from ._foreign import run_through_copy
 from ._lowering import lower
+from ._problem import Problem
 
 
 def candidates_for(call: Call, is_small: bool, is_hot: bool) -> list[Candidate]:
@@ -25,8 +26,28 @@ def candidates_for(call: Call, is_small: bool, is_hot: bool) -> list[Candidate]:
     if out and 0 not in out.shape and overlaps_itself(out):
         reason = "Elements of out may share memory, so the result is computed apart and copied."
         return [handed_to(run_through_copy, problem, "through_copy", reason)]
-    family = runnable_families()[call.kernel]
-    return planner.candidates(problem, Request(family, call.threads, is_small, is_hot))
+    request = Request(runnable_families()[call.kernel], call.threads, is_small, is_hot)
+    return [*_tuned(problem, request), *planner.candidates(problem, request)]
+
+
+def explored(problem: Problem, request: Request) -> list[Candidate]:
+    """All that tuning chooses among. Always hot, so that a choice holds from the first call on."""
+    return planner.candidates(problem, request._replace(is_hot=True, is_exploring=True))
+
+
+def _tuned(problem: Problem, request: Request) -> list[Candidate]:
+    """The saved choice, if there is one and this version still offers it."""
+    # Small problems share one program by class, so a choice for one size cannot apply.
+    if request.is_small or not (choices := _tuning_file.choices()):
+        return []
+    choice = choices.get(_tuning_file.problem_key(problem, request.family))
+    offered = explored(problem, request) if choice else []
+    return [_marked_as_tuned(x) for x in offered if (x.name, x.variant) == choice][:1]
+
+
+def _marked_as_tuned(candidate: Candidate) -> Candidate:
+    note = "Tuning timed this as the quickest on this machine, which outranks the estimates."
+    return candidate._replace(explain=lambda: [*candidate.explain(), note])
 
 
 def plan_program(description: tuple[Any, ...], is_small: bool, is_hot: bool) -> _runtime.Program:

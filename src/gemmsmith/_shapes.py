@@ -10,8 +10,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ._call import DType
+from ._call import Activation, Array, Call, DType, Function, Scale
 from ._files import write_whole
+from ._lowering import lower
 
 FILE_VERSION = 1
 
@@ -46,14 +47,22 @@ class Shape(NamedTuple):
     ) -> Self:
         return cls("matmul", (*batch, m, k), (*batch, k, n), dtype, layout)
 
+    def result(self) -> Sizes:
+        """Raises ValueError if the operands do not fit together."""
+        dtype = np.dtype(np.uint8)
+        a, b = (Array(dtype, x, (0,) * len(x)) if x else None for x in (self.a, self.b))
+        function, arrays = Function[self.function.upper()], (a, b, None, None, None, None)
+        call = Call(function, arrays, Scale.ONE, Scale.ONE, False, Activation.NONE, None, 0, 1, 0)
+        return lower(call).result.shape
+
     def __str__(self) -> str:
         if self.function == "gram":
-            return f"{self.dtype} gram {_spelled(self.a)} {self.layout}"
+            return f"{self.dtype} gram {spelled(self.a)} {self.layout}"
         operator = _OPERATORS[self.function]
-        return f"{self.dtype} {_spelled(self.a)} {operator} {_spelled(self.b)} {self.layout}"
+        return f"{self.dtype} {spelled(self.a)} {operator} {spelled(self.b)} {self.layout}"
 
 
-def _spelled(sizes: Sizes) -> str:
+def spelled(sizes: Sizes) -> str:
     return "x".join(map(str, sizes))
 
 
@@ -85,7 +94,9 @@ def _parse(text: str, dtype: str | None, layout: str | None) -> Shape:
         raise ValueError(f"{function} does not go with {_OPERATORS[implied]}")
     a, b = _operands(function, re.split("[@+]", text))
     name = words.get("dtype") or parse_dtype(dtype or "float64").name
-    return Shape(function, a, b, name, _layout(words.get("layout", layout), 2 if b else 1))
+    shape = Shape(function, a, b, name, _layout(words.get("layout", layout), 2 if b else 1))
+    shape.result()
+    return shape
 
 
 def _operands(function: str, parts: list[str]) -> tuple[Sizes, Sizes]:

@@ -1,0 +1,1 @@
+"""What `gemmsmith bench` measures. The command prints it."""
