@@ -169,6 +169,9 @@ class Value:
         mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
         return self.emit(self.type.by(len(lanes)), f"shufflevector {self}, {second}, {mask}")
 
+    def lane(self, index: int) -> Value:
+        return self.emit(self.type.by(0), f"extractelement {self}, i32 {index}")
+
     def splat(self, lanes: int) -> Value:
         """A vector filled with this scalar."""
         single = self.emit(
@@ -193,6 +196,10 @@ def minimum(x: Index, y: Index) -> Index:
     return min(x, y) if isinstance(x, int) and isinstance(y, int) else select(x < y, x, y)
 
 
+def maximum(x: Index, y: Index) -> Index:
+    return max(x, y) if isinstance(x, int) and isinstance(y, int) else select(x > y, x, y)
+
+
 def times(x: Index, y: Index) -> Index:
     """A product that stays known when a factor is known to be zero."""
     return 0 if x == 0 or y == 0 else x * y
@@ -200,6 +207,10 @@ def times(x: Index, y: Index) -> Index:
 
 def ceil_div(x: int, y: int) -> int:
     return -(-x // y)
+
+
+def ceil_power_of_two(x: int) -> int:
+    return 1 << (x - 1).bit_length()
 
 
 def round_up(x: int, multiple: int) -> int:

@@ -1,0 +1,141 @@
+"""Loads and stores of raw vectors, for any stride and any number of elements."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..families import Family
+from ..jit.builder import Builder
+from ..jit.values import (
+    BIT,
+    I32,
+    Index,
+    Type,
+    Value,
+    concatenate,
+    minimum,
+    select,
+    times,
+)
+from .formats import Format
+
+
+class Span(NamedTuple):
+    """A vector of `lanes` elements, of which the first `used`, at least one, exist."""
+
+    lanes: int
+    used: Index
+
+    @classmethod
+    def whole(cls, lanes: int) -> "Span":
+        return cls(lanes, lanes)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.used == self.lanes
+
+    def clamp(self, lane: int) -> Index:
+        """The lane, or the last one that exists."""
+        return lane and minimum(lane, self.used - 1)
+
+    def mask(self, code: Builder, parts: int) -> Value:
+        elements = [lane // parts for lane in range(self.lanes * parts)]
+        if isinstance(self.used, int):
+            return code.constant(BIT.by(len(elements)), [x < self.used for x in elements])
+        return self.used.to(I32).splat(len(elements)) > code.constant(
+            I32.by(len(elements)), elements
+        )
+
+
+def spans(
+    code: Builder, size: Index, lanes: int, start: Index = 0
+) -> Iterator[tuple[Index, Span]]:
+    """Covers `size` elements: a loop of whole vectors, then the rest."""
+    rest = (size - start) % lanes
+    for position in code.range(start, size - rest, lanes):
+        yield position, Span.whole(lanes)
+    if rest != 0:
+        with code.when(rest > 0):
+            yield size - rest, Span(lanes, rest)
+
+
+class Matrix(NamedTuple):
+    """A place in memory, seen as a matrix. Vectors run along its rows."""
+
+    code: Builder
+    family: Family
+    format: Format
+    address: Value
+    row: Index
+    col: Index
+
+    @property
+    def T(self) -> "Matrix":
+        return self._replace(row=self.col, col=self.row)
+
+    @property
+    def has_dense_rows(self) -> bool:
+        return self.col == self.format.size
+
+    def at(self, i: Index, j: Index = 0) -> "Matrix":
+        return self.moved(times(i, self.row)).moved(times(j, self.col))
+
+    def moved(self, offset: Index) -> "Matrix":
+        return self._replace(address=self.address + offset)
+
+    def load(self, span: Span, *, zeroes_rest: bool = False) -> Value:
+        """Touches only the elements that exist. The other lanes are arbitrary unless zeroed."""
+        code, parts = self.code, self.format.parts
+        if span.lanes == 1 or (self.has_dense_rows and span.is_whole):
+            return code.load(self._vector(span.lanes), self.address)
+        if self.has_dense_rows and self._can_mask(span):
+            return code.load(self._vector(span.lanes), self.address, span.mask(code, parts))
+        if self.has_dense_rows and isinstance(span.used, int):
+            return self._load_pieces(span.lanes, span.used)
+        if self.col == 0:
+            raw = self.load(Span.whole(1)).shuffle([*range(parts)] * span.lanes)
+        else:
+            elements = (self.at(0, span.clamp(lane)) for lane in range(span.lanes))
+            raw = concatenate([element.load(Span.whole(1)) for element in elements])
+        return select(span.mask(code, parts), raw, 0) if zeroes_rest and not span.is_whole else raw
+
+    def store(self, raw: Value, span: Span) -> None:
+        code, parts = self.code, self.format.parts
+        if span.lanes == 1 or (self.has_dense_rows and span.is_whole):
+            code.store(raw, self.address)
+        elif self.has_dense_rows and self._can_mask(span):
+            code.store(raw, self.address, span.mask(code, parts))
+        elif isinstance(span.used, int):
+            done = 0
+            while done < span.used:
+                piece = _largest_piece(span.used - done) if self.has_dense_rows else 1
+                lanes = range(done * parts, (done + piece) * parts)
+                code.store(raw.shuffle(lanes), self.at(0, done).address)
+                done += piece
+        else:
+            buffer = code.stack(raw.type.size)
+            code.store(raw, buffer)
+            for lane in code.range(0, span.used):
+                element = code.load(self._vector(1), buffer + lane * self.format.size)
+                code.store(element, self.at(0, lane).address)
+
+    def _vector(self, lanes: int) -> Type:
+        return self.format.raw.by(lanes * self.format.parts)
+
+    def _can_mask(self, span: Span) -> bool:
+        if isinstance(span.used, int):
+            # A single piece needs no mask, and AVX's masks are slower than a few pieces.
+            return self.family.masked_bits == 8 and span.used != _largest_piece(span.used)
+        return self.format.bits >= self.family.masked_bits
+
+    def _load_pieces(self, lanes: int, used: int) -> Value:
+        if used <= 0:
+            return self.code.constant(self._vector(lanes), 0)
+        if used >= lanes:
+            return self.code.load(self._vector(lanes), self.address)
+        half = lanes // 2
+        low, high = self._load_pieces(half, used), self.at(0, half)._load_pieces(half, used - half)
+        return concatenate([low, high])
+
+
+def _largest_piece(count: int) -> int:
+    return 1 << count.bit_length() - 1
