@@ -1,6 +1,7 @@
 """Fast matrix products and sums for the shapes real programs have."""
 
 from . import _runtime
+from ._accelerate import accelerate
 from ._context import DEFAULT_SETTINGS as _DEFAULT_SETTINGS
 from ._context import Context, current_context, kernels, num_threads, options
 from ._foreign import run_foreign as _run_foreign
@@ -15,6 +16,7 @@ __all__ = [
     "Plan",
     "View",
     "__version__",
+    "accelerate",
     "add",
     "adjoint",
     "conj",

@@ -100,6 +100,9 @@ static PyMethodDef functions[] = {
     {"set_hooks", set_hooks, METH_VARARGS, NULL},
     {"get_thread_limit", get_thread_limit, METH_NOARGS, NULL},
     {"set_thread_limit", set_thread_limit, METH_VARARGS, NULL},
+    {"take_over_matmul", take_over_matmul, METH_VARARGS, NULL},
+    {"give_back_matmul", give_back_matmul, METH_NOARGS, NULL},
+    {"swap_recorder", swap_recorder, METH_O, NULL},
     {0},
 };
 
@@ -116,7 +119,8 @@ PyMODINIT_FUNC PyInit__runtime(void) {
     for (size_t i = 0; module && i < Py_ARRAY_LENGTH(types); i++)
         if (PyModule_AddType(module, types[i]) < 0) Py_CLEAR(module);
     if (module && (PyModule_AddObjectRef(module, "settings", settings_variable) < 0 ||
-                   PyModule_AddIntMacro(module, MAX_THREADS) < 0))
+                   PyModule_AddIntMacro(module, MAX_THREADS) < 0 ||
+                   PyModule_AddIntMacro(module, FROM_NUMPY) < 0))
         Py_CLEAR(module);
     return module;
 }

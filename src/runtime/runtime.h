@@ -185,6 +185,13 @@ extern Hooks hooks;
 Program *find_program(Call *call, const Key *key, Settings *settings);
 PyObject *dispatch(const Arguments *arguments, Plan *plan);
 
+/* ---- accelerate.c ---- */
+
+enum { FROM_NUMPY = A_IS_B << 1 }; /* among a call's aliases: keeps np.matmul's programs apart */
+PyObject *take_over_matmul(PyObject *module, PyObject *args);
+PyObject *give_back_matmul(PyObject *module, PyObject *nothing);
+PyObject *swap_recorder(PyObject *module, PyObject *recorder);
+
 /* ---- scratch.c ---- */
 
 typedef struct {

@@ -1,0 +1,47 @@
+"""Plans one of NumPy's calls, or leaves it to NumPy."""
+
+import functools
+import signal
+import traceback
+from typing import Any
+
+import numpy as np
+
+from .. import _runtime
+from .._by_numpy import run_by_numpy
+from .._call import Arguments, Call, Function
+from .._cpu.program import handed_to
+from .._lowering import lower
+from .._planning import candidates_for
+from .gain import expects_gain
+
+
+def read_call(description: tuple[Any, ...]) -> Call:
+    call = Call.from_runtime(description)
+    return call._replace(aliases=call.aliases & ~_runtime.FROM_NUMPY)
+
+
+def plan_or_decline(description: tuple[Any, ...], is_small: bool, is_hot: bool) -> _runtime.Program:
+    try:
+        call = read_call(description)
+        # Small calls gain by their short way in, and share one plan among all their sizes.
+        if is_small or expects_gain(call):
+            return candidates_for(call, is_small, is_hot)[0].build()
+    except Exception as error:
+        # Otherwise NumPy gives the answer, or its own error for a wrong call.
+        if _came_from_signal_handler(error):
+            raise
+    return _declined()
+
+
+@functools.cache
+def _declined() -> _runtime.Program:
+    """Any program with a fallback tells the runtime to go on into NumPy."""
+    one = np.ones(1)
+    problem = lower(read_call(_runtime.describe(Arguments(Function.MATMUL, one, one))[0]))
+    return handed_to(functools.partial(run_by_numpy, problem), problem, "numpy", "").build()
+
+
+def _came_from_signal_handler(error: Exception) -> bool:
+    handlers = {getattr(signal.getsignal(x), "__code__", None) for x in signal.valid_signals()}
+    return any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__))

@@ -1,0 +1,103 @@
+"""Runs a script or module as the interpreter would: as `__main__`, until the process ends."""
+
+import importlib.machinery
+import importlib.util
+import os
+import pkgutil
+import sys
+import types
+from typing import Any
+
+
+class ProgramNotFound(Exception):
+    pass
+
+
+def run_program(target: str, arguments: list[str], *, is_module: bool) -> int:
+    """Returns 1 after printing an uncaught exception. SystemExit and Ctrl-C pass through.
+
+    Unlike runpy, this leaves `__main__` in place for threads and exit handlers to pickle from.
+    """
+    sys.argv = ["-m" if is_module else target, *arguments]
+    try:
+        main = _from_module(target) if is_module else _from_path(target)
+        sys.modules["__main__"] = main
+        exec(_code_of(main), vars(main))
+    except ProgramNotFound:
+        raise
+    except Exception as error:
+        theirs = _without_our_frames(error.__traceback__)
+        sys.excepthook(type(error), error.with_traceback(theirs), theirs)
+        return 1
+    return 0
+
+
+def _from_module(name: str) -> types.ModuleType:
+    _search_first(os.getcwd())
+    spec = _spec_of(name)
+    if spec.submodule_search_locations is not None:
+        spec = _spec_of(f"{name}.__main__")
+    sys.argv[0] = spec.origin or name
+    return _as_main(spec)
+
+
+def _spec_of(name: str) -> importlib.machinery.ModuleSpec:
+    try:
+        spec = None if name.startswith(".") or not name else importlib.util.find_spec(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise  # the package is there, but something that it imports is not
+        spec = None
+    if spec is None:
+        hint = "; leave out -m to run a file" if name.endswith(".py") else ""
+        raise ProgramNotFound(f"there is no module named {name!r}{hint}")
+    return spec
+
+
+def _from_path(typed: str) -> types.ModuleType:
+    path = os.path.abspath(typed)
+    if importer := pkgutil.get_importer(path):  # a folder or a zip file
+        _search_first(path, even_if_unsafe=True)
+        if not (spec := importer.find_spec("__main__")):
+            raise ProgramNotFound(f"{typed} holds no __main__.py")
+        return _as_main(spec)
+    _search_first(os.path.dirname(os.path.realpath(path)))
+    main = types.ModuleType("__main__")
+    vars(main).update(__file__=path, __cached__=None)
+    return main
+
+
+def _as_main(spec: importlib.machinery.ModuleSpec) -> types.ModuleType:
+    main = importlib.util.module_from_spec(spec)
+    main.__name__ = "__main__"
+    return main
+
+
+def _code_of(main: types.ModuleType) -> types.CodeType:
+    if main.__spec__:
+        loader: Any = main.__spec__.loader
+        code: types.CodeType | None = loader.get_code(main.__spec__.name)
+        if code is None:
+            raise ProgramNotFound(f"module {main.__spec__.name!r} has no Python code to run")
+        return code
+    path = str(main.__file__)
+    try:
+        with open(path, "rb") as file:
+            source = file.read()
+    except OSError as error:
+        raise ProgramNotFound(f"cannot open {sys.argv[0]}: {error.strerror}") from None
+    vars(main)["__loader__"] = importlib.machinery.SourceFileLoader("__main__", path)
+    return compile(source, path, "exec", dont_inherit=True)
+
+
+def _search_first(folder: str, *, even_if_unsafe: bool = False) -> None:
+    if not sys.flags.safe_path:
+        sys.path[0] = folder  # in place of the folder that the interpreter put there for us
+    elif even_if_unsafe:
+        sys.path.insert(0, folder)
+
+
+def _without_our_frames(traceback: types.TracebackType | None) -> types.TracebackType | None:
+    while traceback and traceback.tb_frame.f_globals is globals():
+        traceback = traceback.tb_next
+    return traceback
