@@ -10,10 +10,10 @@ import sys
 from collections.abc import Sequence
 
 from .._version import VERSION
-from . import cache
+from . import cache, run
 from .errors import CommandError
 
-_SUBCOMMANDS = (cache,)
+_SUBCOMMANDS = (run, cache)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
