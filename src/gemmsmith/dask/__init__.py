@@ -1,0 +1,10 @@
+"""Lazy products and sums of Dask arrays, whose blocks run on gemmsmith."""
+
+try:
+    import dask.array as _  # noqa: F401
+except ImportError as error:
+    raise ImportError("gemmsmith.dask needs Dask: pip install 'gemmsmith[dask]'") from error
+
+from ._functions import geam, gram, matmul
+
+__all__ = ["geam", "gram", "matmul"]

@@ -1,0 +1,36 @@
+"""What a worker does to blocks. No function changes its inputs, so any task may be run again."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .._call import DType
+from .._context import options
+from .._runtime import add, geam, gram, matmul
+from .._views import adjoint
+
+
+def on_threads(threads: int, function: Callable[..., Any], *blocks: Any, **keywords: Any) -> Any:
+    with options(threads=threads):
+        return function(*blocks, **keywords)
+
+
+def diagonal_gram(a: Any, _same: Any, weights: Any = None, *, dtype: DType) -> Any:
+    return gram(a, weights=weights, dtype=dtype)
+
+
+def cross_gram(left: Any, right: Any, weights: Any = None, *, dtype: DType) -> Any:
+    if weights is not None:
+        right = matmul(weights[..., None, None], right[..., None, :], dtype=dtype)[..., 0, :]
+    return matmul(adjoint(left), right, dtype=dtype)
+
+
+def mirror(block: Any) -> Any:
+    return geam(adjoint(block))
+
+
+def total(first: Any, *others: Any, dtype: DType) -> Any:
+    result = first
+    for other in others:
+        # The sum of two dots is a scalar, which cannot be written to.
+        result = add(result, other, out=result if result is not first and result.ndim else None)
+    return result if result.dtype == dtype else geam(result, dtype=dtype)

@@ -1,0 +1,58 @@
+"""Operands as Dask arrays whose chunks agree, checked before anything is computed."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from .. import _runtime
+from .._call import Call, DType
+from .._conversion import as_numpy
+from .._foreign import on_host
+from .._lowering import lower
+from .._plan import bind
+
+Axes = Sequence[Hashable]
+
+# Stands for a length that Dask does not know yet. It is no likely length, so it equals only itself.
+_UNKNOWN = 104_729
+
+
+def lazy(x: Any) -> da.Array:
+    array = da.asanyarray(x) if dask.is_dask_collection(x) else da.from_array(as_numpy(x))
+    # An axis that may broadcast must be one block, with no empty ones beside it.
+    units = {axis: -1 for axis, size in enumerate(array.shape) if size == 1}
+    return array.rechunk(units) if any(array.numblocks[axis] > 1 for axis in units) else array
+
+
+def result_dtype(function: Callable[..., Any], *args: Any, **keywords: Any) -> DType:
+    """Raises what the function would raise for NumPy arrays of these shapes and dtypes."""
+    hollow = bind(function, *map(_hollow, args), **{k: _hollow(x) for k, x in keywords.items()})
+    try:
+        return lower(Call.from_runtime(_runtime.describe(on_host(hollow))[0])).dtype
+    except ValueError as error:
+        if str(_UNKNOWN) not in str(error):
+            raise
+        message = str(error).replace(str(_UNKNOWN), "nan")
+        raise ValueError(f"{message}; find unknown lengths with compute_chunk_sizes()") from None
+
+
+def _hollow(x: Any) -> Any:
+    if not isinstance(x, da.Array):
+        return x
+    shape = [_UNKNOWN if math.isnan(size) else size for size in x.shape]
+    return np.broadcast_to(np.empty((), x.dtype), shape)
+
+
+def stack_axes(count: int) -> list[Hashable]:
+    """Numbered from the right, which is how they broadcast."""
+    return list(range(-count, 0))
+
+
+def aligned(*pairs: tuple[da.Array, Axes]) -> tuple[dict[Hashable, Any], list[da.Array]]:
+    """The chunks of each named axis, and the arrays cut to them."""
+    chunks, arrays = da.unify_chunks(*(x for array, axes in pairs for x in (array, tuple(axes))))
+    return chunks, arrays
