@@ -3,7 +3,10 @@
 import os
 import tempfile
 
+import pytest
 from hypothesis import HealthCheck, settings
+
+from support.seeds import reseed
 
 # Set before any test module imports gemmsmith, and inherited by the processes that tests start.
 _home = tempfile.TemporaryDirectory(prefix="gemmsmith-tests-", ignore_cleanup_errors=True)
@@ -22,6 +25,11 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _same_operands_in_any_order():
+    reseed()
 
 
 def pytest_unconfigure():

@@ -1,0 +1,5 @@
+"""What the tests share: operands, expected results, forced algorithms and fresh processes."""
+
+import pytest
+
+pytest.register_assert_rewrite("support.oracle", "support.processes")

@@ -1,0 +1,67 @@
+"""Runs one call in every way that the planner could."""
+
+import numpy as np
+import pytest
+
+import gemmsmith as gs
+from gemmsmith import _runtime
+from gemmsmith._call import Call
+from gemmsmith._foreign import on_host
+from gemmsmith._plan import bind
+from gemmsmith._planning import candidates_for
+
+from .oracle import assert_same, expected
+
+
+def algorithms_for(function, *args, **kwargs):
+    with pytest.raises(ValueError, match="these do: ") as refusal:
+        gs.plan(function, *args, algorithm="?", **kwargs)
+    return str(refusal.value).split("these do: ")[1].split(", ")
+
+
+def cold_plan(function, *args, algorithm, **kwargs):
+    """Like gs.plan, but with the kernels of a first call, which serve every size."""
+
+    def planner(description, *_):
+        candidates = candidates_for(Call.from_runtime(description), False, False)
+        # An overlap is resolved by a second call, to which the algorithm need not apply.
+        return next((x for x in candidates if x.name == algorithm), candidates[0]).build()
+
+    arguments = on_host(bind(function, *args, **kwargs))
+    kernel = Call.from_runtime(_runtime.describe(arguments)[0]).kernel
+    return _runtime.Plan(arguments, _runtime.Settings(_runtime.Cache(4), planner, 1, kernel))
+
+
+def _cold_algorithms(function, args, kwargs):
+    description, _ = _runtime.describe(on_host(bind(function, *args, **kwargs)))
+    candidates = candidates_for(Call.from_runtime(description), False, False)
+    return dict.fromkeys(candidate.name for candidate in candidates)
+
+
+def runners(function, *args, hot=False, **kwargs):
+    """The function itself, then each algorithm; with `hot`, also with its sizes compiled in."""
+    yield "the planner's choice", function
+    for name in _cold_algorithms(function, args, kwargs):
+        yield name, cold_plan(function, *args, algorithm=name, **kwargs)
+    for name in algorithms_for(function, *args, **kwargs) if hot else ():
+        yield f"{name}, hot", gs.plan(function, *args, algorithm=name, **kwargs)
+
+
+def results(function, *args, hot=False, **kwargs):
+    """Each runner's result. `out` is put back before each run, and so is any input within it."""
+    out = kwargs.get("out")
+    before = None if out is None else out.copy()
+    for name, runner in runners(function, *args, hot=hot, **kwargs):
+        print(f"running {function.__name__} by {name}")  # pytest shows it after a failure
+        if out is not None:
+            np.copyto(out, before)
+        result = runner(*args, **kwargs)
+        assert out is None or result is out
+        yield result
+
+
+def check_exact(function, *args, hot=False, **kwargs):
+    """For operands whose result does not depend on the order of summation."""
+    wanted = expected(function, *args, **kwargs)
+    for result in results(function, *args, hot=hot, **kwargs):
+        assert_same(result, wanted)

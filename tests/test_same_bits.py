@@ -1,0 +1,115 @@
+"""Promise 2: bits follow neither threads, addresses, the cache nor the number of calls."""
+
+import hashlib
+
+import numpy as np
+import pytest
+
+import gemmsmith as gs
+from gemmsmith._cpu.jit.compiler import statistics
+from support.algorithms import runners
+from support.operands import noise, shifted
+from support.seeds import reseed
+from support.oracle import assert_same_bits
+from support.processes import isolated, run_python
+from support.products import PRODUCTS, factors
+
+DTYPES = ["float32", *(pytest.param(x, marks=pytest.mark.slow) for x in ("float64", "complex64"))]
+
+
+def calls(kind, dtype):
+    """The operands of the product, bare and with everything that may follow it."""
+    a, b = factors(kind, dtype, noise)
+    yield (a, b), {}
+    shape = np.matmul(a, b).shape
+    yield (a, b), {"c": noise(shape, dtype), "bias": noise(shape[-1:], dtype), "alpha": 0.7, "beta": 1.3}
+
+
+def check_any_thread_count(function, *args, **kwargs):
+    for name, runner in runners(function, *args, **kwargs):
+        with gs.options(threads=1):
+            alone = runner(*args, **kwargs)
+        for threads in 2, 3, 16:
+            print(name, threads)
+            with gs.options(threads=threads):
+                assert_same_bits(runner(*args, **kwargs), alone)
+
+
+@pytest.mark.parametrize("kind", PRODUCTS)
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_any_thread_count(kind, dtype):
+    check_any_thread_count(gs.matmul, *factors(kind, dtype, noise))
+
+
+def test_any_thread_count_for_problems_that_keep_many_threads_busy():
+    tall, square = noise((500_000, 7), "float32"), noise((900, 900), "float32")
+    check_any_thread_count(gs.matmul, tall.T, tall[::-1].copy())
+    check_any_thread_count(gs.gram, tall)
+    check_any_thread_count(gs.gram, square)
+    check_any_thread_count(gs.matmul, square, square)
+    check_any_thread_count(gs.geam, square.T, square, alpha=0.7, beta=1.3)
+
+
+@pytest.mark.parametrize("kind", PRODUCTS)
+def test_any_address(kind):
+    def moved(x, offset):
+        return shifted(x, offset) if x.flags.c_contiguous else shifted(x.T, offset).T
+
+    a, b = factors(kind, "float32", noise)
+    first = gs.matmul(a, b)
+    for offset in 0, 1, 4, 16, 36, 60:
+        out = shifted(np.zeros_like(first), offset)
+        assert_same_bits(gs.matmul(moved(a, offset), moved(b, 60 - offset), out=out), first)
+
+
+def test_a_transposed_sum_at_any_address():
+    a, b = noise((130, 270), "float32"), noise((270, 130), "float32")
+    first = gs.geam(a.T, b, alpha=0.7, beta=1.3)
+    for offset in 0, 1, 4, 36:
+        out = shifted(np.zeros_like(first), offset)
+        gs.geam(shifted(a, 40 - offset).T, b, alpha=0.7, beta=1.3, out=out)
+        assert_same_bits(out, first)
+
+
+@pytest.mark.parametrize("kind", PRODUCTS)
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_plan_gives_the_bits_of_a_first_call(kind, dtype):
+    for args, kwargs in calls(kind, dtype):
+        with gs.Context():
+            first = gs.gemm(*args, **kwargs)
+        assert_same_bits(gs.plan(gs.gemm, *args, **kwargs)(*args, **kwargs), first)
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 17])
+@pytest.mark.parametrize("k", [15, 16, 200])
+def test_a_small_product_whichever_neighbour_was_planned_first(n, k):
+    a, b = noise((9, k), "float32"), noise((n, k), "float32").T
+    with gs.Context(cache_size=0):
+        alone = gs.matmul(a, b)
+    for width, depth in (2, 2), (2, 250), (40, 2), (40, 250):
+        with gs.Context():
+            gs.matmul(np.ones((width, depth), "f"), np.ones((width, depth), "f").T)
+            assert_same_bits(gs.matmul(a, b), alone)
+
+
+@isolated
+def test_the_first_call_and_the_millionth():
+    a, b = factors("tiny", "float32", noise)
+    first, out = gs.matmul(a, b, out=np.empty((3, 5), "f")), np.empty((3, 5), "f")
+    loaded = statistics.loaded
+    for _ in range(1_000_000):
+        gs.matmul(a, b, out)
+    assert statistics.loaded > loaded, "the shape never became hot"
+    assert_same_bits(out, first)
+
+
+def digest():
+    reseed()
+    products = [gs.matmul(*factors(kind, "float32", noise)) for kind in ("small", "large", "dot")]
+    return hashlib.sha256(b"".join(x.tobytes() for x in products)).hexdigest()
+
+
+def test_another_process_with_an_empty_kernel_cache_and_a_full_one(tmp_path):
+    for threads in 1, 5:
+        variables = {"GEMMSMITH_CACHE_DIR": tmp_path, "GEMMSMITH_NUM_THREADS": threads}
+        assert run_python(f"import {__name__} as x; print(x.digest())", **variables) == digest()
