@@ -1,0 +1,67 @@
+# Sourced by every CI step. Any step also runs alone: bash .ci/<step>
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+checkout=$PWD
+unset PYTHONPATH
+
+# Environments and kernels live outside the checkout, and the steps of one run share them.
+if [ -z "${CI_WORK:-}" ]; then
+    CI_WORK=$(mktemp -d -t gemmsmith-ci-XXXXXX)
+    trap 'rm -rf "$CI_WORK"' EXIT
+fi
+export CI_WORK GEMMSMITH_CACHE_DIR=$CI_WORK/cache
+
+# Installs the Debian packages that are missing.
+need_packages() {
+    dpkg -s "$@" >/dev/null 2>&1 && return
+    local sudo=()
+    [ "$(id -u)" = 0 ] || sudo=(sudo)
+    "${sudo[@]}" apt-get update -qq || true # one broken source need not stop the rest
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "$@" >/dev/null
+}
+
+# Prints the interpreter for a version such as 3.13, from pyenv or the PATH.
+find_python() {
+    local candidate
+    for candidate in "${PYENV_ROOT:-$HOME/.pyenv}/versions/$1".*/bin/python "python$1"; do
+        "$candidate" -c 'import sys; print(sys.executable)' 2>/dev/null && return
+    done
+    echo "CI needs Python $1" >&2
+    return 1
+}
+
+# enter_venv NAME PYTHON: activates that environment, which is made if it is new.
+enter_venv() {
+    [ -d "$CI_WORK/$1" ] || "$2" -m venv "$CI_WORK/$1"
+    source "$CI_WORK/$1/bin/activate"
+}
+
+# The environment that the README's test command makes.
+enter_main_venv() {
+    enter_venv main python3
+    [ -x "$VIRTUAL_ENV/bin/pytest" ] || pip install -q -e ".[test]"
+}
+
+# copy_source FOLDER: the checkout without its build products, so that a build starts clean.
+copy_source() {
+    mkdir -p "$1"
+    git ls-files -z --cached --others --exclude-standard |
+        tar -c --null --ignore-failed-read -T - | tar -x -C "$1"
+}
+
+# stage_package FOLDER COMPILER FLAGS...: an importable gemmsmith, its C built in another way.
+stage_package() {
+    local folder=$1
+    shift
+    mkdir -p "$folder"
+    tar -c -C src --exclude='*.so' --exclude=__pycache__ gemmsmith | tar -x -C "$folder"
+    "$@" -std=gnu11 -shared -fPIC -fvisibility=hidden -pthread src/runtime/*.c -lm \
+        -o "$folder/gemmsmith/_runtime.so"
+}
+
+# The flags that find the headers of the active environment's Python and NumPy.
+include_flags() {
+    python -c 'import numpy, sysconfig
+print("-isystem", numpy.get_include(), "-isystem", sysconfig.get_path("include"))'
+}
