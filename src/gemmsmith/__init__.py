@@ -8,6 +8,7 @@ from ._foreign import run_foreign as _run_foreign
 from ._foreign import run_overlapping as _run_overlapping
 from ._plan import Plan, plan
 from ._runtime import add, geam, gemm, gram, matmul, subtract
+from ._tuning.tune import tune
 from ._version import VERSION as __version__
 from ._views import View, adjoint, conj, matrix_transpose
 
@@ -31,6 +32,7 @@ __all__ = [
     "options",
     "plan",
     "subtract",
+    "tune",
 ]
 
 _runtime.set_hooks(_DEFAULT_SETTINGS, _run_foreign, _run_overlapping)

@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from . import _runtime, _tuning_file
+from . import _runtime
 from ._axes import overlaps_itself
 from ._by_numpy import run_by_numpy
 from ._call import OUT, Call
@@ -14,11 +14,21 @@ from ._dtypes import needs_numpy
 from ._foreign import run_through_copy
 from ._lowering import lower
 from ._problem import Problem
+from ._tuning import saved
 
 
 def candidates_for(call: Call, is_small: bool, is_hot: bool) -> list[Candidate]:
     """The ways to run a call, best first. Raises if the call is wrong."""
     problem = lower(call)
+    request = Request(runnable_families()[call.kernel], call.threads, is_small, is_hot)
+    return handed_over(call, problem) or [
+        *_tuned(problem, request),
+        *planner.candidates(problem, request),
+    ]
+
+
+def handed_over(call: Call, problem: Problem) -> list[Candidate]:
+    """The one way to run a call that the kernels cannot take as it is; else nothing."""
     if needs_numpy(problem.dtype) or any(x and needs_numpy(x.dtype) for x in call.arrays):
         reason = "NumPy does the arithmetic: there are no kernels for long double or object."
         return [handed_to(functools.partial(run_by_numpy, problem), problem, "numpy", reason)]
@@ -26,8 +36,7 @@ def candidates_for(call: Call, is_small: bool, is_hot: bool) -> list[Candidate]:
     if out and 0 not in out.shape and overlaps_itself(out):
         reason = "Elements of out may share memory, so the result is computed apart and copied."
         return [handed_to(run_through_copy, problem, "through_copy", reason)]
-    request = Request(runnable_families()[call.kernel], call.threads, is_small, is_hot)
-    return [*_tuned(problem, request), *planner.candidates(problem, request)]
+    return []
 
 
 def explored(problem: Problem, request: Request) -> list[Candidate]:
@@ -38,9 +47,9 @@ def explored(problem: Problem, request: Request) -> list[Candidate]:
 def _tuned(problem: Problem, request: Request) -> list[Candidate]:
     """The saved choice, if there is one and this version still offers it."""
     # Small problems share one program by class, so a choice for one size cannot apply.
-    if request.is_small or not (choices := _tuning_file.choices()):
+    if request.is_small or not (choices := saved.choices()):
         return []
-    choice = choices.get(_tuning_file.problem_key(problem, request.family))
+    choice = choices.get(saved.problem_key(problem, request.family))
     offered = explored(problem, request) if choice else []
     return [_marked_as_tuned(x) for x in offered if (x.name, x.variant) == choice][:1]
 

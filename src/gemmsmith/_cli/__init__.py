@@ -10,10 +10,10 @@ import sys
 from collections.abc import Sequence
 
 from .._version import VERSION
-from . import cache, run
+from . import cache, explain, info, run, tune
 from .errors import CommandError
 
-_SUBCOMMANDS = (run, cache)
+_SUBCOMMANDS = (info, explain, run, tune, cache)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

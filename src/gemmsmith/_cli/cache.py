@@ -4,7 +4,7 @@ import argparse
 
 from .._cpu.jit import disk_cache
 from .errors import reported
-from .terminal import Subparsers
+from .terminal import Subparsers, counted
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -17,5 +17,5 @@ def add_parser(subparsers: Subparsers) -> None:
 def _clear(_args: argparse.Namespace) -> int:
     with reported(OSError):
         removed = disk_cache.trim(0)
-    print(f"Removed {removed} kernel{'s' * (removed != 1)} from {disk_cache.kernel_folder()}")
+    print(f"Removed {counted(removed, 'kernel')} from {disk_cache.kernel_folder()}")
     return 0

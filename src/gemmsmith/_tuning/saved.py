@@ -1,14 +1,16 @@
 """Saved tuning results: which candidate runs which problem on which hardware."""
 
+import contextlib
 import os
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ._cpu import hardware
-from ._cpu.families import Family
-from ._files import write_whole
-from ._problem import Operand, Problem
+from .._cpu import hardware
+from .._cpu.families import Family
+from .._files import write_whole
+from .._problem import Operand, Problem
 
 FILE_VERSION = 1
 
@@ -24,6 +26,7 @@ class UnusableFile(ValueError):
 
 # This machine's, read once so that results cannot change while a program runs.
 _choices: dict[str, Choice] | None = None
+_has_warned = False
 
 
 def path() -> Path:
@@ -69,28 +72,48 @@ def choices() -> dict[str, Choice]:
     global _choices
     if _choices is None:
         try:
-            _choices = saved_choices()
+            _choices = choices_on_disk()
         except UnusableFile as error:
             _choices = {}
-            warnings.warn(f"{error}. Until then, gemmsmith uses its defaults", stacklevel=2)
+            _warn_once(error)
     return _choices
 
 
-def saved_choices() -> dict[str, Choice]:
+def is_usable() -> bool:
+    """Whether results could be added to the file. If not, the user has been warned."""
+    try:
+        _read()
+    except UnusableFile as error:
+        _warn_once(error)
+        return False
+    return True
+
+
+def _warn_once(error: UnusableFile) -> None:
+    global _has_warned
+    if not _has_warned:
+        _has_warned = True
+        warnings.warn(f"{error}. Until then, gemmsmith neither tunes nor uses it", stacklevel=2)
+
+
+def choices_on_disk() -> dict[str, Choice]:
     """What the file holds for this machine now. Raises UnusableFile."""
     machines = _read()
     entries = machines.get(hardware_key(), {}) if machines else {}
     return {key: Choice(entry["algorithm"], entry["variant"]) for key, entry in entries.items()}
 
 
+def require_writable() -> None:
+    """Raises what `record` would."""
+    with _locked():
+        _read()
+
+
 def record(key: str, choice: Choice | None) -> None:
     """None restores the default. Raises OSError or UnusableFile, and then changes nothing."""
-    import fcntl
     import json
 
-    path().parent.mkdir(parents=True, exist_ok=True)
-    with open(path().with_suffix(".lock"), "ab") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # another process may be saving its own results
+    with _locked():
         machines = _read()
         entries = machines.setdefault(hardware_key(), {})
         if choice:
@@ -98,15 +121,21 @@ def record(key: str, choice: Choice | None) -> None:
         if choice or entries.pop(key, None):
             document = {"version": FILE_VERSION, "machines": machines}
             write_whole(path(), json.dumps(document, indent=2, sort_keys=True).encode() + b"\n")
-    adopt(key, choice)
-
-
-def adopt(key: str, choice: Choice | None) -> None:
-    """For this process only."""
     if choice:
         choices()[key] = choice
     else:
         choices().pop(key, None)
+
+
+@contextlib.contextmanager
+def _locked() -> Iterator[None]:
+    """Another process may be saving its own results."""
+    import fcntl
+
+    path().parent.mkdir(parents=True, exist_ok=True)
+    with open(path().with_suffix(".lock"), "ab") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def _read() -> dict[str, dict[str, Any]]:

@@ -1,0 +1,53 @@
+"""Arguments that several subcommands take."""
+
+import argparse
+import contextlib
+import math
+from collections.abc import Iterator
+
+from .. import _shapes
+from .._context import kernels, options
+from .errors import reported
+
+SHAPE_HELP = (
+    "such as 1000x500x64 (MxNxK), 'float32 1000x64 @ 64x500 TN', 'gram 1e6x8' or 'add 4096'"
+)
+
+
+def count(text: str) -> int:
+    with contextlib.suppress(ValueError):
+        if number := _shapes.parse_size(text):
+            return number
+    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above zero")
+
+
+def seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < (number := float(text.strip().removesuffix("s"))) < math.inf:
+            return number
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above zero")
+
+
+def add_shape_defaults(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--dtype", help="for shapes that name none (default: float64)")
+    parser.add_argument(
+        "--layout",
+        help="for shapes that name none: N (row-major), T (transposed) or C (adjoint) for each "
+        "input, then optionally N or T for the result",
+    )
+
+
+def parsed_shape(text: str, args: argparse.Namespace) -> _shapes.Shape:
+    with reported(ValueError):
+        return _shapes.parse(text, dtype=args.dtype, layout=args.layout)
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--threads", type=count, metavar="N", help="the most threads to use")
+    parser.add_argument("--kernel", type=str.lower, choices=kernels(), help="the kernel family")
+
+
+@contextlib.contextmanager
+def settings_of(args: argparse.Namespace) -> Iterator[None]:
+    with options(threads=args.threads, kernel=args.kernel):
+        yield

@@ -1,0 +1,1 @@
+"""Timing the planner's candidates on request, and keeping the results."""

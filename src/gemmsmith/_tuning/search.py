@@ -1,0 +1,109 @@
+"""Times the ways to run one call, on scratch memory, and saves the quickest."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from numpy.lib.stride_tricks import as_strided
+
+from .. import _runtime
+from .._call import CONJUGATED, OUT, PACKED, SLOT_NAMES, A, Arguments, B, Call
+from .._context import _contexts
+from .._cpu import planner
+from .._cpu.families import runnable_families
+from .._cpu.program import Candidate, Request
+from .._lowering import lower
+from .._planning import explored, handed_over
+from .._problem import Problem
+from .._samples import random_like
+from .._timing import Timed
+from .._views import View
+from . import saved
+from .race import Budget, Verdict, race
+from .saved import Choice
+
+
+class Outcome(NamedTuple):
+    default: Choice
+    winner: Choice
+    offered: int
+    verdict: Verdict
+    key: str
+
+    @property
+    def choice(self) -> Choice | None:
+        return self.winner if self.verdict.winner else None
+
+
+class NothingToTune(Exception):
+    """Says why."""
+
+
+def search(
+    arguments: Arguments, budget: Budget, on_step: Callable[[], None] = lambda: None
+) -> Outcome:
+    """Reads and writes no element of `arguments`. Raises NothingToTune."""
+    call = _described(arguments)[0]
+    problem = lower(call)
+    if handed_over(call, problem):
+        raise NothingToTune("it does not run on gemmsmith's kernels")
+    if problem.a is None or 0 in problem.result.shape:
+        raise NothingToTune("it has no arithmetic to do")
+
+    arguments = _on_scratch(arguments, call, problem)
+    call, is_small = _described(arguments)
+    if is_small:
+        raise NothingToTune("small problems share their kernels")
+    problem = lower(call)
+    request = Request(runnable_families()[call.kernel], call.threads, False, True)
+    field = {_choice(x): x for x in planner.candidates(problem, request)[:1]}
+    for candidate in explored(problem, request):
+        field.setdefault(_choice(candidate), candidate)
+    if len(field) == 1:
+        raise NothingToTune("there is only one way to run it")
+
+    entrants = [functools.partial(_compiled, x, arguments, call) for x in field.values()]
+    verdict = race(entrants, budget, on_step)
+    names, key = list(field), saved.problem_key(problem, request.family)
+    return Outcome(names[0], names[verdict.winner], len(names), verdict, key)
+
+
+def keep(outcome: Outcome) -> None:
+    """Saves a winner, or drops an earlier one. Raises OSError or UnusableFile."""
+    if not outcome.verdict.is_decided:
+        return
+    before = saved.choices().get(outcome.key)
+    saved.record(outcome.key, outcome.choice)
+    if outcome.choice != before:
+        for context in list(_contexts):
+            context.cache_clear()  # or a result's bits would follow what happens to be cached
+
+
+def _choice(candidate: Candidate) -> Choice:
+    return Choice(candidate.name, candidate.variant)
+
+
+def _described(arguments: Arguments) -> tuple[Call, bool]:
+    description, is_small = _runtime.describe(arguments)
+    return Call.from_runtime(description), is_small
+
+
+def _on_scratch(arguments: Arguments, call: Call, problem: Problem) -> Arguments:
+    """The caller's arrays may be uninitialised, which would skew the times."""
+    scratch: dict[int, Any] = {OUT: random_like(problem.result)}
+    for slot, array in enumerate(call.arrays[:OUT]):
+        if array is None or array.flags & PACKED:
+            continue
+        if slot == B and problem.is_symmetric:
+            first = scratch[A]._array
+            memory = as_strided(first, array.shape, array.strides)
+        else:
+            memory = random_like(array, slot)
+        scratch[slot] = View(memory, array.flags & CONJUGATED)
+    return arguments._replace(**{SLOT_NAMES[slot]: x for slot, x in scratch.items()})
+
+
+def _compiled(candidate: Candidate, arguments: Arguments, call: Call) -> Timed:
+    program = candidate.build()
+    settings = _runtime.Settings(_runtime.Cache(1), lambda *_: program, 1, call.kernel)
+    return functools.partial(_runtime.run, arguments, _runtime.Plan(arguments, settings))

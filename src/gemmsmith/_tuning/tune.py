@@ -1,0 +1,31 @@
+"""`gs.tune`"""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+from .._foreign import on_host
+from .._plan import Plan, bind, plan
+from . import saved
+
+SECONDS_EACH = 5.0
+# A long call gets more, so that it can be timed at all.
+LEAST_CALLS = 60
+
+
+def tune(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
+    """Times the ways to run `function(*args, **kwargs)`, and returns the best as a Plan.
+
+    A way that beats the default beyond noise is saved, and serves every later call of this shape,
+    layout and dtype on this machine. The timing takes about five seconds, or sixty calls if that
+    is longer, on scratch memory: no element of the arguments is read or written.
+    """
+    # Imported here to keep `import gemmsmith` light.
+    from .race import Budget
+    from .search import NothingToTune, keep, search
+
+    arguments = on_host(bind(function, *args, **kwargs))
+    if saved.is_usable():
+        with contextlib.suppress(NothingToTune):
+            keep(search(arguments, Budget(SECONDS_EACH, LEAST_CALLS)))
+    return plan(function, *args, algorithm=None, **kwargs)
