@@ -59,7 +59,7 @@ def sample(shape: Shape, *, is_hollow: bool = False) -> Sample:
     dtype = parse_dtype(shape.dtype)
     function = getattr(_runtime, shape.function)
     sizes = [shape.a, shape.b] if shape.b else [shape.a]
-    *letters, result_letter = shape.layout.ljust(len(sizes) + 1, "N")
+    letters, result_letter = shape.layout[: len(sizes)], shape.layout[len(sizes) :] or "N"
 
     def made(sizes: Sizes, letter: str, seed: int) -> np.ndarray:
         is_transposed = letter != "N" and len(sizes) > 1

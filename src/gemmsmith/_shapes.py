@@ -153,7 +153,8 @@ def parse_dtype(text: str) -> DType:
             import ml_dtypes
         except ImportError:
             raise ValueError("bfloat16 needs the ml_dtypes package") from None
-        return np.dtype(ml_dtypes.bfloat16)
+        bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
+        return bfloat16
     # NumPy's one-letter codes are left out: their case matters, and BLAS reads them otherwise.
     if re.fullmatch(r"[a-z][a-z0-9]+", name):
         with warnings.catch_warnings(action="error"):

@@ -18,7 +18,7 @@ from . import options
 from .errors import CommandError, reported
 from .terminal import Subparsers, console, counted, duration, progress_bar, table
 
-# A result serves only its own shape, so these are the round sizes that programs most often use.
+# A result serves only its own shape, so these are round sizes, which programs tend to pick.
 _USUAL_SIZES = (128, 256, 512, 1000, 1024, 2048)
 
 

@@ -1,0 +1,89 @@
+"""Checks a case's result against NumPy's, then times it beside the peers."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from .._context import num_threads
+from .._dtypes import kind_of
+from .._timing import Timed, best_seconds, median_seconds
+from .cases import Case
+from .contests import Contest
+from .peers import NUMPY, OURS, TORCH, torch
+
+Item = TypeVar("Item")
+
+# Within this factor, a difference is as likely to be noise.
+LEVEL = 1.03
+_UNTRANSPOSED = "untransposed"
+_TOLERANCES = {2: 2e-2, 4: 2e-4}  # by bytes in a real; anything wider has 1e-11
+
+
+class Track(Protocol):
+    """Iterates, showing progress."""
+
+    def __call__(self, items: Sequence[Item], label: Callable[[Item], str]) -> Iterable[Item]: ...
+
+
+class Effort(NamedTuple):
+    rounds: int
+    span: float  # seconds for each library in a round
+    warm_up: float  # a shape that keeps running gets its sizes compiled in
+
+
+class Result(NamedTuple):
+    group: str
+    case: str
+    seconds: dict[str, float]  # by library
+    agrees: bool
+    over_untransposed: float | None = None
+
+    def speedup(self, peer: str | None = None) -> float:
+        """Over the given peer, or else over the quickest."""
+        peers = [peer] if peer else [name for name in self.seconds if name != OURS]
+        return min(self.seconds[name] for name in peers) / self.seconds[OURS]
+
+    def as_json(self) -> dict[str, Any]:
+        return {**self._asdict(), "speedup": self.speedup()}
+
+
+def compare(case: Case, effort: Effort, *, with_torch: bool) -> Result:
+    contest = case.prepare()
+    agrees = _agrees(contest)
+    best_seconds(contest.ours, effort.warm_up)
+    calls = {OURS: contest.ours, NUMPY: _quickest(contest.numpy, effort)}
+    if with_torch and torch():
+        with contextlib.suppress(RuntimeError, TypeError):  # it lacks some dtypes
+            call = _quickest(contest.torch(), effort)
+            call()
+            calls[TORCH] = call
+    if contest.untransposed:
+        calls[_UNTRANSPOSED] = contest.untransposed
+        contest.untransposed()
+    seconds = median_seconds(calls, effort.rounds, effort.span, settles=num_threads() > 1)
+    untransposed = seconds.pop(_UNTRANSPOSED, None)
+    ratio = untransposed and seconds[OURS] / untransposed
+    return Result(case.group, case.name, seconds, agrees, ratio)
+
+
+def _quickest(spellings: list[Timed], effort: Effort) -> Timed:
+    if len(spellings) == 1:
+        return spellings[0]
+    return min(spellings, key=lambda call: best_seconds(call, effort.span))
+
+
+def _agrees(contest: Contest) -> bool:
+    theirs = np.asarray(contest.numpy[0]())
+    expected = theirs.copy()
+    theirs[...] = 0  # this may be our `out` too, which must not hold the answer already
+    actual = np.asarray(contest.ours())
+    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
+        return False
+    if np.array_equal(actual, expected):
+        return True
+    if kind_of(expected.dtype) not in "fc":
+        return False
+    tolerance = _TOLERANCES.get(expected.real.dtype.itemsize, 1e-11)
+    return float(np.abs(actual - expected).max()) <= tolerance * max(1, np.abs(expected).max())
