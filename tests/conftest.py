@@ -5,7 +5,6 @@ import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
-
 from support.seeds import reseed
 
 # Set before any test module imports gemmsmith, and inherited by the processes that tests start.

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-
-import gemmsmith as gs
 from support.algorithms import check_exact, results
 from support.operands import BFLOAT16, BLAS_TYPES, HALVES, INTEGERS, noise
 from support.oracle import accuracy_check, assert_same
 from support.products import PRODUCTS, factors
+
+import gemmsmith as gs
 
 FLOATS = [*BLAS_TYPES, *HALVES]
 

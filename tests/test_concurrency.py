@@ -12,17 +12,16 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-
 from pathlib import Path
 
 import numpy as np
 import pytest
-
-import gemmsmith as gs
 from support.operands import noise, whole
 from support.oracle import assert_same, assert_same_bits
 from support.processes import PATIENCE, finish, in_child, isolated, memory, start_python
 from support.products import factors
+
+import gemmsmith as gs
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 

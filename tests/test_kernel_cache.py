@@ -5,9 +5,9 @@ import stat
 
 import numpy as np
 import pytest
+from support.processes import finish, run_python, start_python
 
 from gemmsmith._cpu.jit import disk_cache
-from support.processes import finish, run_python, start_python
 
 PRODUCT = """
 import numpy as np, gemmsmith as gs
@@ -121,7 +121,11 @@ def test_files_are_private_whatever_the_umask(tmp_path, monkeypatch):
         disk_cache.write("k", CODE)
     finally:
         os.umask(umask)
-    assert [stat.S_IMODE(x.stat().st_mode) for x in sorted(tmp_path.rglob("*"))] == [0o700, 0o700, 0o600]
+    assert [stat.S_IMODE(x.stat().st_mode) for x in sorted(tmp_path.rglob("*"))] == [
+        0o700,
+        0o700,
+        0o600,
+    ]
 
 
 @pytest.mark.parametrize("bit", [stat.S_IWGRP, stat.S_IWOTH])

@@ -4,11 +4,11 @@ import mmap
 
 import numpy as np
 import pytest
-
-import gemmsmith as gs
 from support.algorithms import results
 from support.operands import whole
 from support.oracle import assert_same
+
+import gemmsmith as gs
 
 
 def check(wanted, function, *args, **kwargs):
@@ -93,7 +93,9 @@ def test_rows_more_than_two_to_the_31_elements_apart(dtype, tmp_path):
         file.truncate(3 * step)
         mapping = mmap.mmap(file.fileno(), 0)
     (tmp_path / "sparse").unlink()
-    far, out = (np.ndarray((3, 20), dtype, mapping, at, (step, compact.itemsize)) for at in (0, 512))
+    far, out = (
+        np.ndarray((3, 20), dtype, mapping, at, (step, compact.itemsize)) for at in (0, 512)
+    )
     far[...] = compact
     square = whole((20, 20), dtype)
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.processes import isolated, memory
 
 import gemmsmith as gs
-from support.processes import isolated, memory
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 ALLOWANCE = 64 << 20
@@ -32,10 +32,18 @@ CALLS = {
     "wide": lambda: (gs.matmul, (full((64, 600)), full((600, 50_000))), {}),
     "long_sum": lambda: (gs.matmul, (full((8_000_000, 4)).T, full((8_000_000, 3))), {}),
     "weighted_gram": lambda: (gs.gram, (full((8_000_000, 4)),), {"weights": full(8_000_000)}),
-    "widened": lambda: (gs.matmul, (full((6000, 6000), "i1"), full((6000, 40), "i1")), {"dtype": "i4"}),
+    "widened": lambda: (
+        gs.matmul,
+        (full((6000, 6000), "i1"), full((6000, 40), "i1")),
+        {"dtype": "i4"},
+    ),
     "mixed": lambda: (gs.matmul, (full((4000, 4000), "i2"), full((4000, 20), "D")), {}),
     "swapped": lambda: (gs.matmul, (full((5000, 5000), ">f4"), full((5000, 20))), {}),
-    "halves": lambda: (gs.matmul, (full((5000, 1100), "e"), full((1100, 4000), "e")), {"out": full((5000, 4000), "e")}),
+    "halves": lambda: (
+        gs.matmul,
+        (full((5000, 1100), "e"), full((1100, 4000), "e")),
+        {"out": full((5000, 4000), "e")},
+    ),
     "stack": lambda: (gs.matmul, (full((3_000_000, 3, 3)),) * 2, {"out": full((3_000_000, 3, 3))}),
     "points_in_place": lambda: in_place(gs.matmul, full((8_000_000, 3)), full((3, 3))),
     "sum_in_place": square_sum,

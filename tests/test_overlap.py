@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
-
-import gemmsmith as gs
 from support.algorithms import check_exact
 from support.operands import LAYOUTS, laid_out, whole
 from support.oracle import assert_same, expected
+
+import gemmsmith as gs
 
 # Where an input lies in the memory whose top left corner is `out`.
 OVERLAPS = {
@@ -35,7 +35,9 @@ def test_each_input_of_a_product(overlap, n, role):
 @pytest.mark.parametrize("n", [7, 270])
 def test_both_inputs_of_a_sum(first, second, n):
     memory = whole((n + 1, n + 1))
-    check_exact(gs.subtract, OVERLAPS[first](memory), OVERLAPS[second](memory), out=memory[:-1, :-1])
+    check_exact(
+        gs.subtract, OVERLAPS[first](memory), OVERLAPS[second](memory), out=memory[:-1, :-1]
+    )
 
 
 @pytest.mark.parametrize("n", [1, 5, 64, 131, 515])

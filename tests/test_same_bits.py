@@ -4,15 +4,15 @@ import hashlib
 
 import numpy as np
 import pytest
-
-import gemmsmith as gs
-from gemmsmith._cpu.jit.compiler import statistics
 from support.algorithms import runners
 from support.operands import noise, shifted
-from support.seeds import reseed
 from support.oracle import assert_same_bits
 from support.processes import isolated, run_python
 from support.products import PRODUCTS, factors
+from support.seeds import reseed
+
+import gemmsmith as gs
+from gemmsmith._cpu.jit.compiler import statistics
 
 DTYPES = ["float32", *(pytest.param(x, marks=pytest.mark.slow) for x in ("float64", "complex64"))]
 
@@ -22,7 +22,10 @@ def calls(kind, dtype):
     a, b = factors(kind, dtype, noise)
     yield (a, b), {}
     shape = np.matmul(a, b).shape
-    yield (a, b), {"c": noise(shape, dtype), "bias": noise(shape[-1:], dtype), "alpha": 0.7, "beta": 1.3}
+    yield (
+        (a, b),
+        {"c": noise(shape, dtype), "bias": noise(shape[-1:], dtype), "alpha": 0.7, "beta": 1.3},
+    )
 
 
 def check_any_thread_count(function, *args, **kwargs):

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-
-import gemmsmith as gs
 from support.algorithms import check_exact, results
 from support.guards import unreadable
 from support.operands import BLAS_TYPES, laid_out, noise, poison, whole
 from support.oracle import assert_same, assert_same_bits
 from support.products import PRODUCTS, factors
+
+import gemmsmith as gs
 
 
 @pytest.mark.parametrize("kind", PRODUCTS)
