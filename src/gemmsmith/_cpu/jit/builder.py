@@ -70,6 +70,10 @@ class Builder:
         self._variables.append(Variable(self.integer(value)))
         return self._variables[-1]
 
+    def forget(self, variables: Sequence[Variable]) -> None:
+        """Ends the lives of variables early, so that later loops need not carry them."""
+        self._variables = [x for x in self._variables if x not in variables]
+
     def intrinsic(self, name: str, result: Type, *arguments: Value | str) -> Value:
         return self.emit(result, self._call(name, str(result), arguments))
 

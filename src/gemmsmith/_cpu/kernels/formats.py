@@ -20,9 +20,10 @@ class Format(NamedTuple):
     parts: int = 1
     is_swapped: bool = False
     is_bfloat: bool = False
+    is_widened: bool = False  # a half that is held as float32
 
     def __repr__(self) -> str:
-        marks = "b" * self.is_bfloat + "s" * self.is_swapped
+        marks = "b" * self.is_bfloat + "s" * self.is_swapped + "w" * self.is_widened
         return f"{self.kind}{self.bits}x{self.parts}{marks}"
 
     @property

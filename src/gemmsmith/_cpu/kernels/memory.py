@@ -47,11 +47,11 @@ class Span(NamedTuple):
 
 
 def spans(
-    code: Builder, size: Index, lanes: int, start: Index = 0
+    code: Builder, size: Index, lanes: int, start: Index = 0, *, is_unrolled: bool = False
 ) -> Iterator[tuple[Index, Span]]:
     """Covers `size` elements: a loop of whole vectors, then the rest."""
     rest = (size - start) % lanes
-    for position in code.range(start, size - rest, lanes):
+    for position in (range if is_unrolled else code.range)(start, size - rest, lanes):
         yield position, Span.whole(lanes)
     if rest != 0:
         with code.when(rest > 0):

@@ -9,7 +9,7 @@ _SEGMENT_BYTES = 16  # x86 shuffles are cheapest within these
 
 
 def rows_of(
-    matrix: Matrix, rows: Index, span: Span, *, whole_lines: bool = False
+    matrix: Matrix, rows: Index, span: Span, *, whole_lines: bool = False, is_unrolled: bool = False
 ) -> Iterator[tuple[Index, Value]]:
     """Loops over the first `span` of each row, whatever the layout. Yields raw vectors.
 
@@ -19,11 +19,11 @@ def rows_of(
     code = matrix.code
     height = span.lanes if whole_lines else min(span.lanes, _SEGMENT_BYTES // matrix.format.size)
     if matrix.has_dense_rows or not matrix.T.has_dense_rows or height == 1:
-        for i in code.range(0, rows):
+        for i in range(rows) if is_unrolled else code.range(0, rows):
             yield i, matrix.at(i).load(span)
         return
     columns = [matrix.T.at(span.clamp(lane)) for lane in range(span.lanes)]
-    for top, piece in spans(code, rows, height):
+    for top, piece in spans(code, rows, height, is_unrolled=is_unrolled):
         pieces = [column.at(0, top).load(piece) for column in columns]
         vectors = [concatenate(pieces[i::height]) for i in range(height)]
         for i, row in enumerate(transposed(vectors, matrix.format.size)):

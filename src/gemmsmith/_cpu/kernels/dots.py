@@ -1,0 +1,126 @@
+"""A tile of dot products, with vectors along k. Nothing is transposed or packed."""
+
+from typing import NamedTuple
+
+from ..families import Family
+from ..hardware import LINE
+from ..jit import records
+from ..jit.builder import Builder
+from ..jit.values import Index, Value, ceil_power_of_two, minimum, times
+from .abi import Box, Frame
+from .arithmetic import Arithmetic
+from .epilogue import Epilogue, Results
+from .formula import Formula
+from .memory import Matrix, Span, spans
+
+
+class DotTile(NamedTuple):
+    rows: int
+    cols: int
+    lanes: int  # terms in a vector
+    chains: int = 1
+
+
+class Dots(NamedTuple):
+    """The order of each sum follows from `lanes` and `chains` alone."""
+
+    family: Family
+    formula: Formula
+    known: Box
+    tile: DotTile
+    is_lower: bool = False
+    is_wide: bool = False
+    prefetch_bytes: int = 0
+
+    def generate(self, code: Builder) -> None:
+        frame, box = records.read(code, Frame(), code.frame), records.read(code, self.known, code.params)
+        math, geometry = Arithmetic(code, self.family, self.formula), box.geometry
+        epilogue = Epilogue(math, frame, box, self.is_wide)
+        rows, cols = self.tile[:2]
+        for item in code.range(0, geometry.count):
+            a, b, _, _, weights, _ = (
+                x.moved(times(item, steps.batch))
+                for x, steps in zip(math.matrices(frame, geometry), geometry.steps, strict=True)
+            )
+            results = epilogue.results(item)
+            for j in code.range(0, geometry.n, cols):
+                across = Span(ceil_power_of_two(cols), _used(geometry.n, j, cols))
+                columns = [b.T.at(j + across.clamp(x)) for x in range(cols)]
+                for i in code.range(0, geometry.m, rows):
+                    down = Span(rows, _used(geometry.m, i, rows))
+                    lines = [i + down.clamp(x) for x in range(rows)]
+                    with code.when(i + rows + box.diagonal > j if self.is_lower else True):
+                        sums = self._sums(math, [a.at(x) for x in lines], columns, weights.T, geometry.k)
+                        places: list[Results] = [results.at(x, j) for x in lines]
+                        epilogue.deliver(
+                            [(sums[x], places[x], across, x == 0 or down.used > x) for x in range(rows)]
+                        )
+
+    def _sums(
+        self, math: Arithmetic, rows: list[Matrix], columns: list[Matrix], weights: Matrix, k: Index
+    ) -> list[Value]:
+        """For each row, a vector of its dot products with the columns."""
+        code, lanes = math.code, self.tile.lanes
+        parts = range(rows[0].format.parts)
+        cells = [(i, part, j) for i in range(len(rows)) for part in parts for j in range(len(columns))]
+        chains = [
+            {cell: code.variable(math.zeros(lanes)) for cell in cells} for _ in range(self.tile.chains)
+        ]
+
+        def step(p: Index, span: Span, chain: int) -> None:
+            def load(line: Matrix) -> Value:
+                return math.load(line.at(0, p), span, zeroes_rest=True)
+
+            a = [math.spread(load(row), lanes) for row in rows]
+            weight = load(weights) if self.formula.weights else None
+            for j, column in enumerate(columns):
+                b = load(column) if weight is None else math.weighted(load(column), weight)
+                for i, by_part in enumerate(a):
+                    for part, x in enumerate(by_part):
+                        total = chains[chain][i, part, j]
+                        total.value = math.multiply_add(x, b, total.value)
+
+        stride = lanes * len(chains)
+        shared = k - k % stride
+        for p in code.range(0, shared, stride):
+            for line in (*rows, *columns) if self.prefetch_bytes else ():
+                for offset in range(0, stride * line.format.size, LINE):
+                    code.prefetch(line.at(0, p).address + (self.prefetch_bytes + offset))
+            for chain in range(len(chains)):
+                step(p + chain * lanes, Span.whole(lanes), chain)
+        if len(chains) > 1:
+            for p, span in spans(code, k, lanes, shared):
+                step(p, span, 0)
+        elif (has_rest := k > shared) is not False and lanes > 1:
+            with code.when(has_rest):
+                step(shared, Span(lanes, k - shared), 0)
+
+        def row_sums(i: int, part: int) -> Value:
+            totals = [math.total([x[i, part, j].value for x in chains]) for j in range(len(columns))]
+            return _lane_sums(math, totals, lanes)
+
+        sums = [math.combine([row_sums(i, part) for part in parts]) for i in range(len(rows))]
+        code.forget([x for chain in chains for x in chain.values()])
+        return sums
+
+
+def _used(size: Index, position: Index, step: int) -> Index:
+    return step if size % step == 0 else minimum(size - position, step)
+
+
+def _lane_sums(math: Arithmetic, vectors: list[Value], lanes: int) -> Value:
+    """Element j of the result is the sum of vector j's elements, added half to half."""
+    vectors = vectors + vectors[-1:] * (ceil_power_of_two(len(vectors)) - len(vectors))
+    run = vectors[0].type.lanes  # lanes that belong to one sum
+    element = run // lanes
+    while run > element or len(vectors) > 1:
+        pairs = zip(vectors[::2], vectors[1::2] or [None], strict=True)
+        width = vectors[0].type.lanes * min(2, len(vectors))
+        if run == element:
+            vectors = [x.shuffle(range(width), y) for x, y in pairs]
+            continue
+        run //= 2
+        low = [lane for lane in range(width) if not lane & run]
+        high = [lane + run for lane in low]
+        vectors = [math.add(x.shuffle(low, y), x.shuffle(high, y)) for x, y in pairs]
+    return vectors[0]

@@ -1,0 +1,71 @@
+"""All that a kernel knows of a problem besides its sizes: types, scalars and activation."""
+
+from typing import NamedTuple
+
+from ..._call import Activation, Scale
+from ..._problem import Operand, Problem
+from .formats import Format, format_of
+
+
+class Input(NamedTuple):
+    format: Format
+    is_conjugated: bool = False
+
+    @classmethod
+    def of(cls, operand: Operand | None) -> "Input | None":
+        return operand and cls(format_of(operand.dtype), operand.is_conjugated)
+
+
+class Formula(NamedTuple):
+    a: Input | None
+    b: Input | None
+    c: Input | None
+    bias: Input | None
+    weights: Input | None
+    out: Format
+    result: Format  # inputs are rounded to this, and so is the result before it is cast to out's
+    accumulator: Format
+    alpha: Scale
+    beta: Scale
+    activation: Activation
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Formula":
+        a, b, c, bias, weights = map(Input.of, problem.operands[:-1])
+        result = format_of(problem.dtype)
+        return cls(
+            *(a, b, c, bias, weights),
+            out=format_of(problem.out.dtype),
+            result=result,
+            accumulator=_accumulator(result, is_product=b is not None),
+            alpha=_needed(problem.alpha) if a else Scale.ONE,
+            beta=_needed(problem.beta) if c else Scale.ONE,
+            activation=problem.activation,
+        )
+
+    @property
+    def factors(self) -> tuple[Input, Input]:
+        assert self.a and self.b
+        return self.a, self.b
+
+    @property
+    def sums(self) -> Format:
+        """Of `a @ b`, which stays real when both are, whatever the result is."""
+        return self.accumulator.with_parts(max(x.format.parts for x in self.factors))
+
+    def converted(self, operand: Input) -> Input:
+        """The operand once it has been copied in the form that the arithmetic uses."""
+        return operand._replace(format=self.accumulator.with_parts(operand.format.parts))
+
+
+def _accumulator(result: Format, is_product: bool) -> Format:
+    if result.is_half:
+        return Format("f", 32, is_widened=True)
+    if result.kind in "iu":
+        # Sign makes no difference to sums that wrap, and no CPU multiplies vectors of bytes well.
+        return Format("i", max(result.bits, 16 if is_product else 8))
+    return result
+
+
+def _needed(scale: Scale) -> Scale:
+    return Scale.REAL if scale is Scale.WHOLE else scale

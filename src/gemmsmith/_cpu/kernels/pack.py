@@ -1,0 +1,88 @@
+"""Copies a block of a factor into scratch, dense and in the accumulator's type."""
+
+from typing import NamedTuple
+
+from ..families import Family
+from ..jit import records
+from ..jit.builder import Builder
+from ..jit.values import Index, Value, minimum
+from .abi import Steps
+from .arithmetic import Arithmetic
+from .formula import Formula
+from .memory import Matrix, Span, spans
+from .transpose import rows_of
+
+
+class Block(NamedTuple):
+    """What a packing kernel is given."""
+
+    source: Value
+    target: Value
+    weights: Value
+    rows: Index
+    cols: Index
+    steps: Steps
+    weight_step: Index
+    panel: Index  # bytes between the target's panels, or between its rows if it has none
+
+
+def copy_strip(
+    math: Arithmetic,
+    source: Matrix,
+    weights: Matrix,
+    target: Matrix,
+    rows: Index,
+    span: Span,
+    *,
+    whole_lines: bool = False,
+) -> None:
+    """One vector's width of every row. The target is written in whole vectors."""
+    for i, raw in rows_of(source, rows, span, whole_lines=whole_lines):
+        target.at(i).store(converted(math, raw, source, weights.at(i)), Span.whole(span.lanes))
+
+
+def converted(math: Arithmetic, raw: Value, source: Matrix, weight: Matrix) -> Value:
+    number = math.number(raw, source.format)
+    if math.formula.weights:
+        return math.weighted(number, math.load(weight, Span.whole(1)))
+    return number
+
+
+class Pack(NamedTuple):
+    """Packs the formula's b: into panels `width` elements wide, or with 0 into plain rows."""
+
+    family: Family
+    formula: Formula
+    known: Block
+    lanes: int
+    width: int
+
+    def generate(self, code: Builder) -> None:
+        block = records.read(code, self.known, code.params)
+        math, b = Arithmetic(code, self.family, self.formula), self.formula.b
+        assert b
+        packed, weight = self.formula.converted(b).format, (self.formula.weights or b).format
+        source = Matrix(code, self.family, b.format, block.source, *block.steps[1:])
+        weights = Matrix(code, self.family, weight, block.weights, block.weight_step, 0)
+        row = self.width * packed.size or block.panel
+        start = Matrix(code, self.family, packed, block.target, row, packed.size)
+
+        def target(j: Index) -> Matrix:
+            if not self.width:
+                return start.at(0, j)
+            return start.moved(j // self.width * block.panel).at(0, j % self.width)
+
+        if source.T.has_dense_rows and not source.has_dense_rows:
+            for j, span in spans(code, block.cols, self.lanes):
+                copy_strip(
+                    math, source.at(0, j), weights, target(j), block.rows, span, whole_lines=True
+                )
+            return
+        for top in code.range(0, block.rows, _ROWS_AT_ONCE):
+            rows = minimum(block.rows - top, _ROWS_AT_ONCE)
+            for j, span in spans(code, block.cols, self.lanes):
+                copy_strip(math, source.at(top, j), weights.at(top), target(j).at(top), rows, span)
+
+
+# Several rows in flight hide more of memory's latency than one.
+_ROWS_AT_ONCE = 8

@@ -1,0 +1,235 @@
+"""The register tile: rows of the result grow by an element of a times vectors of b."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from ..families import Family
+from ..hardware import LINE
+from ..jit import records
+from ..jit.builder import Builder
+from ..jit.values import Index, Value, minimum, times
+from .abi import Box, Frame
+from .arithmetic import Arithmetic
+from .epilogue import Epilogue, Results
+from .formula import Formula
+from .memory import Matrix, Span
+from .pack import converted, copy_strip
+from .transpose import rows_of
+
+_LEFTOVER_ROWS = 2  # at a time, when m is not compiled in
+UNROLLED_DEPTH = 8  # a known k up to this needs no loop, and b stays in registers
+
+RowOfB = Callable[[Index], list[Value]]
+
+
+class Tile(NamedTuple):
+    rows: int
+    vectors: int
+    lanes: int  # elements of b in a vector
+    chains: int = 1  # sets of accumulators that take turns along k, to hide latency
+
+    @property
+    def width(self) -> int:
+        return self.vectors * self.lanes
+
+
+class Prefetch(NamedTuple):
+    """Distances along k, in elements; zero for none."""
+
+    a: int = 0
+    b: int = 0
+    results: bool = False
+    next_rows: bool = False  # of a
+
+
+class Product(NamedTuple):
+    family: Family
+    formula: Formula
+    known: Box
+    tile: Tile
+    unroll: int = 1
+    panel_width: int = 0  # b is packed in panels this wide, and they stream past rows of a
+    stages_b: bool = False  # copies each strip of b to scratch first
+    is_lower: bool = False  # may skip what lies above the diagonal
+    is_wide: bool = False  # keeps partial sums in float64
+    prefetch: Prefetch = Prefetch()
+
+    def generate(self, code: Builder) -> None:
+        _Generator(code, self).generate()
+
+
+class _Rows(NamedTuple):
+    first: Index
+    size: int
+    used: Index
+
+
+class _Generator:
+    def __init__(self, code: Builder, spec: Product) -> None:
+        self.code, self.spec, self.tile = code, spec, spec.tile
+        self.frame = records.read(code, Frame(), code.frame)
+        self.box = records.read(code, spec.known, code.params)
+        self.math = Arithmetic(code, spec.family, spec.formula)
+        self.epilogue = Epilogue(self.math, self.frame, self.box, spec.is_wide)
+        self.k = self.box.geometry.k
+        self.is_unrolled = isinstance(self.k, int) and self.k <= UNROLLED_DEPTH
+
+    def generate(self) -> None:
+        geometry = self.box.geometry
+        for item in self.code.range(0, geometry.count):
+            matrices = self.math.matrices(self.frame, geometry)
+            self.a, self.b, _, _, self.weights, _ = (
+                x.moved(times(item, steps.batch))
+                for x, steps in zip(matrices, geometry.steps, strict=True)
+            )
+            results = self.epilogue.results(item)
+            if self.spec.panel_width:
+                for rows in self._row_groups(0):
+                    for j, spans in self._strips(self._needed_columns(rows)):
+                        self._tile(rows, self._strip_of_b(j, spans), results.at(0, j), spans)
+                continue
+            for j, spans in self._strips(geometry.n):
+                row_of_b = self._strip_of_b(j, spans)
+                for rows in self._row_groups(j):
+                    self._tile(rows, row_of_b, results.at(0, j), spans)
+
+    def _needed_columns(self, rows: _Rows) -> Index:
+        n: Index = self.box.geometry.n
+        if not self.spec.is_lower:
+            return n
+        lanes = self.tile.lanes
+        reach = self.code.integer(rows.first + self.box.diagonal + rows.size + lanes - 1)
+        return minimum(n, reach & -lanes)
+
+    def _row_groups(self, column: Index) -> Iterator[_Rows]:
+        code, m, size = self.code, self.box.geometry.m, self.tile.rows
+        whole = m - m % size
+        for i in code.range(0, whole, size):
+            skips = self.spec.is_lower and not self.spec.panel_width
+            with code.when(i + size + self.box.diagonal > column if skips else True):
+                yield _Rows(i, size, size)
+        if isinstance(m, int):
+            yield from [_Rows(whole, m - whole, m - whole)] if m > whole else []
+        elif size > 1:
+            step = _LEFTOVER_ROWS if size > _LEFTOVER_ROWS else 1
+            for i in code.range(whole, m, step):
+                yield _Rows(i, step, m - i)
+
+    def _strips(self, n: Index) -> Iterator[tuple[Index, list[Span]]]:
+        """Whole strips, then one that has as many vectors as the rest needs."""
+        code, lanes, width = self.code, self.tile.lanes, self.tile.width
+        with code.when(n > 0):
+            rest = n % width
+            for j in code.range(0, n - rest, width):
+                yield j, [Span.whole(lanes)] * self.tile.vectors
+            for whole in range(self.tile.vectors if width > 1 else 0):
+                used = rest - whole * lanes
+                if (fits := (used > 0) & (used <= min(lanes, width - 1))) is not False:
+                    with code.when(fits):
+                        yield n - rest, [Span.whole(lanes)] * whole + [Span(lanes, used)]
+
+    def _strip_of_b(self, j: Index, spans: list[Span]) -> RowOfB:
+        spec, math, lanes = self.spec, self.math, self.tile.lanes
+        b, weights, panel_width = self.b, self.weights, spec.panel_width
+        if panel_width:
+            b = b.moved(times(j // panel_width, self.box.panel))
+            b = b.at(0, j % panel_width) if panel_width > self.tile.width else b
+            spans = [Span.whole(lanes)] * len(spans)  # panels are padded
+        else:
+            b = b.at(0, j)
+        pieces = [(b.at(0, v * lanes), span) for v, span in enumerate(spans)]
+
+        if self.is_unrolled and not panel_width:
+            columns = [
+                [converted(math, raw, b, weights.at(p)) for p, raw in rows_of(x, self.k, span, is_unrolled=True)]
+                for x, span in pieces
+            ]
+            return lambda p: [column[p] for column in columns]  # type: ignore[index]
+        if spec.stages_b:
+            format = spec.formula.converted(spec.formula.factors[1]).format
+            row = len(spans) * lanes * format.size
+            staged = b._replace(format=format, address=self.code.scratch, row=row, col=format.size)
+            for v, (piece, span) in enumerate(pieces):
+                copy_strip(math, piece, weights, staged.at(0, v * lanes), self.k, span)
+            whole = Span.whole(lanes)
+            return lambda p: [staged.at(p, v * lanes).load(whole) for v in range(len(spans))]
+
+        def row_of_b(p: Index) -> list[Value]:
+            return [converted(math, x.at(p).load(span), b, weights.at(p)) for x, span in pieces]
+
+        self.streamed_b = b
+        return row_of_b
+
+    def _tile(self, rows: _Rows, row_of_b: RowOfB, results: Results, spans: list[Span]) -> None:
+        code, math, tile = self.code, self.math, self.tile
+        lines = [Span(rows.size, rows.used).clamp(i) for i in range(rows.size)]
+        top, results = self.a.at(rows.first), results.at(rows.first)
+        a = [top.at(i) for i in lines]
+        places = [[results.at(i).at(0, v * tile.lanes) for v in range(len(spans))] for i in lines]
+        if self.spec.prefetch.results:
+            self._prefetch_results(places)
+        parts = range(top.format.parts)
+        cells = [(i, part, v) for i in range(rows.size) for part in parts for v in range(len(spans))]
+        chains = [
+            {cell: code.variable(math.zeros(tile.lanes)) for cell in cells}
+            for _ in range(tile.chains)
+        ]
+
+        def step(p: Index, offset: int, chain: int) -> None:
+            b = row_of_b(p + offset)
+            for i, row in enumerate(a):
+                for part in parts:
+                    x = math.broadcast(row.at(0, p).at(0, offset), part, b[0].type.lanes)
+                    for v, y in enumerate(b):
+                        total = chains[chain][i, part, v]
+                        total.value = math.multiply_add(x, y, total.value)
+
+        # Which chain takes a term must not depend on the unrolling.
+        shared = self.k - self.k % tile.chains
+        if self.is_unrolled:
+            for p in range(self.k):
+                step(p, 0, p % tile.chains if p < shared else 0)
+        else:
+            unroll = max(tile.chains, self.spec.unroll if rows.size == tile.rows else 1)
+            done: Index = 0
+            for stride in dict.fromkeys((unroll, tile.chains, 1)):
+                start, done = done, self.k - self.k % stride
+                for p in code.range(start, done, stride):
+                    if stride == unroll:
+                        self._prefetch_factors(a, p, stride, len(spans))
+                    for offset in range(stride):
+                        step(p, offset, offset % tile.chains)
+
+        sums = []
+        for i in range(rows.size):
+            for v, span in enumerate(spans):
+                by_part = [math.total([x[i, part, v].value for x in chains]) for part in parts]
+                sums.append((math.combine(by_part), places[i][v], span, i == 0 or rows.used > i))
+        code.forget([x for chain in chains for x in chain.values()])
+        self.epilogue.deliver(sums)
+
+    def _prefetch_results(self, places: list[list[Results]]) -> None:
+        for row in places:
+            first = row[0].out if self.box.finishes == 1 and self.box.resumes == 0 else row[0].partial
+            for offset in range(0, len(row) * self.tile.lanes * first.format.size, LINE):
+                self.code.prefetch(first.address + offset)
+
+    def _prefetch_factors(self, a: list[Matrix], p: Index, depth: int, vectors: int) -> None:
+        prefetch = self.spec.prefetch
+        if prefetch.next_rows:
+            for row in a:
+                self.code.prefetch(row.at(len(a), p).address, level=2)
+        if prefetch.a:
+            self._prefetch_block(a[0].T.at(p + prefetch.a), depth, len(a))
+        if prefetch.b:
+            self._prefetch_block(self.streamed_b.at(p + prefetch.b), depth, vectors * self.tile.lanes)
+
+    def _prefetch_block(self, matrix: Matrix, rows: int, cols: int) -> None:
+        if not matrix.has_dense_rows:
+            if matrix.T.has_dense_rows:
+                self._prefetch_block(matrix.T, cols, rows)
+            return
+        rows_a_line = max(1, LINE // abs(matrix.row)) if isinstance(matrix.row, int) and matrix.row else 1
+        for i in range(0, rows, rows_a_line):
+            for offset in range(0, cols * matrix.format.size, LINE):
+                self.code.prefetch(matrix.at(i).address + offset)
