@@ -1,0 +1,155 @@
+"""`alpha * a + beta * c + bias`, with transposed operands turned tile by tile."""
+
+from typing import NamedTuple
+
+from ..._call import BIAS, A, C
+from ..families import Family
+from ..hardware import LINE
+from ..jit import records
+from ..jit.builder import Builder
+from ..jit.values import Index, Value, minimum, round_up, select, times
+from .abi import Box, Frame
+from .arithmetic import Arithmetic
+from .epilogue import Epilogue
+from .formula import Formula
+from .memory import Matrix, Span, spans
+from .transpose import rows_of
+
+
+class Sum(NamedTuple):
+    family: Family
+    formula: Formula
+    known: Box
+    lanes: int
+    turned: tuple[int, ...] = ()  # roles that are read down their columns
+    tile: tuple[int, int] | None = None  # without one, a single role is turned in registers
+    is_paired: bool = False  # reads each tile and its mirror image before it writes either
+    streams: bool = False
+    prefetches: bool = False
+
+    @property
+    def buffer_row(self) -> int:
+        """An odd number of lines, so that a column of the buffer meets every cache set."""
+        assert self.tile
+        size = max(x.format.size for x in (self.formula.a, self.formula.c) if x)
+        return round_up(round_up(self.tile[1], self.lanes) * size, LINE) | LINE
+
+    @property
+    def scratch_bytes(self) -> int:
+        if not self.tile:
+            return 0
+        return self.tile[0] * self.buffer_row * len(self.turned) * (1 + self.is_paired)
+
+    def generate(self, code: Builder) -> None:
+        _Generator(code, self).generate()
+
+
+Operands = list[Matrix]  # by role
+
+
+def _at(operands: Operands, i: Index, j: Index = 0) -> Operands:
+    return [x.at(i, j) for x in operands]
+
+
+class _Generator:
+    def __init__(self, code: Builder, spec: Sum) -> None:
+        self.code, self.spec = code, spec
+        self.frame = records.read(code, Frame(), code.frame)
+        self.box = records.read(code, spec.known, code.params)
+        self.math = Arithmetic(code, spec.family, spec.formula)
+        self.epilogue = Epilogue(self.math, self.frame, self.box)
+
+    def generate(self) -> None:
+        code, spec, geometry = self.code, self.spec, self.box.geometry
+        for item in code.range(0, geometry.count):
+            matrices = self.math.matrices(self.frame, geometry)
+            pairs = zip(matrices, geometry.steps, strict=True)
+            operands = [x.moved(times(item, steps.batch)) for x, steps in pairs]
+            if spec.tile:
+                self._by_tiles(operands, *spec.tile)
+            elif spec.turned:
+                self._by_strips(operands, *spec.turned)
+            else:
+                self._by_rows(operands, *self._joined(operands, geometry.m, geometry.n))
+        if spec.streams:
+            code.fence()
+
+    def _joined(self, operands: Operands, m: Index, n: Index) -> tuple[Index, Index]:
+        """One long row, if each row starts where the last one ends."""
+        present = [x for x, used in zip(operands, self.spec.formula, strict=False) if used]
+        if isinstance(m, int) or isinstance(n, int):
+            return m, n
+        gaps = self.code.integer(0)
+        for x in present:
+            gaps |= self.code.integer(x.row) - n * x.col
+        return select(gaps.equals(0), 1, m), select(gaps.equals(0), m * n, n)
+
+    def _by_strips(self, operands: Operands, role: int) -> None:
+        m, n = self.box.geometry.m, self.box.geometry.n
+        for j, span in spans(self.code, n, self.spec.lanes):
+            strip = _at(operands, 0, j)
+            for i, raw in rows_of(strip[role], m, span):
+                row = _at(strip, i)
+                row[-1].store(self._vector(row, span, {role: raw}), span)
+
+    def _by_tiles(self, operands: Operands, height: int, width: int) -> None:
+        code, box = self.code, self.box
+        m, n = box.geometry.m, box.geometry.n
+        for i in code.range(0, m, height):
+            last = minimum(n, i + box.diagonal + 1) if self.spec.is_paired else n
+            for j in code.range(0, last, width):
+                rows, cols = minimum(m - i, height), minimum(n - j, width)
+                tile = self._turned(_at(operands, i, j), rows, cols, 0)
+                if self.spec.is_paired:
+                    with code.when(i + box.diagonal > j):
+                        image = _at(operands, j - box.diagonal, i + box.diagonal)
+                        self._by_rows(self._turned(image, cols, rows, 1), cols, rows)
+                self._by_rows(tile, rows, cols)
+
+    def _turned(self, tile: Operands, rows: Index, cols: Index, side: int) -> Operands:
+        """The same tile, with a row-major copy in place of each turned operand."""
+        spec, tile = self.spec, tile.copy()
+        assert spec.tile
+        for place, role in enumerate(spec.turned, side * len(spec.turned)):
+            source = tile[role]
+            address = self.code.scratch + place * spec.tile[0] * spec.buffer_row
+            tile[role] = source._replace(address=address, row=spec.buffer_row, col=source.format.size)
+            lanes = max(1, spec.family.vector_bytes // max(source.format.size, 4))
+            lanes = min(lanes, spec.lanes)
+            for j, span in spans(self.code, cols, lanes):
+                for i, raw in rows_of(source.at(0, j), rows, span, whole_lines=True):
+                    tile[role].at(i, j).store(raw, Span.whole(lanes))
+        return tile
+
+    def _by_rows(self, operands: Operands, m: Index, n: Index) -> None:
+        for i in self.code.range(0, m):
+            row = _at(operands, i)
+            done = self._stream(row, n) if self.spec.streams else 0
+            for j, span in spans(self.code, n, self.spec.lanes, done):
+                place = _at(row, 0, j)
+                place[-1].store(self._vector(place, span), span)
+
+    def _stream(self, row: Operands, n: Index) -> Index:
+        """Writes up to the row's last whole cache line, and says how far that is."""
+        code, lanes, out = self.code, self.spec.lanes, row[-1]
+        size = out.format.size
+        run = max(lanes, LINE // size)
+        head = minimum(n, (-out.address & run * size - 1) // size)
+        head = select((out.address & size - 1).equals(0), head, n)
+        for j, span in spans(code, head, lanes):
+            place = _at(row, 0, j)
+            place[-1].store(self._vector(place, span), span)
+        end = n - (n - head) % run
+        for j in code.range(head, end, lanes):
+            place = _at(row, 0, j)
+            code.stream(self._vector(place, Span.whole(lanes)), place[-1].address)
+        return end
+
+    def _vector(self, place: Operands, span: Span, loaded: dict[int, Value] | None = None) -> Value:
+        formula, loaded = self.spec.formula, loaded or {}
+
+        def raw(role: int) -> Value:
+            return loaded[role] if role in loaded else place[role].load(span)
+
+        first = self.epilogue.term(raw(A), formula.a) if formula.a else None
+        return self.epilogue.evaluate(first, raw(C) if formula.c else None, place[BIAS], span)
