@@ -1,68 +1,121 @@
 """Calls that the C entry hands back: operands to convert, and an `out` that overlaps an input."""
 
+import functools
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from . import _runtime
-from ._call import OUT, PACKED, SLOT_NAMES, Arguments, B, Function
-from ._conversion import as_numpy
+from . import _runtime, _tensors
+from ._call import CONJUGATED, OUT, PACKED, SLOT_NAMES, Arguments, B, Function
+from ._conversion import (
+    as_dtype,
+    as_numpy,
+    is_cupy_array,
+    is_tensor,
+    is_weak_scalar,
+    weak_scalar,
+)
 from ._views import View
 
 # NumPy's exact overlap test is exponential at worst; past this much work, assume the worst.
 _OVERLAP_WORK = 10_000
 
 
-def run_foreign(raw: tuple[Any, ...], plan: _runtime.Plan | None) -> Any:
-    arguments = Arguments(*raw)
-    if isinstance(arguments.out, tuple) and len(arguments.out) == 1:
-        arguments = arguments._replace(out=arguments.out[0])
+def run_foreign(raw: tuple[Any, ...], plan: Any) -> Any:
+    arguments = with_bare_out(Arguments._make(raw))
+    if plan is None:
+        run = gpu().run if is_for_gpu(arguments) else run_on_host
+    else:
+        run = getattr(plan, "_run_on_gpu", None) or functools.partial(_run_host_plan, plan)
+    if arguments.out is not None and is_tensor(arguments.out):
+        return _tensors.run_into(arguments, run)
+    return run(arguments)
+
+
+def with_bare_out(arguments: Arguments) -> Arguments:
+    """NumPy's ufuncs also take `out=(x,)`."""
+    out = arguments.out
+    return arguments._replace(out=out[0]) if isinstance(out, tuple) and len(out) == 1 else arguments
+
+
+def is_for_gpu(arguments: Arguments) -> bool:
+    for x in arguments.operands:
+        if x is not None:
+            x = _array_of(x)
+            if is_cupy_array(x) or (is_tensor(x) and x.is_cuda):
+                return True
+    return False
+
+
+@functools.cache
+def gpu() -> ModuleType:
+    """The CUDA back end's entry. Importing CuPy takes a second, so it waits for a GPU operand."""
+    try:
+        from ._cuda import dispatch
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"GPU operands need the package {error.name}; "
+            "install gemmsmith with its cuda12 or cuda13 extra"
+        ) from error
+    return dispatch
+
+
+def run_on_host(arguments: Arguments, plan: _runtime.Plan | None = None) -> Any:
     result = _runtime.run(on_host(arguments), plan)
-    return result if arguments.out is None else arguments.out
+    if arguments.out is not None:
+        return arguments.out
+    return _tensors.from_array(result) if _input_tensors(arguments) else result
+
+
+def _run_host_plan(plan: _runtime.Plan, arguments: Arguments) -> Any:
+    if is_for_gpu(arguments):
+        raise ValueError("these inputs do not fit the plan: it is for the CPU, not for a GPU")
+    return run_on_host(arguments, plan)
 
 
 def on_host(arguments: Arguments) -> Arguments:
     """The same call, with every operand in a form that the C entry reads."""
     function = Function(arguments.function)
     out = arguments.out
-    if out is not None and not isinstance(out, np.ndarray):
+    if out is not None and not isinstance(out, np.ndarray) and not is_tensor(out):
         raise TypeError(f"{function}: out must be a NumPy array, not {type(out).__name__}")
-    required = 1 if function in (Function.GRAM, Function.GEAM) else 2
-    given = {
-        slot: x for slot, x in enumerate(arguments.operands) if x is not None or slot < required
-    }
-
-    # Python's own numbers are weak, as in NumPy: they take the arrays' type where they can.
-    weak = {slot for slot, x in given.items() if type(x) in (bool, int, float, complex)}
+    given = given_operands(arguments)
+    weak = {slot for slot, x in given.items() if is_weak_scalar(x)}
     arrays = {slot: _readable(x, function, slot) for slot, x in given.items() if slot not in weak}
+    if arguments.dtype is None and (tensors := _input_tensors(arguments)):
+        _tensors.require_one_dtype(function, tensors)
     dtypes = [_array_of(x).dtype for slot, x in arrays.items() if slot != OUT]
     for slot in weak:
-        arrays[slot] = _weak_scalar(given[slot], dtypes)
-    dtype = None if arguments.dtype is None else np.dtype(arguments.dtype)
-    return arguments._replace(dtype=dtype, **{SLOT_NAMES[slot]: x for slot, x in arrays.items()})
+        arrays[slot] = weak_scalar(given[slot], dtypes)
+    named = {SLOT_NAMES[slot]: x for slot, x in arrays.items()}
+    return arguments._replace(dtype=as_dtype(arguments.dtype), **named)
 
 
-def _weak_scalar(number: complex, dtypes: list[np.dtype[Any]]) -> np.ndarray:
-    dtype = max((np.result_type(x, number) for x in dtypes), key=lambda x: x.itemsize, default=None)
-    try:
-        with np.errstate(all="ignore"):
-            return np.asarray(number, dtype)
-    except OverflowError as error:
-        raise ValueError(f"{number} does not fit in {dtype}") from error
+def given_operands(arguments: Arguments) -> dict[int, Any]:
+    """By slot. A required operand is there even if it is None, so that it is refused."""
+    required = 1 if arguments.function in (Function.GRAM, Function.GEAM) else 2
+    operands = enumerate(arguments.operands)
+    return {slot: x for slot, x in operands if x is not None or slot < required}
+
+
+def _input_tensors(arguments: Arguments) -> list[tuple[int, Any]]:
+    arrays = ((slot, _array_of(x)) for slot, x in enumerate(arguments.operands[:OUT]))
+    return [(slot, x) for slot, x in arrays if x is not None and is_tensor(x)]
 
 
 def _readable(x: Any, function: Function, slot: int) -> Any:
-    if isinstance(x, View):
-        return View(as_numpy(x._array), x._flags)
     is_packed = isinstance(x, _runtime.Wrapper) and x._flags & PACKED
     if is_packed and slot == B and function in (Function.MATMUL, Function.GEMM):
         return x
-    return as_numpy(x)
+    array, flags = (x._array, x._flags) if isinstance(x, View) else (x, 0)
+    if slot != OUT and is_tensor(array) and array.is_conj():
+        array, flags = array.conj(), flags ^ CONJUGATED
+    return View(as_numpy(array), flags) if flags else as_numpy(array)
 
 
-def _array_of(x: Any) -> np.ndarray:
-    array: np.ndarray = x._array if isinstance(x, _runtime.Wrapper) else x
-    return array
+def _array_of(x: Any) -> Any:
+    return x._array if isinstance(x, _runtime.Wrapper) else x
 
 
 def run_overlapping(raw: tuple[Any, ...], plan: _runtime.Plan | None, slots: int) -> Any:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
 from . import _runtime
-from ._call import OUT, SLOT_NAMES, Arguments, Call, Function
+from ._call import OUT, SLOT_NAMES, Arguments, Array, Call, Function
 from ._cpu.families import runnable_families
 from ._cpu.program import Candidate
-from ._foreign import on_host
+from ._foreign import gpu, is_for_gpu, on_host, with_bare_out
 from ._planning import candidates_for
 
 # A plan keeps a program for each kind of scalar, layout of `out` and thread count it has met.
@@ -33,11 +33,7 @@ class Plan(_runtime.Plan):
         call = Call.from_runtime(description)
         candidates = candidates_for(call, is_small and algorithm is None, is_hot=True)
         names = list(dict.fromkeys(candidate.name for candidate in candidates))
-        if algorithm is not None and algorithm not in names:
-            raise ValueError(
-                f"algorithm {algorithm!r} does not apply to this problem; "
-                f"these do: {', '.join(names)}"
-            )
+        require_applicable(algorithm, names)
         planner = functools.partial(_plan_variant, algorithm)
         self = cls(arguments, _runtime.Settings(_runtime.Cache(_VARIANTS), planner, 1, call.kernel))
         self._call, self._is_forced = call, algorithm is not None
@@ -55,7 +51,9 @@ class Plan(_runtime.Plan):
         return runnable_families()[self._call.kernel].name
 
     def _reject(self, description: tuple[Any, ...]) -> NoReturn:
-        given = Call.from_runtime(description).arrays
+        self._reject_arrays(Call.from_runtime(description).arrays)
+
+    def _reject_arrays(self, given: tuple[Array | None, ...]) -> NoReturn:
         changes = [
             f"{name} was planned as {planned or 'absent'}, but is {actual or 'absent'}"
             for name, planned, actual in zip(
@@ -94,15 +92,28 @@ def plan(
 
     `algorithm` forces one by name, and raises ValueError listing those that apply if it does not.
     """
-    return Plan._for_host(on_host(bind(function, *args, **kwargs)), algorithm)
+    arguments = bind(function, *args, **kwargs)
+    if is_for_gpu(arguments):
+        gpu()  # says what to install, if anything is missing
+        from ._cuda.plan import GpuPlan
+
+        return GpuPlan.of(arguments, algorithm)
+    return Plan._for_host(on_host(arguments), algorithm)
 
 
 def bind(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Arguments:
     for known in Function:
         if function is getattr(_runtime, str(known)):
-            return Arguments(*_runtime.bind(known, *args, **kwargs))
+            return with_bare_out(Arguments(*_runtime.bind(known, *args, **kwargs)))
     names = ", ".join(f"gs.{known}" for known in Function)
     raise TypeError(f"cannot plan {function!r}; the function must be one of {names}")
+
+
+def require_applicable(algorithm: str | None, names: list[str]) -> None:
+    if algorithm is not None and algorithm not in names:
+        raise ValueError(
+            f"algorithm {algorithm!r} does not apply to this problem; these do: {', '.join(names)}"
+        )
 
 
 def _preferred(candidates: list[Candidate], algorithm: str | None) -> Candidate:

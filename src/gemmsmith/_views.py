@@ -1,14 +1,23 @@
 """Lazy transposes and conjugates."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from . import _runtime
 from ._call import CONJUGATED
-from ._conversion import as_numpy, is_device_array
+from ._conversion import as_numpy, is_cupy_array, is_device_array, is_tensor
 
 _OWN_UFUNCS = {np.add: _runtime.add, np.subtract: _runtime.subtract, np.matmul: _runtime.matmul}
+_OWN_CUPY_KERNELS = {"cupy_add": _runtime.add, "cupy_subtract": _runtime.subtract}
+_OWN_TORCH_FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
+    "add": _runtime.add,
+    "sub": _runtime.subtract,
+    "matmul": _runtime.matmul,
+    "add_": lambda x, y: _runtime.add(x, y, x),
+    "sub_": lambda x, y: _runtime.subtract(x, y, x),
+}
 
 
 class View(_runtime.Wrapper):
@@ -42,7 +51,7 @@ class View(_runtime.Wrapper):
         return adjoint(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        array = np.asarray(self._array)
+        array = as_numpy(self._array)
         if self._flags & CONJUGATED and array.dtype.kind in "cO":
             if copy is False:
                 raise ValueError("a conjugated View cannot become an array without a copy")
@@ -57,10 +66,27 @@ class View(_runtime.Wrapper):
                 del kwargs["axes"]  # how `x @= view` spells the default
             if kwargs.keys() <= {"out"}:
                 return _OWN_UFUNCS[ufunc](*inputs, *kwargs.get("out", ()))
-        arrays = [np.asarray(x) if isinstance(x, View) else x for x in inputs]
-        if isinstance(kwargs.get("where"), View):
-            kwargs["where"] = np.asarray(kwargs["where"])
-        return getattr(ufunc, method)(*arrays, **kwargs)
+        return _call_without_views(getattr(ufunc, method), inputs, kwargs, is_cupy_array)
+
+    def __cupy_override_elementwise_kernel__(self, kernel: Any, *args: Any, **kwargs: Any) -> Any:
+        """CuPy's `x += view` comes here, not to `__array_ufunc__`."""
+        if any(isinstance(x, View) for x in (*args[kernel.nin :], kwargs.get("out"))):
+            raise TypeError("a View is an input; it cannot be `out`")
+        if kernel.name in _OWN_CUPY_KERNELS and kwargs.keys() <= {"out"}:
+            return _OWN_CUPY_KERNELS[kernel.name](*args, **kwargs)
+        return _call_without_views(kernel, args, kwargs, is_cupy_array)
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, _types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        """Without this, `tensor += view` would bind a new tensor and leave the old one alone."""
+        own = _OWN_TORCH_FUNCTIONS.get(getattr(function, "__name__", ""))
+        if own and len(args) == 2 and not kwargs:
+            return own(*args)
+        if kwargs and isinstance(kwargs.get("out"), View):
+            raise TypeError("a View is an input; it cannot be `out`")
+        return _call_without_views(function, args, kwargs or {}, is_tensor)
 
     def __add__(self, other: Any) -> Any:
         return _runtime.add(self, other)
@@ -112,6 +138,23 @@ def _unwrapped(a: Any) -> tuple[Any, int]:
     if isinstance(a, View):
         return a._array, a._flags
     return (a if is_device_array(a) else as_numpy(a)), 0
+
+
+def _call_without_views(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_native: Callable[[Any], bool]
+) -> Any:
+    """Views of the function's own kind of array stay that kind; the rest become NumPy's."""
+
+    def plain(x: Any) -> Any:
+        if type(x) in (list, tuple):
+            return type(x)(map(plain, x))
+        if not isinstance(x, View):
+            return x
+        if not is_native(x._array):
+            return np.asarray(x)
+        return x._array.conj() if x._flags & CONJUGATED else x._array
+
+    return function(*plain(args), **{name: plain(x) for name, x in kwargs.items()})
 
 
 def _transposed(array: Any) -> Any:

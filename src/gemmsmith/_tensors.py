@@ -1,0 +1,100 @@
+"""PyTorch's rules, on any device. Nothing here is called until PyTorch has been imported."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from ._call import SLOT_NAMES, WEIGHTS, Arguments, DType, Function
+from ._dtypes import is_bfloat16
+
+
+def _torch() -> Any:
+    return sys.modules["torch"]
+
+
+@functools.cache
+def numpy_dtype(dtype: Any) -> DType:
+    name = str(dtype).removeprefix("torch.")
+    if name == "bfloat16":
+        try:
+            import ml_dtypes
+        except ImportError as error:
+            raise TypeError("bfloat16 tensors need ml_dtypes: pip install ml_dtypes") from error
+        return np.dtype(ml_dtypes.bfloat16)
+    if name not in {np.dtype(code).name for code in "?bBhHiIqQefdFD"}:
+        raise TypeError(f"{dtype} is not supported; convert the tensor with x.to(dtype)")
+    return np.dtype(name)
+
+
+@functools.cache
+def torch_dtype(dtype: DType) -> Any:
+    if dtype.kind == "O" or dtype.char in "gG":
+        raise TypeError(f"a tensor cannot hold a result of dtype {dtype}")
+    return getattr(_torch(), dtype.name)
+
+
+def require_plain(tensor: Any) -> None:
+    """Raises TypeError unless the tensor is just numbers at an address."""
+    torch = _torch()
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise TypeError(
+            "a tensor needs gradients, which gemmsmith does not record; "
+            "pass x.detach() or call under torch.no_grad()"
+        )
+    if tensor.is_nested:
+        raise TypeError("a nested tensor is not supported; pass each of x.unbind()")
+    if tensor.layout is not torch.strided:
+        raise TypeError(f"a {tensor.layout} tensor is not supported; pass x.to_dense()")
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise TypeError(f"a {type(tensor).__name__} hides its memory; pass a plain tensor")
+
+
+def require_one_dtype(function: Function, tensors: Iterable[tuple[int, Any]]) -> None:
+    """PyTorch and NumPy promote differently, so neither rule is assumed. Takes inputs by slot."""
+    (first, model), *others = tensors
+    for slot, x in others:
+        if x.dtype != model.dtype and not (slot == WEIGHTS and x.dtype == model.dtype.to_real()):
+            raise TypeError(
+                f"{function}: {SLOT_NAMES[first]} is {model.dtype} but {SLOT_NAMES[slot]} is "
+                f"{x.dtype}; convert one with x.to(dtype), or pass dtype="
+            )
+
+
+def resolved(tensor: Any) -> Any:
+    """The tensor itself, or a copy if PyTorch has yet to conjugate or negate it."""
+    return tensor.resolve_conj().resolve_neg() if tensor.is_conj() or tensor.is_neg() else tensor
+
+
+def as_array(tensor: Any) -> np.ndarray:
+    """Shares a CPU tensor's memory, unless it has to be resolved."""
+    require_plain(tensor)
+    dtype = numpy_dtype(tensor.dtype)
+    tensor = resolved(tensor.detach() if tensor.requires_grad else tensor)
+    array: np.ndarray = (
+        tensor.view(_torch().int16).numpy().view(dtype) if is_bfloat16(dtype) else tensor.numpy()
+    )
+    return array
+
+
+def from_array(result: np.ndarray | np.generic) -> Any:
+    array = np.asarray(result)
+    dtype = torch_dtype(array.dtype)
+    if is_bfloat16(array.dtype):
+        return _torch().from_numpy(array.view(np.int16)).view(dtype)
+    return _torch().from_numpy(array.view(numpy_dtype(dtype)))
+
+
+def run_into(arguments: Arguments, run: Callable[[Arguments], object]) -> Any:
+    """Runs a call whose `out` is a tensor, and lets autograd know that it was written."""
+    out = arguments.out
+    require_plain(out)
+    target = resolved(out)
+    run(arguments if target is out else arguments._replace(out=target))
+    if target is out:
+        _torch().autograd.graph.increment_version(out)
+    else:
+        out.copy_(target)
+    return out
