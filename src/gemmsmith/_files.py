@@ -1,7 +1,20 @@
 """Writing a file that must never be seen half written."""
 
+import errno
 import os
 from pathlib import Path
+
+
+def require_writable(path: Path) -> None:
+    """Raises the OSError that `write_whole` would, for a folder that is missing or shut."""
+    import tempfile
+
+    if path.is_dir():
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
+    try:
+        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -1,5 +1,6 @@
 """One call's function, shapes, dtype and layout: as people type it, and as lines of a file."""
 
+import math
 import os
 import re
 import unicodedata
@@ -54,6 +55,10 @@ class Shape(NamedTuple):
         function, arrays = Function[self.function.upper()], (a, b, None, None, None, None)
         call = Call(function, arrays, Scale.ONE, Scale.ONE, False, Activation.NONE, None, 0, 1, 0)
         return lower(call).result.shape
+
+    def flops(self) -> int:
+        """Of a `matmul`: two for each real multiply-add, and eight for each complex one."""
+        return (8 if "complex" in self.dtype else 2) * math.prod(self.result()) * self.a[-1]
 
     def __str__(self) -> str:
         if self.function == "gram":

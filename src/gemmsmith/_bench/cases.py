@@ -34,6 +34,12 @@ def cases_in(group: str) -> list[Case]:
     return [*(case_for(shape, group) for shape in shapes), *others]
 
 
+def transposed_sums() -> list[str]:
+    """Powers of two and their neighbours, whose strides treat the caches very differently."""
+    sizes = (1000, 1024, 2000, 2048, 3000, 4096, 6000, 8192)
+    return [f"add {size + extra}" for size in sizes for extra in (0, 1)]
+
+
 def _weighted_gram() -> Contest:
     _, (a,), _ = sample(parse("float32 gram 50000x64"))
     weights = random_values(len(a), a.dtype, seed=1)

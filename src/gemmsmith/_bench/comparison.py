@@ -33,6 +33,9 @@ class Effort(NamedTuple):
     warm_up: float  # a shape that keeps running gets its sizes compiled in
 
 
+USUAL_EFFORT = Effort(rounds=3, span=0.02, warm_up=0.25)
+
+
 class Result(NamedTuple):
     group: str
     case: str
@@ -51,7 +54,7 @@ class Result(NamedTuple):
 
 def compare(case: Case, effort: Effort, *, with_torch: bool) -> Result:
     contest = case.prepare()
-    agrees = _agrees(contest)
+    is_right = agrees(contest)
     best_seconds(contest.ours, effort.warm_up)
     calls = {OURS: contest.ours, NUMPY: _quickest(contest.numpy, effort)}
     if with_torch and torch():
@@ -65,7 +68,7 @@ def compare(case: Case, effort: Effort, *, with_torch: bool) -> Result:
     seconds = median_seconds(calls, effort.rounds, effort.span, settles=num_threads() > 1)
     untransposed = seconds.pop(_UNTRANSPOSED, None)
     ratio = untransposed and seconds[OURS] / untransposed
-    return Result(case.group, case.name, seconds, agrees, ratio)
+    return Result(case.group, case.name, seconds, is_right, ratio)
 
 
 def _quickest(spellings: list[Timed], effort: Effort) -> Timed:
@@ -74,7 +77,7 @@ def _quickest(spellings: list[Timed], effort: Effort) -> Timed:
     return min(spellings, key=lambda call: best_seconds(call, effort.span))
 
 
-def _agrees(contest: Contest) -> bool:
+def agrees(contest: Contest) -> bool:
     theirs = np.asarray(contest.numpy[0]())
     expected = theirs.copy()
     theirs[...] = 0  # this may be our `out` too, which must not hold the answer already

@@ -29,10 +29,15 @@ class Contest(NamedTuple):
 
 
 def contest_for(shape: Shape) -> Contest:
-    function, inputs, out = given = sample(shape)
+    _, inputs, out = given = sample(shape)
     is_small = all(np.prod(x.shape) <= _SMALL_ELEMENTS for x in (*inputs, out))
     has_result_layout = len(shape.layout) > len(inputs)
-    target = None if is_small and not has_result_layout else out
+    return contest_on(shape, given, None if is_small and not has_result_layout else out)
+
+
+def contest_on(shape: Shape, given: Sample, target: np.ndarray | None) -> Contest:
+    """`target` is where results go; with None, each call allocates its own."""
+    function, inputs, _ = given
     if shape.function == "gram":
         ours = partial(function, *inputs, out=target)
         return Contest(ours, [partial(_numpy_gram, *inputs)], partial(_torch_gram, *inputs))

@@ -11,7 +11,6 @@ import numpy as np
 import threadpoolctl
 
 from .._call import CONJUGATED
-from .._context import num_threads
 from .._dtypes import is_bfloat16
 from .._views import View
 
@@ -33,13 +32,30 @@ def tensor(x: np.ndarray | View) -> Any:
     return torch().from_numpy(x)
 
 
+def _pools() -> Any:
+    """Every thread pool but ours."""
+    everyone = threadpoolctl.ThreadpoolController()
+    names = {pool["internal_api"] for pool in everyone.info()}
+    return everyone.select(internal_api=list(names - {OURS}))
+
+
+def versions(*, with_torch: bool) -> dict[str, str]:
+    """With the BLAS's own choice of kernels, since a wrong one would flatter us."""
+    libraries = (
+        " ".join(filter(None, map(pool.get, ("internal_api", "version", "architecture"))))
+        for pool in _pools().select(user_api="blas").info()
+    )
+    blas = ", ".join(dict.fromkeys(libraries))
+    found = {NUMPY: f"{np.__version__} ({blas})" if blas else np.__version__}
+    return {**found, TORCH: str(torch().__version__)} if with_torch and torch() else found
+
+
 @contextlib.contextmanager
-def equal_threads(*, with_torch: bool) -> Iterator[None]:
-    """Gives the peers as many threads as gemmsmith has."""
-    threads = num_threads()
+def limited_to(threads: int, *, with_torch: bool) -> Iterator[None]:
+    """Gives each peer this many threads."""
     with contextlib.ExitStack() as stack:
         if with_torch and torch():
             stack.callback(torch().set_num_threads, torch().get_num_threads())
             torch().set_num_threads(threads)
-        stack.enter_context(threadpoolctl.threadpool_limits(threads))
+        stack.enter_context(_pools().limit(limits=threads))
         yield

@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections.abc import Sequence
 
 from .._shapes import Shape
 from .cases import case_for
@@ -14,13 +15,13 @@ _FIRST_LOOK = Effort(rounds=2, span=0.005, warm_up=0.01)
 _SECOND_LOOK = Effort(rounds=5, span=0.03, warm_up=0.3)
 
 
-def shapes(count: int, seed: int, largest: int = LARGEST) -> list[Shape]:
+def shapes(count: int, seed: int, dtypes: Sequence[str] = BLAS_DTYPES) -> list[Shape]:
     """A longer list begins with the shorter one."""
     draw = random.Random(seed).random  # the one method that keeps its sequence in every Python
 
     def shape() -> Shape:
-        m, n, k = (int(math.exp(draw() * math.log(largest + 1))) for _ in range(3))
-        dtype = BLAS_DTYPES[int(draw() * len(BLAS_DTYPES))]
+        m, n, k = (int(math.exp(draw() * math.log(LARGEST + 1))) for _ in range(3))
+        dtype = dtypes[int(draw() * len(dtypes))]
         letters = "NTC" if "complex" in dtype else "NT"
         a, b, out = (x[int(draw() * len(x))] for x in (letters, letters, ("", "T")))
         return Shape.product(m, n, k, dtype, a + b + out)
@@ -30,7 +31,7 @@ def shapes(count: int, seed: int, largest: int = LARGEST) -> list[Shape]:
 
 def run(problems: list[Shape], track: Track) -> list[Result]:
     """Worst first. A loser is timed again for longer, and the second time stands."""
-    results = {shape: _timed(shape, _FIRST_LOOK) for shape in track(problems, str)}
+    results = {x: _timed(x, _FIRST_LOOK) for x in track(problems, str)}
     losers = [shape for shape, x in results.items() if x.agrees and x.speedup() < LOSS]
     for shape in track(losers, lambda shape: f"again: {shape}"):
         results[shape] = _timed(shape, _SECOND_LOOK)

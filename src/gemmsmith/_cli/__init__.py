@@ -6,14 +6,15 @@ for a mistake that the user can mend.
 """
 
 import argparse
+import signal
 import sys
 from collections.abc import Sequence
 
 from .._version import VERSION
-from . import cache, explain, info, run, tune
+from . import bench, cache, explain, info, run, tune
 from .errors import CommandError
 
-_SUBCOMMANDS = (info, explain, run, tune, cache)
+_SUBCOMMANDS = (info, explain, bench, run, tune, cache)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -30,4 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except CommandError as error:
         print(f"gemmsmith {args.command}: error: {error}", file=sys.stderr)
         return 2
+    except KeyboardInterrupt:
+        if args.command == "run":  # the traceback says where the user's program was
+            raise
+        return 128 + signal.SIGINT
     return status

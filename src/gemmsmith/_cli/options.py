@@ -3,11 +3,12 @@
 import argparse
 import contextlib
 import math
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 
 from .. import _shapes
 from .._context import kernels, options
-from .errors import reported
+from .errors import CommandError, reported
 
 SHAPE_HELP = (
     "such as 1000x500x64 (MxNxK), 'float32 1000x64 @ 64x500 TN', 'gram 1e6x8' or 'add 4096'"
@@ -40,6 +41,25 @@ def add_shape_defaults(parser: argparse.ArgumentParser) -> None:
 def parsed_shape(text: str, args: argparse.Namespace) -> _shapes.Shape:
     with reported(ValueError):
         return _shapes.parse(text, dtype=args.dtype, layout=args.layout)
+
+
+def shapes_in(words: Sequence[str], args: argparse.Namespace) -> list[_shapes.Shape]:
+    """Each word is a shape or a file of them."""
+    shapes = []
+    for word in words:
+        if _names_a_file(word):
+            with reported(OSError, ValueError):
+                shapes += _shapes.load(word, dtype=args.dtype, layout=args.layout)
+        else:
+            shapes.append(parsed_shape(word, args))
+    if not shapes:
+        raise CommandError(f"there are no shapes in {', '.join(words)}")
+    return list(dict.fromkeys(shapes))
+
+
+def _names_a_file(word: str) -> bool:
+    """A mistyped name counts, so that it is reported as missing and not as a bad shape."""
+    return os.path.exists(word) or os.sep in word or word.lower().endswith((".txt", ".csv"))
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:

@@ -1,8 +1,8 @@
 """Tables and progress bars. Markup is off, so paths and typed shapes print as they are."""
 
 import argparse
-from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeAlias, TypeVar
 
 from rich import box
 from rich.console import Console
@@ -10,11 +10,15 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
+Item = TypeVar("Item")
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
 def console(*, stderr: bool = False) -> Console:
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    result = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not result.is_terminal:
+        result.width = 1000  # a file or pipe has no width, and its readers want whole lines
+    return result
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[str | Text]], *, left: int = 1) -> Table:
@@ -39,6 +43,14 @@ def progress_bar() -> Progress:
         transient=True,
         disable=not errors.is_terminal,
     )
+
+
+def track(items: Sequence[Item], label: Callable[[Item], str]) -> Iterator[Item]:
+    with progress_bar() as bar:
+        task = bar.add_task("", total=len(items))
+        for done, item in enumerate(items):
+            bar.update(task, completed=done, description=label(item), refresh=True)
+            yield item
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,11 +1,9 @@
 """`gemmsmith tune`"""
 
 import argparse
-import os
 import time
 from collections.abc import Callable
 
-from .. import _shapes
 from .._foreign import on_host
 from .._plan import bind
 from .._samples import sample
@@ -15,7 +13,7 @@ from .._tuning.race import Budget
 from .._tuning.search import NothingToTune, Outcome, keep, search
 from .._tuning.tune import SECONDS_EACH
 from . import options
-from .errors import CommandError, reported
+from .errors import reported
 from .terminal import Subparsers, console, counted, duration, progress_bar, table
 
 # A result serves only its own shape, so these are round sizes, which programs tend to pick.
@@ -42,7 +40,9 @@ def add_parser(subparsers: Subparsers) -> None:
 
 
 def _tune(args: argparse.Namespace) -> int:
-    shapes = _shapes_asked_for(args)
+    dtypes = [""] if args.dtype else ["float64", "float32"]
+    usual = [f"{dtype} {size}" for dtype in dtypes for size in _USUAL_SIZES]
+    shapes = options.shapes_in(args.shapes or usual, args)
     with reported(saved.UnusableFile, OSError):
         saved.require_writable()  # before any time is spent
     deadline = time.perf_counter() + (args.budget or SECONDS_EACH * len(shapes))
@@ -76,27 +76,6 @@ def _search(shape: Shape, seconds: float, on_step: Callable[[], None]) -> Outcom
         return search(on_host(bind(function, *inputs, out=out)), Budget(seconds), on_step)
     except (MemoryError, TypeError, ValueError) as error:
         raise NothingToTune(error) from error
-
-
-def _shapes_asked_for(args: argparse.Namespace) -> list[Shape]:
-    if not args.shapes:
-        dtypes = [""] if args.dtype else ["float64", "float32"]
-        return [options.parsed_shape(f"{x} {n}", args) for x in dtypes for n in _USUAL_SIZES]
-    shapes = []
-    for text in args.shapes:
-        if _names_a_file(text):
-            with reported(OSError, ValueError):
-                shapes += _shapes.load(text, dtype=args.dtype, layout=args.layout)
-        else:
-            shapes.append(options.parsed_shape(text, args))
-    if not shapes:
-        raise CommandError(f"there are no shapes in {', '.join(args.shapes)}")
-    return list(dict.fromkeys(shapes))
-
-
-def _names_a_file(text: str) -> bool:
-    """A mistyped name counts, so that it is reported as missing and not as a bad shape."""
-    return os.path.exists(text) or os.sep in text or text.lower().endswith((".txt", ".csv"))
 
 
 def _cells(outcome: Outcome) -> list[str]:

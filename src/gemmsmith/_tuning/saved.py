@@ -46,11 +46,12 @@ def problem_key(problem: Problem, family: Family) -> str:
 
     Scalars and what follows a product are left out too, so that `gemm` shares `matmul`'s entry.
     """
+    inputs: tuple[Operand | None, ...]
     if problem.b:
         kind = "symmetric product" if problem.is_symmetric else "product"
         sizes, inputs = (problem.m, problem.n, problem.k), (problem.a, problem.b, problem.weights)
     else:
-        kind, sizes, inputs = "sum", (problem.m, problem.n, 0), (problem.a, problem.c, None)
+        kind, sizes, inputs = "sum", (problem.m, problem.n, 0), (problem.a, problem.c)
     spelled = "x".join(map(str, (*problem.batch, *(size for size in sizes if size))))
     operands = ", ".join(_described(x) for x in inputs if x)
     # An `out` that overlaps an input is replaced by a compact one, which keeps only its order.

@@ -1,0 +1,159 @@
+"""Grows one size at a time, to find cliffs between algorithms and threads that do harm."""
+
+import itertools
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from .. import _runtime
+from .._call import Call
+from .._context import options
+from .._foreign import on_host
+from .._plan import bind, plan
+from .._planning import candidates_for
+from .._samples import sample
+from .._shapes import Shape
+from .._timing import Timed, best_seconds
+from .comparison import agrees
+from .contests import contest_on
+
+# A step in time beyond this factor, and beyond what the extra work explains, is a cliff.
+CLIFF = 1.25
+# Two threads do harm when they take this many times as long as one.
+HARM = 1.05
+_SIZES_PER_DOUBLING = 2
+_FIRST_LOOK, _SECOND_LOOK = (3, 0.004), (7, 0.02)  # rounds, and seconds for each call in a round
+
+# The sizes that grow from one, the far end, and the layout. `s` is the length of a stack.
+USUAL_LINES = (
+    ("m", "1e6x8x8", "NN"),
+    ("m", "256x1024x1024", "NN"),
+    ("m", "256x1024x1024", "NT"),
+    ("n", "8x1e6x8", "NN"),
+    ("n", "1024x256x1024", "NN"),
+    ("k", "8x8x1e6", "TN"),
+    ("k", "8x8x1e6", "NT"),
+    ("k", "64x64x65536", "TN"),
+    ("k", "1024x1024x256", "NN"),
+    ("mn", "128x128x30000", "TN"),
+    ("nk", "30000x128x128", "NN"),
+    ("mnk", "512x512x512", "NN"),
+    ("mnk", "200x64x64x64", "NN"),
+    ("s", "1e5x4x4x4", "NN"),
+)
+
+
+class Line(NamedTuple):
+    axes: str
+    end: Shape
+
+    def _sizes(self) -> dict[str, int]:
+        *stack, m, k = self.end.a
+        return {"s": math.prod(stack), "m": m, "n": self.end.b[-1], "k": k}
+
+    @property
+    def length(self) -> int:
+        return self._sizes()[self.axes[0]]
+
+    def at(self, size: int) -> Shape:
+        s, m, n, k = {**self._sizes(), **dict.fromkeys(self.axes, size)}.values()
+        batch = (s,) if len(self.end.a) > 2 else ()
+        return Shape.product(m, n, k, self.end.dtype, self.end.layout, batch)
+
+    def __str__(self) -> str:
+        grown = " = ".join(self.axes).replace("s", "stack length")
+        return f"{grown} up to {self.end}"
+
+
+class Point(NamedTuple):
+    size: int
+    algorithm: str
+    flops: int
+    one_thread: float  # seconds
+    two_threads: float
+    numpy: float  # on one thread
+    agrees: bool
+    is_cliff: bool = False  # between the size before and this one
+
+    @property
+    def threads_harm(self) -> bool:
+        return self.two_threads > HARM * self.one_thread
+
+    def as_json(self) -> dict[str, Any]:
+        return {**self._asdict(), "threads_harm": self.threads_harm}
+
+
+def lines_to(end: Shape) -> list[Line]:
+    """One for each size of a product. Raises ValueError for anything else."""
+    is_product = end.function == "matmul" and min(len(end.a), len(end.b)) > 1
+    if not is_product or end.a[:-2] != end.b[:-2] or 0 in end.a + end.b:
+        raise ValueError(f"cannot sweep {end}: give a product as MxNxK or SxMxNxK, none empty")
+    lines = [Line(axis, end) for axis in "smnk"]
+    return [line for line in lines if line.length > 1] or lines[-1:]
+
+
+def sizes_along(length: int, algorithm_at: Callable[[int], object]) -> list[int]:
+    """A geometric series, and both sides of each change of algorithm between its terms."""
+    terms = range(math.ceil(math.log2(length) * _SIZES_PER_DOUBLING))
+    series = {length, *(round(2 ** (i / _SIZES_PER_DOUBLING)) for i in terms)}
+
+    def boundaries(low: int, high: int) -> list[int]:
+        if algorithm_at(low) == algorithm_at(high):
+            return []
+        if high - low == 1:
+            return [low, high]
+        middle = (low + high) // 2
+        return boundaries(low, middle) + boundaries(middle, high)
+
+    return sorted(series.union(*itertools.starmap(boundaries, itertools.pairwise(sorted(series)))))
+
+
+def is_cliff(before: Point, after: Point) -> bool:
+    """Time should neither fall as the size grows, nor grow faster than the work.
+
+    A jump counts only between algorithms: within one, it marks the end of a cache.
+    """
+    step = after.one_thread / before.one_thread
+    has_jumped = step > CLIFF * after.flops / before.flops and after.algorithm != before.algorithm
+    return has_jumped or step < 1 / CLIFF
+
+
+def run(line: Line) -> list[Point]:
+    """A point that looks wrong is timed again for longer, and the second time stands."""
+    sizes = sizes_along(line.length, lambda size: _algorithm(line.at(size)))
+    points = _marked([_timed(line, size, *_FIRST_LOOK) for size in sizes])
+    doubtful = {i for i, point in enumerate(points) if point.is_cliff or point.threads_harm}
+    for i in sorted(doubtful | {i - 1 for i in doubtful if points[i].is_cliff}):
+        points[i] = _timed(line, sizes[i], *_SECOND_LOOK)
+    return _marked(points)
+
+
+def _marked(points: list[Point]) -> list[Point]:
+    pairs = itertools.pairwise(points)
+    return [points[0], *(y._replace(is_cliff=is_cliff(x, y)) for x, y in pairs)]
+
+
+def _algorithm(shape: Shape) -> tuple[str, bool]:
+    """Compiles nothing. Being small is a boundary too, because it changes what is offered."""
+    function, inputs, out = sample(shape, is_hollow=True)
+    description, is_small = _runtime.describe(on_host(bind(function, *inputs, out=out)))
+    return candidates_for(Call.from_runtime(description), is_small, True)[0].name, is_small
+
+
+def _timed(line: Line, size: int, rounds: int, span: float) -> Point:
+    """Through a plan, which runs at once as a plain call would after its warm-up."""
+    shape = line.at(size)
+    function, inputs, out = given = sample(shape)
+    planned = plan(function, *inputs, out=out)
+    contest = contest_on(shape, given, out)._replace(ours=partial(planned, *inputs, out))
+    is_right = agrees(contest)
+
+    def seconds(call: Timed, threads: int) -> float:
+        with options(threads=threads):
+            return best_seconds(call, span)
+
+    turns = ((contest.ours, 1), (contest.ours, 2), (contest.numpy[0], 1))
+    times = [[seconds(*turn) for turn in turns] for _ in range(rounds)]
+    one, two, numpy = map(min, zip(*times, strict=True))
+    return Point(size, planned.algorithm, shape.flops(), one, two, numpy, is_right)
