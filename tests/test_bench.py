@@ -119,6 +119,13 @@ def test_any_shape_can_be_compared(text):
     assert result["agrees"]
 
 
+def test_numpys_own_rounding_and_overflow_are_not_held_against_us():
+    contest = contest_for(parse("float32 9"))
+    drifting = contest._replace(numpy=[lambda: contest.numpy[0]() * 1.001])
+    assert agrees(drifting) and not agrees(drifting._replace(in_double=None))
+    assert document_of("float16 gram 250000x2")["results"][0]["agrees"]
+
+
 def test_a_call_that_writes_nothing_does_not_agree():
     contest = contest_for(parse("100"))
     assert agrees(contest)

@@ -52,6 +52,7 @@ class Result(NamedTuple):
         return {**self._asdict(), "speedup": self.speedup()}
 
 
+@np.errstate(over="ignore")  # long sums of halves do
 def compare(case: Case, effort: Effort, *, with_torch: bool) -> Result:
     contest = case.prepare()
     is_right = agrees(contest)
@@ -84,9 +85,16 @@ def agrees(contest: Contest) -> bool:
     actual = np.asarray(contest.ours())
     if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
         return False
-    if np.array_equal(actual, expected):
-        return True
-    if kind_of(expected.dtype) not in "fc":
-        return False
-    tolerance = _TOLERANCES.get(expected.real.dtype.itemsize, 1e-11)
-    return float(np.abs(actual - expected).max()) <= tolerance * max(1, np.abs(expected).max())
+    if kind_of(expected.dtype) not in "fc" or np.array_equal(actual, expected):
+        return np.array_equal(actual, expected)
+    # NumPy's own long float32 sums drift, so a difference is put to double precision.
+    return _is_close(actual, expected) or bool(
+        contest.in_double and _is_close(actual, contest.in_double())
+    )
+
+
+def _is_close(actual: np.ndarray, expected: Any) -> bool:
+    tolerance = _TOLERANCES.get(actual.real.dtype.itemsize, 1e-11)
+    x, y = (np.asarray(z, np.promote_types(z.dtype, np.float32)) for z in (actual, expected))
+    scale = np.abs(y).max(where=np.isfinite(y), initial=1)
+    return np.allclose(x, y, rtol=0, atol=tolerance * float(scale))

@@ -26,6 +26,7 @@ class Contest(NamedTuple):
     numpy: list[Timed]  # the first gives the expected result
     torch: Callable[[], list[Timed]]  # called only if PyTorch is installed
     untransposed: Timed | None = None  # ours on the same memory, with every operand row-major
+    in_double: Timed | None = None  # the result, computed more precisely
 
 
 def contest_for(shape: Shape) -> Contest:
@@ -39,8 +40,12 @@ def contest_on(shape: Shape, given: Sample, target: np.ndarray | None) -> Contes
     """`target` is where results go; with None, each call allocates its own."""
     function, inputs, _ = given
     if shape.function == "gram":
-        ours = partial(function, *inputs, out=target)
-        return Contest(ours, [partial(_numpy_gram, *inputs)], partial(_torch_gram, *inputs))
+        return Contest(
+            partial(function, *inputs, out=target),
+            [partial(_numpy_gram, *inputs)],
+            partial(_torch_gram, *inputs),
+            in_double=partial(_in_double, _numpy_gram, inputs),
+        )
     ours = partial(function, *inputs) if target is None else partial(function, *inputs, target)
     is_transposed_sum = shape.function == "add" and shape.layout != "NN"
     return Contest(
@@ -48,7 +53,12 @@ def contest_on(shape: Shape, given: Sample, target: np.ndarray | None) -> Contes
         _numpy_spellings(shape.function, inputs, target),
         partial(_torch_spellings, shape.function, inputs, target),
         _untransposed(given) if is_transposed_sum else None,
+        partial(_in_double, getattr(np, shape.function), inputs),
     )
+
+
+def _in_double(function: Callable[..., Any], inputs: tuple[Any, ...]) -> Any:
+    return function(*(np.asarray(x, np.promote_types(x.dtype, np.float64)) for x in inputs))
 
 
 def _numpy_spellings(name: str, inputs: tuple[Any, ...], out: np.ndarray | None) -> list[Timed]:

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from .._foreign import on_host
+from .._foreign import is_for_gpu, on_host
 from .._plan import Plan, bind, plan
 from . import saved
 
@@ -18,14 +18,15 @@ def tune(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
 
     A way that beats the default beyond noise is saved, and serves every later call of this shape,
     layout and dtype on this machine. The timing takes about five seconds, or sixty calls if that
-    is longer, on scratch memory: no element of the arguments is read or written.
+    is longer, on scratch memory: no element of the arguments is read or written. Small
+    problems and GPU operands get their default plan.
     """
     # Imported here to keep `import gemmsmith` light.
     from .race import Budget
     from .search import NothingToTune, keep, search
 
-    arguments = on_host(bind(function, *args, **kwargs))
-    if saved.is_usable():
+    arguments = bind(function, *args, **kwargs)
+    if not is_for_gpu(arguments) and saved.is_usable():
         with contextlib.suppress(NothingToTune):
-            keep(search(arguments, Budget(SECONDS_EACH, LEAST_CALLS)))
+            keep(search(on_host(arguments), Budget(SECONDS_EACH, LEAST_CALLS)))
     return plan(function, *args, algorithm=None, **kwargs)
