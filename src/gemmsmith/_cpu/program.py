@@ -54,7 +54,7 @@ def assemble(
     calls_until_hot: int = 0,
     fallback: Callable[[tuple[Any, ...], Any], Any] | None = None,
 ) -> _runtime.Program:
-    """`in_place` lists the roles whose operand the steps allow to be `out` itself."""
+    """`in_place` lists the roles whose operand lies in `out`, in a way that the steps allow."""
     result = problem.result
     words = [*result.shape, *result.strides]
     entries = []
@@ -63,7 +63,7 @@ def assemble(
         words += words_of(step.params)
 
     readers = [(role, x) for role, x in enumerate(problem.operands[:OUT]) if x]
-    unsafe = {x.slot for role, x in readers if not (role in in_place and problem.is_out(x))}
+    unsafe = {x.slot for role, x in readers if role not in in_place}
     moving = [step for size, step in zip(result.shape, result.strides, strict=True) if size > 1]
     return _runtime.Program(
         dtype=result.dtype,

@@ -53,6 +53,11 @@ class Formula(NamedTuple):
         """Of `a @ b`, which stays real when both are, whatever the result is."""
         return self.accumulator.with_parts(max(x.format.parts for x in self.factors))
 
+    def for_packing(self) -> "Formula":
+        """Without all that a copy of b does not depend on, so that more problems share a packer."""
+        b, unscaled = Input(self.factors[1].format), (Scale.ONE, Scale.ONE, Activation.NONE)
+        return Formula(None, b, None, None, self.weights, self.result, self.result, self.accumulator, *unscaled)
+
     def converted(self, operand: Input) -> Input:
         """The operand once it has been copied in the form that the arithmetic uses."""
         return operand._replace(format=self.accumulator.with_parts(operand.format.parts))

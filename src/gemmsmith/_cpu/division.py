@@ -1,0 +1,69 @@
+"""Cuts a problem into tasks. No cut changes the order of a sum, so threads may influence it."""
+
+from .jit.values import ceil_div, round_up
+from .kernels.driver import Extent
+from .strategy import Strategy
+
+# Below this share each, a second thread costs more in hand-over and cache misses than it saves.
+CYCLES_PER_THREAD = 20_000
+# About 20 ms. Ctrl-C is noticed between tasks, even if the estimate is ten times too low.
+TASK_CYCLES = 60_000_000
+# Spare tasks let a quick thread make up for one that starts late or loses its core.
+_TASKS_PER_THREAD = 8
+_SPARE_TASK_CYCLES = 150_000
+
+
+def useful_threads(cycles: float, allowed: int) -> int:
+    return max(1, min(allowed, int(cycles / CYCLES_PER_THREAD)))
+
+
+def balanced(size: int, most: int, unit: int = 1) -> int:
+    """The length of even pieces, none longer than `most` rounded up to the unit."""
+    return round_up(ceil_div(size, ceil_div(size, max(most, 1))), unit)
+
+
+def task_size(strategy: Strategy, threads: int, most_rows: int, has_rounds: bool) -> Extent:
+    """`items` may exceed the innermost batch axis. Rounds shorten tasks that stay too long."""
+    problem, blocking = strategy.problem, strategy.blocking
+    m, n, count, slices = problem.m, problem.n, problem.count, max(blocking.slices, 1)
+    rows = balanced(m, most_rows, blocking.row_unit)
+    cols = balanced(n, blocking.cols, blocking.col_unit)
+
+    shares = int(strategy.cycles / _SPARE_TASK_CYCLES / threads)
+    for_threads = threads * max(1, min(shares, _TASKS_PER_THREAD)) if threads > 1 else 1
+    for_interrupts = int(strategy.cycles / TASK_CYCLES) + 1
+    wanted = max(for_threads, for_interrupts)
+
+    def tasks() -> int:
+        return ceil_div(m, rows) * ceil_div(n, cols) * slices
+
+    items = round_up(ceil_div(count, ceil_div(wanted, tasks())), blocking.item_unit)
+    stacks = ceil_div(count, items)
+    if has_rounds:
+        wanted = for_threads
+    while tasks() * stacks < wanted or 1 < tasks() * stacks % threads + 1 and tasks() * stacks < 4 * threads:
+        # Each cut across one factor reads the other once more, so blocks stay near square.
+        fewer_rows, fewer_cols = _shorter(m, rows, blocking.row_unit), _shorter(n, cols, blocking.col_unit)
+        is_enough = tasks() * stacks >= max(threads, 1 if has_rounds else for_interrupts)
+        if is_enough and (blocking.slices or _is_costly_to_cut(strategy, rows, cols)):
+            break
+        if fewer_rows < rows and (rows >= cols or fewer_cols == cols):
+            rows = fewer_rows
+        elif fewer_cols < cols:
+            cols = fewer_cols
+        else:
+            break
+    depth = balanced(max(problem.k, 1), ceil_div(max(problem.k, 1), slices), blocking.depth)
+    return Extent(items, rows, cols, depth)
+
+
+def _shorter(size: int, piece: int, unit: int) -> int:
+    """The next shorter even piece, or the same one if the unit allows none."""
+    pieces = ceil_div(size, piece)
+    shorter = round_up(ceil_div(size, pieces + 1 + pieces // 8), unit)
+    return max(unit, min(shorter, piece - unit))
+
+
+def _is_costly_to_cut(strategy: Strategy, rows: int, cols: int) -> bool:
+    blocking = strategy.blocking
+    return (blocking.packs_a or blocking.packs_b) and max(rows, cols) < 384
