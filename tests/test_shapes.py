@@ -23,6 +23,7 @@ PLAIN = Shape("matmul", (1000, 64), (64, 500))
         "1\N{NARROW NO-BREAK SPACE}000 x 500 x 64",
         "1_000x500x2^6",
         "1e3x500x2**6",
+        "1.00E+03 x 5e+2 x 64",
         "m=1000 n=500 k=64",
         "K = 64, M = 1,000, N = 500",
         "1000x64 @ 64x500",
@@ -104,9 +105,33 @@ def test_a_version_1_file_from_a_windows_editor(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "table",
+    [
+        "m,n,k\n1000,500,64\n",
+        'M, K, N\n"1,000", 64, 500\n,,\n',
+        "dtype;k;n;m;layout;\nfloat64;64;500;1000;;\n",
+        "batch\tm\tn\tk\n\t1000.0\t500\t64\n",
+        "m     k   n\n1000  64  500\n",
+    ],
+)
+def test_a_header_gives_the_order_of_the_sizes(tmp_path, table):
+    (tmp_path / "shapes.csv").write_text(table)
+    assert _shapes.load(tmp_path / "shapes.csv") == [PLAIN]
+
+
+def test_a_table_with_every_column(tmp_path):
+    (tmp_path / "shapes.csv").write_text("layout,m,n,k,batch,dtype\nTN,2,3,4,5,int8")
+    assert _shapes.load(tmp_path / "shapes.csv") == [Shape.product(2, 3, 4, "int8", "TN", (5,))]
+
+
+@pytest.mark.parametrize(
     ("content", "cause"),
     [
         (b"8x8x8\n\n8xx8\n", "line 3: cannot read the shape '8xx8'"),
+        (b"m,n,k,transa\n8,8,8,1\n", "line 1: cannot use the column 'transa'"),
+        (b"m,n,k\n1,000,8,8\n", "line 2: '1,000,8,8' does not fit the columns m, n, k"),
+        (b"m,n,k\n#REF!,8,8\n", "line 2: cannot read the shape '#REF!"),
+        (b"m,n,k\n8,,8\n", "line 2: '8,,8' does not fit"),
         (b"# gemmsmith shapes, version 2\n8x8x8\n", "newer gemmsmith"),
         ("8x8x8".encode("utf-16"), "save it as UTF-8"),
     ],

@@ -14,6 +14,7 @@ import numpy as np
 from ._call import Activation, Array, Call, DType, Function, Scale
 from ._files import write_whole
 from ._lowering import lower
+from ._shape_tables import Header
 
 FILE_VERSION = 1
 
@@ -27,6 +28,7 @@ _DTYPE_NAMES = {
     **{"c64": "complex64", "c128": "complex128", "i32": "int32", "i64": "int64", "i16": "int16"},
 }
 _WORD = re.compile(r"(?<![\w.])(?![mnk]\s*[=:]|x[\d\W]|x$|by\b)[a-z][\w.]*")
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A).*")  # but not a spreadsheet's #REF! or #N/A
 _EXAMPLES = "MxNxK as in 1000x500x64, or the operands as in '1000x64 @ 64x500'"
 
 
@@ -81,6 +83,7 @@ def parse(text: str, *, dtype: str | None = None, layout: str | None = None) -> 
 
 def _parse(text: str, dtype: str | None, layout: str | None) -> Shape:
     text = re.sub(r"\b(dtype|layout|shape)\s*[=:]", " ", text)
+    text = re.sub(r"(?<=\de)\+", "", text)  # 1e+06 is no sum
     words: dict[str, str] = {}
     for word in _WORD.findall(text):
         if word in _FUNCTIONS:
@@ -143,6 +146,8 @@ def parse_size(text: str) -> int:
     text = text.strip()
     if re.fullmatch(r"0|[1-9]\d{0,17}|[1-9]\d{0,2}([,_ ]\d{3}){1,5}", text):
         return int(re.sub(r"\D", "", text))
+    if re.fullmatch(r"\d{1,18}\.0", text):  # as pandas writes a column with gaps
+        return int(text[:-2])
     if power := re.fullmatch(r"(\d{1,2})\^(\d{1,2})", text):
         return int(int(power[1]) ** int(power[2]))
     if re.fullmatch(r"\d(\.\d{1,6})?e\d{1,2}", text) and float(text).is_integer():
@@ -190,7 +195,7 @@ def save(path: str | os.PathLike[str], shapes: Iterable[Shape]) -> None:
 def load(
     path: str | os.PathLike[str], *, dtype: str | None = None, layout: str | None = None
 ) -> list[Shape]:
-    """One shape a line; `#` starts a comment. Raises OSError, or ValueError naming the line."""
+    """One shape a line, or a table; `#` starts a comment. Raises OSError or ValueError."""
     try:
         text = Path(path).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
@@ -198,11 +203,18 @@ def load(
     version = re.search(r"^\s*#\s*gemmsmith shapes, version (\d+)", text, re.M | re.I)
     if version and int(version[1]) > FILE_VERSION:
         raise ValueError(f"{path} was written by a newer gemmsmith; upgrade to read it")
-    shapes = []
+    shapes: list[Shape] = []
+    header = None
     for number, line in enumerate(text.splitlines(), 1):
-        if entry := line.partition("#")[0].strip():
-            try:
+        entry = _COMMENT.sub("", line)
+        if re.fullmatch(r'[\s,;"]*', entry):  # a spreadsheet's empty row keeps its commas
+            continue
+        try:
+            if names := Header.of(entry):
+                header = names
+            else:
+                entry = header.spelled(entry) if header else entry
                 shapes.append(parse(entry, dtype=dtype, layout=layout))
-            except ValueError as error:
-                raise ValueError(f"{path}, line {number}: {error}") from None
+        except ValueError as error:
+            raise ValueError(f"{path}, line {number}: {error}") from None
     return list(dict.fromkeys(shapes))
