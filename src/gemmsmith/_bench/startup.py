@@ -50,23 +50,22 @@ class Cost(NamedTuple):
 
 
 def _first_product_cold() -> Cost:
-    ours, theirs = _medians([_run_in_empty_cache(_FIRST_PRODUCT)[0] for _ in range(_REPEATS)])
+    ours, theirs = _medians(_FIRST_PRODUCT, is_warm=False)
     return Cost("import and first product, empty cache", ours, 6, "import numpy", theirs)
 
 
 def _first_product_warm() -> Cost:
-    ours, theirs = _medians(_run_in_empty_cache(_FIRST_PRODUCT, 1 + _REPEATS)[1:])
+    ours, theirs = _medians(_FIRST_PRODUCT, is_warm=True)
     return Cost("import and first product, warm cache", ours, 1.5, "import numpy", theirs)
 
 
 def _compiling() -> Cost:
-    [[seconds, count]] = _run_in_empty_cache(_probe(f"compiling({_ASSORTED_SHAPES})"))
+    [[seconds, count]] = _printed_by(_probe(f"compiling({_ASSORTED_SHAPES})"), 1, is_warm=False)
     return Cost(f"compiling for {_ASSORTED_SHAPES} shapes ({count} kernels)", seconds, 3)
 
 
 def _ragged_loop() -> Cost:
-    code = _probe(f"ragged_loop({_SMALL_SHAPES})")
-    ours, theirs = _medians(_run_in_empty_cache(code, 1 + _REPEATS)[1:])
+    ours, theirs = _medians(_probe(f"ragged_loop({_SMALL_SHAPES})"), is_warm=True)
     return Cost(f"{_SMALL_SHAPES:,} small shapes, once each", ours, 1, "a @ b", theirs)
 
 
@@ -82,19 +81,26 @@ def _probe(call: str) -> str:
     return f"from {__package__} import probes; print(probes.{call})"
 
 
-def _medians(runs: list[list[float]]) -> list[float]:
+def _medians(code: str, *, is_warm: bool) -> list[float]:
+    _, *runs = _printed_by(code, 1 + _REPEATS, is_warm=is_warm)  # the first fills the caches
     return [statistics.median(column) for column in zip(*runs, strict=True)]
 
 
-def _run_in_empty_cache(code: str, times: int = 1) -> list[list[float]]:
-    """The numbers that each run prints. The runs share one new kernel cache."""
+def _printed_by(code: str, runs: int, *, is_warm: bool) -> list[list[float]]:
+    """Warm runs share one new kernel cache; the others each have their own."""
     with tempfile.TemporaryDirectory(prefix="gemmsmith-") as folder:
         variables = {
             **os.environ,
-            "GEMMSMITH_CACHE_DIR": folder,
             "GEMMSMITH_KERNEL": kernels()[current_settings().kernel],
             "GEMMSMITH_NUM_THREADS": str(num_threads()),
             "PYTHONPATH": os.pathsep.join(sys.path),
         }
-        command = [sys.executable, "-P", "-c", code]
-        return [json.loads(subprocess.check_output(command, env=variables)) for _ in range(times)]
+        if sys.dont_write_bytecode:  # an installed package has bytecode, even if a checkout has not
+            variables |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+
+        def printed(run: int) -> Any:
+            cache = {"GEMMSMITH_CACHE_DIR": os.path.join(folder, "warm" if is_warm else str(run))}
+            command = [sys.executable, "-P", "-c", code]
+            return json.loads(subprocess.check_output(command, env=variables | cache))
+
+        return [printed(run) for run in range(runs)]
