@@ -16,7 +16,9 @@ from .strategy import MainKernel, Strategy
 STORED_PANEL_BYTES = 256  # a row of one of gs.pack's panels; every family's tile divides it
 
 
-def packed(strategy: Strategy, known: Box, call: Extent) -> tuple[MainKernel, Packing, Packing, int]:
+def packed(
+    strategy: Strategy, known: Box, call: Extent
+) -> tuple[MainKernel, Packing, Packing, int]:
     """The kernel as it must be to read the copies, how to make each, and the scratch used."""
     problem, blocking, kernel = strategy.problem, strategy.blocking, strategy.kernel
     a = b = Packing(0, 0, 0)
@@ -31,11 +33,15 @@ def packed(strategy: Strategy, known: Box, call: Extent) -> tuple[MainKernel, Pa
         row = tile.width * copy.format.size
         packer = _packer(kernel, kernel.formula, problem.factors[1], tile.lanes, tile.width)
         # An odd number of lines, or the packer's stores would all fall into one cache set.
-        b = Packing(address_of(packer), used, round_up(min(call.depth, problem.k) * row, LINE) | LINE)
+        b = Packing(
+            address_of(packer), used, round_up(min(call.depth, problem.k) * row, LINE) | LINE
+        )
         used += ceil_div(call.cols, tile.width) * b.panel
         geometry = geometry._replace(b=Steps(0, row, copy.format.size), weights=Steps(0, 0, 0))
         formula = formula._replace(b=copy, weights=None)
-        kernel = kernel._replace(panel_width=tile.width, stages_b=False, prefetch=kernel.prefetch._replace(b=0))
+        kernel = kernel._replace(
+            panel_width=tile.width, stages_b=False, prefetch=kernel.prefetch._replace(b=0)
+        )
     if blocking.packs_a:
         assert isinstance(kernel, Product)
         copy = formula.converted(formula.factors[0])
@@ -43,7 +49,10 @@ def packed(strategy: Strategy, known: Box, call: Extent) -> tuple[MainKernel, Pa
         as_b = kernel.formula._replace(b=kernel.formula.a, weights=None)
         # Few different lengths, because the kernel has this one compiled in.
         depth = min(call.depth, problem.k)
-        row = round_up(depth * copy.format.size, LINE if depth * copy.format.size < 1024 else 1024) | LINE
+        row = (
+            round_up(depth * copy.format.size, LINE if depth * copy.format.size < 1024 else 1024)
+            | LINE
+        )
         a = Packing(address_of(_packer(kernel, as_b, problem.factors[0], lanes, 0)), used, row)
         used += call.rows * row
         geometry = geometry._replace(a=Steps(0, row, copy.format.size))
@@ -54,4 +63,10 @@ def packed(strategy: Strategy, known: Box, call: Extent) -> tuple[MainKernel, Pa
 
 def _packer(kernel: Product, formula: Formula, source: Operand, lanes: int, width: int) -> Pack:
     unknown = Block(*[AT_RUN_TIME] * len(Block._fields))
-    return Pack(kernel.family, formula.for_packing(), unknown._replace(steps=general_steps(source)), lanes, width)
+    return Pack(
+        kernel.family,
+        formula.for_packing(),
+        unknown._replace(steps=general_steps(source)),
+        lanes,
+        width,
+    )

@@ -1,9 +1,70 @@
 """Asks each algorithm what it would cost."""
 
+from collections.abc import Iterator
+
+from .._axes import simplify_product, simplify_sum
 from .._problem import Problem
-from .program import Candidate, Request
+from . import schedule, specialise
+from .algorithms import across_stack, blocked, direct, dots, few_rows, small, split_k, sums
+from .program import Candidate, Request, assemble
+from .strategy import Strategy
+
+_PRODUCT_ALGORITHMS = (direct, blocked, dots, few_rows, across_stack)
 
 
 def candidates(problem: Problem, request: Request) -> list[Candidate]:
-    """Best first."""
-    raise NotImplementedError("no CPU algorithm is written yet")
+    """Best first. The order depends on neither threads, nor overlap, nor `is_hot`."""
+    if 0 in problem.result.shape:
+        story = ["The result has no elements."]
+        return [Candidate("empty", 1, lambda: assemble(problem, (), 0), lambda: story)]
+    if request.is_small:
+        return [small.candidate(problem, request)]
+    sized = request._replace(is_hot=request.is_hot and specialise.may_specialise())
+    ranked = _ranked(problem, sized)
+    if (
+        not sized.is_hot
+        and ranked[0].cycles > specialise.COMPILE_CYCLES
+        and specialise.may_specialise()
+    ):
+        sized = request = request._replace(is_hot=True)
+        ranked = _ranked(problem, sized)
+    return [_candidate(strategy, request, sized.is_hot) for strategy in ranked]
+
+
+def _ranked(problem: Problem, request: Request) -> list[Strategy]:
+    """The best orientation of each algorithm; when exploring, all of them."""
+    best: dict[tuple[str, str], Strategy] = {}
+    for strategy in sorted(_strategies(problem, request), key=lambda x: x.cycles):
+        if request.is_exploring and (strategy.name, strategy.variant) in best:
+            other = f"{strategy.variant} {type(strategy.kernel).__name__.lower()}"
+            strategy = strategy._replace(
+                variant=other.strip() + " turned" * strategy.problem.is_transposed
+            )
+        best.setdefault((strategy.name, strategy.variant), strategy)
+    return list(best.values())
+
+
+def _strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
+    if problem.b is None:
+        yield from sums.strategies(simplify_sum(problem), request)
+        return
+    problem = simplify_product(problem)
+    if problem.factors[1].is_packed:
+        yield from blocked.strategies(problem, request)
+        return
+    for turned in (problem, problem.T):
+        for algorithm in _PRODUCT_ALGORITHMS:
+            for strategy in algorithm.strategies(turned, request):
+                yield strategy
+                if algorithm is not across_stack and (sliced := split_k.split(strategy)):
+                    yield sliced
+
+
+def _candidate(strategy: Strategy, request: Request, is_hot: bool) -> Candidate:
+    return Candidate(
+        strategy.name,
+        strategy.cycles,
+        lambda: schedule.build(strategy, request, is_hot),
+        lambda: [*strategy.story(), *schedule.story(strategy, request)],
+        strategy.variant,
+    )

@@ -66,7 +66,10 @@ def build(strategy: Strategy, request: Request, is_hot: bool) -> _runtime.Progra
     geometry = geometry_of(problem)
     is_one_call = not (layout.home is not None or blocking.packs_a or blocking.packs_b)
     call = Extent(
-        geometry.count if is_one_call else 1, min(blocking.rows, task.rows), task.cols, blocking.depth
+        geometry.count if is_one_call else 1,
+        min(blocking.rows, task.rows),
+        task.cols,
+        blocking.depth,
     )
     known = _known_box(layout, call, is_hot and strategy.gains_from_sizes)
     kernel, a, b, private_bytes = panels.packed(strategy, known, call)
@@ -75,7 +78,9 @@ def build(strategy: Strategy, request: Request, is_hot: bool) -> _runtime.Progra
         private_bytes += task.rows * partials.steps.row
     if problem.b and problem.b.is_packed:
         # The driver then finds a panel as it would find a column.
-        geometry = geometry._replace(b=geometry.b._replace(col=problem.k * problem.b.dtype.itemsize))
+        geometry = geometry._replace(
+            b=geometry.b._replace(col=problem.k * problem.b.dtype.itemsize)
+        )
 
     is_lower = _is_lower(strategy)
     schedule = _schedule(problem, geometry, address_of(kernel), task, call, is_lower)
@@ -87,7 +92,9 @@ def build(strategy: Strategy, request: Request, is_hot: bool) -> _runtime.Progra
 
     is_whole = _task_count(schedule) == schedule.outer_items == 1 and call.rows >= problem.m
     steps = [
-        Step(kernel, 1, Box(geometry, panel=b.panel)) if is_whole and is_one_call else _step(problem, schedule)
+        Step(kernel, 1, Box(geometry, panel=b.panel))
+        if is_whole and is_one_call
+        else _step(problem, schedule)
     ]
     if blocking.slices:
         steps.append(_merging(layout, schedule))
@@ -103,8 +110,29 @@ def build(strategy: Strategy, request: Request, is_hot: bool) -> _runtime.Progra
         private_bytes=private_bytes,
         shared_bytes=shared_bytes,
         in_place=layout.in_place,
-        calls_until_hot=0 if request.is_hot or is_hot or not strategy.gains_from_sizes else calls_until_hot(strategy.cycles),
+        calls_until_hot=0
+        if request.is_hot or is_hot or not strategy.gains_from_sizes
+        else calls_until_hot(strategy.cycles),
     )
+
+
+def story(strategy: Strategy, request: Request) -> list[str]:
+    layout, problem = lay_out(strategy, request), strategy.problem
+    lines = []
+    if problem.is_transposed:
+        lines.append("Rows and columns are exchanged, to suit the layouts.")
+    if problem.batch:
+        lines.append(f"The loop over the stack of {problem.count} runs in compiled code.")
+    if _is_lower(strategy) and problem.b:
+        lines.append("The result is symmetric: one triangle is computed, and then mirrored.")
+    if getattr(strategy.kernel, "is_wide", False):
+        lines.append("k is long, so the sums of blocks are added in float64.")
+    return [
+        *lines,
+        f"Up to {layout.threads} threads share it."
+        if layout.threads > 1
+        else "One thread runs it.",
+    ]
 
 
 def _made_safe_in_place(strategy: Strategy) -> tuple[Strategy, tuple[int, ...]]:
@@ -140,9 +168,7 @@ def _home(strategy: Strategy) -> Home | None:
 def _partials(layout: Layout, private_offset: int) -> tuple[Partials, int]:
     """And the bytes of shared scratch that they take."""
     problem = layout.strategy.problem
-    if layout.home is None:
-        return _NO_PARTIALS, 0
-    if layout.home is Home.OUT:
+    if layout.home in (None, Home.OUT):
         return Partials(Home.OUT, 0, geometry_of(problem).out, 0), 0
     size = _partial(layout.strategy).size
     if layout.home is Home.PRIVATE:
@@ -159,9 +185,17 @@ def _known_box(layout: Layout, call: Extent, is_hot: bool) -> Box:
     geometry = general_geometry(problem)
     if is_hot:
         geometry = geometry_of(problem)
-        fits = (call.items == 1, problem.m <= call.rows, problem.n <= call.cols, problem.k <= call.depth)
+        fits = (
+            call.items == 1,
+            problem.m <= call.rows,
+            problem.n <= call.cols,
+            problem.k <= call.depth,
+        )
         sizes = (1, problem.m, problem.n, problem.k)
-        known = (x if ok and x <= _LONGEST_KNOWN_AXIS else AT_RUN_TIME for x, ok in zip(sizes, fits, strict=True))
+        known = (
+            x if ok and x <= _LONGEST_KNOWN_AXIS else AT_RUN_TIME
+            for x, ok in zip(sizes, fits, strict=True)
+        )
         geometry = Geometry(*known, *geometry.steps)
     box = UNKNOWN_BOX._replace(geometry=geometry)
     if layout.home is None and (is_hot or not strategy.blocking.packs_b):
@@ -221,7 +255,9 @@ def _closing(layout: Layout, kernel: Merge | Mirror, depth: int, is_lower: bool)
     problem = layout.strategy.problem._replace(k=depth)
     side = 256
     cycles = problem.count * problem.m * problem.n * depth
-    pass_ = layout.strategy._replace(problem=problem, blocking=Blocking(side, side, depth, 16, 16), cycles=cycles)
+    pass_ = layout.strategy._replace(
+        problem=problem, blocking=Blocking(side, side, depth, 16, 16), cycles=cycles
+    )
     task = task_size(pass_, useful_threads(cycles, layout.threads), side, has_rounds=False)
     geometry = geometry_of(problem)
     return _schedule(problem, geometry, address_of(kernel), task, task, is_lower)
@@ -231,7 +267,9 @@ def _merging(layout: Layout, main: Schedule) -> Step:
     problem, kernel = layout.strategy.problem, layout.strategy.kernel
     partial = _partial(layout.strategy)
     absent = problem._replace(a=None, b=None, weights=None)
-    known = UNKNOWN_BOX._replace(geometry=general_geometry(absent), partial_steps=Steps(col=partial.size))
+    known = UNKNOWN_BOX._replace(
+        geometry=general_geometry(absent), partial_steps=Steps(col=partial.size)
+    )
     lanes = max(1, kernel.family.vector_bytes // partial.size)
     merge = Merge(kernel.family, kernel.formula, known, lanes, getattr(kernel, "is_wide", False))
     schedule = _closing(layout, merge, main.tasks.depth, _is_lower(layout.strategy))

@@ -33,7 +33,10 @@ class Dots(NamedTuple):
     prefetch_bytes: int = 0
 
     def generate(self, code: Builder) -> None:
-        frame, box = records.read(code, Frame(), code.frame), records.read(code, self.known, code.params)
+        frame, box = (
+            records.read(code, Frame(), code.frame),
+            records.read(code, self.known, code.params),
+        )
         math, geometry = Arithmetic(code, self.family, self.formula), box.geometry
         epilogue = Epilogue(math, frame, box, self.is_wide)
         rows, cols = self.tile[:2]
@@ -50,10 +53,15 @@ class Dots(NamedTuple):
                     down = Span(rows, _used(geometry.m, i, rows))
                     lines = [i + down.clamp(x) for x in range(rows)]
                     with code.when(i + rows + box.diagonal > j if self.is_lower else True):
-                        sums = self._sums(math, [a.at(x) for x in lines], columns, weights.T, geometry.k)
+                        sums = self._sums(
+                            math, [a.at(x) for x in lines], columns, weights.T, geometry.k
+                        )
                         places: list[Results] = [results.at(x, j) for x in lines]
                         epilogue.deliver(
-                            [(sums[x], places[x], across, x == 0 or down.used > x) for x in range(rows)]
+                            [
+                                (sums[x], places[x], across, x == 0 or down.used > x)
+                                for x in range(rows)
+                            ]
                         )
 
     def _sums(
@@ -62,9 +70,12 @@ class Dots(NamedTuple):
         """For each row, a vector of its dot products with the columns."""
         code, lanes = math.code, self.tile.lanes
         parts = range(rows[0].format.parts)
-        cells = [(i, part, j) for i in range(len(rows)) for part in parts for j in range(len(columns))]
+        cells = [
+            (i, part, j) for i in range(len(rows)) for part in parts for j in range(len(columns))
+        ]
         chains = [
-            {cell: code.variable(math.zeros(lanes)) for cell in cells} for _ in range(self.tile.chains)
+            {cell: code.variable(math.zeros(lanes)) for cell in cells}
+            for _ in range(self.tile.chains)
         ]
 
         def step(p: Index, span: Span, chain: int) -> None:
@@ -96,7 +107,9 @@ class Dots(NamedTuple):
                 step(shared, Span(lanes, k - shared), 0)
 
         def row_sums(i: int, part: int) -> Value:
-            totals = [math.total([x[i, part, j].value for x in chains]) for j in range(len(columns))]
+            totals = [
+                math.total([x[i, part, j].value for x in chains]) for j in range(len(columns))
+            ]
             return _lane_sums(math, totals, lanes)
 
         sums = [math.combine([row_sums(i, part) for part in parts]) for i in range(len(rows))]

@@ -72,7 +72,10 @@ class Driver(NamedTuple):
     family: Family
 
     def generate(self, code: Builder) -> None:
-        frame, plan = records.read(code, Frame(), code.frame), records.read(code, Schedule(), code.params)
+        frame, plan = (
+            records.read(code, Frame(), code.frame),
+            records.read(code, Schedule(), code.params),
+        )
         geometry, tasks, task = plan.geometry, plan.tasks, plan.task
         rest, positions = code.index, []
         for count in (tasks.cols, tasks.rows, tasks.depth, tasks.items):
@@ -93,7 +96,9 @@ class Driver(NamedTuple):
             first = rest * plan.outer_run
             for outer in code.range(first, minimum(first + plan.outer_run, plan.outer_items)):
                 addresses = _outer_addresses(code, frame, plan, outer)
-                _run_block(code, Frame(*addresses, *frame[OUT + 1 :]), plan, start, stop, outer, slice_)
+                _run_block(
+                    code, Frame(*addresses, *frame[OUT + 1 :]), plan, start, stop, outer, slice_
+                )
 
 
 def _outer_addresses(code: Builder, frame: Frame, plan: Schedule, outer: Index) -> list[Value]:
@@ -114,11 +119,19 @@ def _pieces(code: Builder, start: Index, stop: Index, step: Index) -> Iterator[t
 
 
 def _run_block(
-    code: Builder, frame: Frame, plan: Schedule, start: Extent, stop: Extent, outer: Index, slice_: Value
+    code: Builder,
+    frame: Frame,
+    plan: Schedule,
+    start: Extent,
+    stop: Extent,
+    outer: Index,
+    slice_: Value,
 ) -> None:
     geometry, partials, j, cols = plan.geometry, plan.partials, start.cols, stop.cols - start.cols
 
-    def packed(packing: Packing, role: int, source: Value, rows: Index, cols: Index, weights: Value) -> Value:
+    def packed(
+        packing: Packing, role: int, source: Value, rows: Index, cols: Index, weights: Value
+    ) -> Value:
         target = code.scratch + packing.offset
         with code.when(packing.kernel.differs(0)):
             steps, weight_step = geometry.steps[role], geometry.weights.row
@@ -140,12 +153,16 @@ def _run_block(
                 is_shared = partials.home.equals(Home.SHARED)
                 shared = frame.shared + slice_ * partials.slice_bytes
                 shared = _offset(shared, partials.steps, outer * geometry.count + item, i, j)
-                private = _offset(code.scratch + partials.offset, partials.steps, 0, i - start.rows, 0)
+                private = _offset(
+                    code.scratch + partials.offset, partials.steps, 0, i - start.rows, 0
+                )
                 box = Box(
                     Geometry(items, rows, cols, depth, *geometry.steps),
                     resumes=select(p > slice_ * plan.task.depth, 1, 0),
                     finishes=select(is_shared | (p + depth < geometry.k), 0, 1),
-                    partial=select(is_shared, shared, select(partials.home.equals(Home.OUT), out, private)),
+                    partial=select(
+                        is_shared, shared, select(partials.home.equals(Home.OUT), out, private)
+                    ),
                     partial_steps=partials.steps,
                     panel=plan.b.panel,
                     diagonal=i - j,

@@ -56,7 +56,9 @@ class Formula(NamedTuple):
     def for_packing(self) -> "Formula":
         """Without all that a copy of b does not depend on, so that more problems share a packer."""
         b, unscaled = Input(self.factors[1].format), (Scale.ONE, Scale.ONE, Activation.NONE)
-        return Formula(None, b, None, None, self.weights, self.result, self.result, self.accumulator, *unscaled)
+        return Formula(
+            None, b, None, None, self.weights, self.result, self.result, self.accumulator, *unscaled
+        )
 
     def converted(self, operand: Input) -> Input:
         """The operand once it has been copied in the form that the arithmetic uses."""

@@ -22,7 +22,10 @@ class Lanes(NamedTuple):
     lanes: int
 
     def generate(self, code: Builder) -> None:
-        frame, box = records.read(code, Frame(), code.frame), records.read(code, self.known, code.params)
+        frame, box = (
+            records.read(code, Frame(), code.frame),
+            records.read(code, self.known, code.params),
+        )
         math, geometry = Arithmetic(code, self.family, self.formula), box.geometry
         epilogue = Epilogue(math, frame, box)
         a, b, _, _, weights, _ = math.matrices(frame, geometry)

@@ -22,7 +22,10 @@ class Merge(NamedTuple):
     is_wide: bool
 
     def generate(self, code: Builder) -> None:
-        frame, box = records.read(code, Frame(), code.frame), records.read(code, self.known, code.params)
+        frame, box = (
+            records.read(code, Frame(), code.frame),
+            records.read(code, self.known, code.params),
+        )
         math, geometry = Arithmetic(code, self.family, self.formula), box.geometry
         epilogue = Epilogue(math, frame, box, self.is_wide)
         for item in code.range(0, geometry.count):

@@ -24,7 +24,10 @@ class Mirror(NamedTuple):
     has_real_diagonal: bool
 
     def generate(self, code: Builder) -> None:
-        frame, box = records.read(code, Frame(), code.frame), records.read(code, self.known, code.params)
+        frame, box = (
+            records.read(code, Frame(), code.frame),
+            records.read(code, self.known, code.params),
+        )
         m, n, steps = box.geometry.m, box.geometry.n, box.geometry.out
         for item in code.range(0, box.geometry.count):
             lower = Matrix(code, self.family, self.format, frame.out, steps.row, steps.col)
@@ -38,7 +41,9 @@ class Mirror(NamedTuple):
                 for row in code.range(i, i + span.used):
                     self._by_elements(lower.at(row), upper.T.at(row), clear, row + box.diagonal, n)
 
-    def _by_elements(self, row: Matrix, image: Matrix, start: Index, diagonal: Index, n: Index) -> None:
+    def _by_elements(
+        self, row: Matrix, image: Matrix, start: Index, diagonal: Index, n: Index
+    ) -> None:
         code, one = row.code, Span.whole(1)
         for j in code.range(start, minimum(n, diagonal)):
             image.at(0, j).store(self._image(row.at(0, j).load(one)), one)

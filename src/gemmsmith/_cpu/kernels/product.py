@@ -141,7 +141,10 @@ class _Generator:
 
         if self.is_unrolled and not panel_width:
             columns = [
-                [converted(math, raw, b, weights.at(p)) for p, raw in rows_of(x, self.k, span, is_unrolled=True)]
+                [
+                    converted(math, raw, b, weights.at(p))
+                    for p, raw in rows_of(x, self.k, span, is_unrolled=True)
+                ]
                 for x, span in pieces
             ]
             return lambda p: [column[p] for column in columns]  # type: ignore[index]
@@ -169,7 +172,9 @@ class _Generator:
         if self.spec.prefetch.results:
             self._prefetch_results(places)
         parts = range(top.format.parts)
-        cells = [(i, part, v) for i in range(rows.size) for part in parts for v in range(len(spans))]
+        cells = [
+            (i, part, v) for i in range(rows.size) for part in parts for v in range(len(spans))
+        ]
         chains = [
             {cell: code.variable(math.zeros(tile.lanes)) for cell in cells}
             for _ in range(tile.chains)
@@ -210,7 +215,9 @@ class _Generator:
 
     def _prefetch_results(self, places: list[list[Results]]) -> None:
         for row in places:
-            first = row[0].out if self.box.finishes == 1 and self.box.resumes == 0 else row[0].partial
+            first = (
+                row[0].out if self.box.finishes == 1 and self.box.resumes == 0 else row[0].partial
+            )
             for offset in range(0, len(row) * self.tile.lanes * first.format.size, LINE):
                 self.code.prefetch(first.address + offset)
 
@@ -222,14 +229,18 @@ class _Generator:
         if prefetch.a:
             self._prefetch_block(a[0].T.at(p + prefetch.a), depth, len(a))
         if prefetch.b:
-            self._prefetch_block(self.streamed_b.at(p + prefetch.b), depth, vectors * self.tile.lanes)
+            self._prefetch_block(
+                self.streamed_b.at(p + prefetch.b), depth, vectors * self.tile.lanes
+            )
 
     def _prefetch_block(self, matrix: Matrix, rows: int, cols: int) -> None:
         if not matrix.has_dense_rows:
             if matrix.T.has_dense_rows:
                 self._prefetch_block(matrix.T, cols, rows)
             return
-        rows_a_line = max(1, LINE // abs(matrix.row)) if isinstance(matrix.row, int) and matrix.row else 1
+        rows_a_line = (
+            max(1, LINE // abs(matrix.row)) if isinstance(matrix.row, int) and matrix.row else 1
+        )
         for i in range(0, rows, rows_a_line):
             for offset in range(0, cols * matrix.format.size, LINE):
                 self.code.prefetch(matrix.at(i).address + offset)

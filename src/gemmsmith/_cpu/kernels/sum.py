@@ -77,8 +77,10 @@ class _Generator:
     def _joined(self, operands: Operands, m: Index, n: Index) -> tuple[Index, Index]:
         """One long row, if each row starts where the last one ends."""
         present = [x for x, used in zip(operands, self.spec.formula, strict=False) if used]
-        if isinstance(m, int) or isinstance(n, int):
+        if m == 1:
             return m, n
+        if isinstance(n, int):
+            return (1, m * n) if all(x.row == times(n, x.col) for x in present) else (m, n)
         gaps = self.code.integer(0)
         for x in present:
             gaps |= self.code.integer(x.row) - n * x.col
@@ -113,7 +115,9 @@ class _Generator:
         for place, role in enumerate(spec.turned, side * len(spec.turned)):
             source = tile[role]
             address = self.code.scratch + place * spec.tile[0] * spec.buffer_row
-            tile[role] = source._replace(address=address, row=spec.buffer_row, col=source.format.size)
+            tile[role] = source._replace(
+                address=address, row=spec.buffer_row, col=source.format.size
+            )
             lanes = max(1, spec.family.vector_bytes // max(source.format.size, 4))
             lanes = min(lanes, spec.lanes)
             for j, span in spans(self.code, cols, lanes):

@@ -62,7 +62,10 @@ def transposed(vectors: list[Value], element_bytes: int) -> list[Value]:
             shuffled(
                 vectors[i & ~distance],
                 vectors[i | distance],
-                [e & ~distance | i & distance | bool(e & distance) * elements for e in range(elements)],
+                [
+                    e & ~distance | i & distance | bool(e & distance) * elements
+                    for e in range(elements)
+                ],
             )
             for i in range(side)
         ]

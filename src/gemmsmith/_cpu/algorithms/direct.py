@@ -1,0 +1,101 @@
+"""Reads the factors where they lie: for medium sizes, tall products and stacks."""
+
+from collections.abc import Iterator
+
+from ..._problem import Problem
+from .. import costs, hardware, tiles
+from ..division import balanced
+from ..hardware import LINE
+from ..jit.values import ceil_div
+from ..kernels.abi import UNKNOWN_BOX
+from ..kernels.formula import Formula
+from ..kernels.product import Prefetch, Product
+from ..program import Request
+from ..strategy import Blocking, Strategy
+from .common import SUM_DEPTH, is_triangular, sums_wide
+
+
+def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
+    yield strategy(problem, request)
+    if request.is_exploring and problem.k > SUM_DEPTH // 4:
+        for depth in (SUM_DEPTH // 4, SUM_DEPTH // 2):
+            yield strategy(problem, request, depth)._replace(variant=f"depth {depth}")
+
+
+def strategy(problem: Problem, request: Request, most_depth: int = SUM_DEPTH) -> Strategy:
+    family, formula, (a, b) = request.family, Formula.of(problem), problem.factors
+    m, n, k, caches = problem.m, problem.n, problem.k, hardware.caches()
+    fitted = tiles.product_tile(family, formula, problem, is_hot=True)
+    tile = tiles.product_tile(family, formula, problem, request.is_hot)
+    depth = balanced(k, most_depth * fitted.chains, 4)
+    size = formula.converted(formula.factors[1]).format.size
+    reuses_b = m > fitted.rows
+    is_dense = b.has_dense_rows or n == 1
+    stages_b = not is_dense or (
+        reuses_b and (problem.weights is not None or b.dtype.itemsize != size)
+    )
+    is_lower = is_triangular(problem)
+
+    # Strips of b go by one after another, so the rows of a and out that they meet must stay cached.
+    cols = max(1, caches.l2 // 4 // (depth * size) // tile.width) * tile.width
+    row_bytes = depth * a.dtype.itemsize + min(n, cols) * problem.out.dtype.itemsize
+    rows = m if n <= fitted.width else max(4, caches.l2 // 4 // row_bytes // tile.rows) * tile.rows
+    streams = costs.memory_cycles(problem) > 0
+    prefetch = Prefetch()
+    if streams and request.is_hot and k > depth:
+        ahead = max(8, 1024 // max(abs(b.row), 1))
+        prefetch = Prefetch(
+            a=0 if a.has_dense_rows else ahead,
+            b=0 if stages_b else ahead,
+            next_rows=a.has_dense_rows and reuses_b,
+        )
+    kernel = Product(
+        *(family, formula, UNKNOWN_BOX, tile),
+        unroll=4 if request.is_hot and k >= 32 else 1,
+        stages_b=stages_b,
+        is_lower=is_lower,
+        is_wide=sums_wide(problem, formula),
+        prefetch=prefetch,
+    )
+
+    each = costs.tile_cycles(problem, fitted, depth)
+    if stages_b:
+        each += ceil_div(m, rows) * costs.copy_cycles(b, k, n, fitted.lanes)
+    elif reuses_b:
+        each *= 1 + _crowding(b.row, depth, min(n, fitted.width) * size)
+    if not a.has_dense_rows:
+        each *= 1 + _crowding(a.col, depth, LINE)
+    elif a.dtype.itemsize != formula.converted(formula.factors[0]).format.size:
+        each += m * k * ceil_div(n, fitted.width)
+
+    def story() -> list[str]:
+        return [
+            f"Tiles of {tile.rows} x {tile.width} results stay in registers for {min(depth, k)} terms at a time.",
+            "One factor is copied a strip at a time; the other is read where it lies."
+            if stages_b
+            else "Both factors are read where they lie.",
+        ]
+
+    blocking = Blocking(rows, cols, depth, tile.rows, tile.width)
+    scratch = min(depth, k) * tile.width * size if stages_b else 0
+    return Strategy(
+        "direct",
+        problem,
+        kernel,
+        blocking,
+        costs.total_cycles(problem, each, is_lower),
+        story,
+        scratch_bytes=scratch,
+    )
+
+
+def _crowding(stride: int, lines: int, used_bytes: int) -> float:
+    """The slowdown from going down a strip again and again, if it cannot stay in L1."""
+    stride, caches = abs(stride), hardware.caches()
+    spacing = min(stride & -stride, 4096)  # rows this far apart share their cache sets
+    footprint = lines * max(spacing, min(stride, used_bytes + LINE))
+    if footprint <= caches.l1:
+        return 0
+    return (
+        0.05 if stride <= 1024 else 0.25 if footprint <= caches.l2 // 2 and stride < 4096 else 0.8
+    )

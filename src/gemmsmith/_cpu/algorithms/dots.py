@@ -1,0 +1,66 @@
+"""Each result is a dot product: for factors that are both contiguous along k."""
+
+from collections.abc import Iterator
+
+from ..._problem import Problem
+from .. import costs, hardware, tiles
+from ..division import balanced
+from ..kernels.abi import UNKNOWN_BOX
+from ..kernels.dots import Dots
+from ..kernels.formula import Formula
+from ..program import Request
+from ..strategy import Blocking, Strategy
+from .common import SUM_DEPTH, sums_wide
+
+_LEAST_DEPTH = 4
+_TRIANGLE_SIDE = 8
+
+
+def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
+    if applies(problem):
+        yield strategy(problem, request)
+
+
+def applies(problem: Problem) -> bool:
+    a, b = problem.factors
+    is_along_k = a.has_dense_rows or b.has_dense_columns or problem.m == problem.n == 1
+    return is_along_k and problem.k >= _LEAST_DEPTH
+
+
+def strategy(problem: Problem, request: Request) -> Strategy:
+    family, formula, (m, n, k) = (
+        request.family,
+        Formula.of(problem),
+        (problem.m, problem.n, problem.k),
+    )
+    fitted = tiles.dot_tile(family, formula, m, n, is_hot=True)
+    chains = tiles.chains_for(m * n * formula.factors[0].format.parts, k // fitted.lanes * 8)
+    fitted = fitted._replace(chains=chains)
+    tile = tiles.dot_tile(family, formula, m, n, request.is_hot)._replace(chains=chains)
+    stride = tile.lanes * chains
+
+    # The rows of a are met again by each few columns of b, so they must stay in L2.
+    budget = hardware.caches().l2 // 4 // problem.factors[0].dtype.itemsize
+    depth = balanced(k, min(SUM_DEPTH * stride, max(budget // m, 32 * stride)), stride)
+    rows = max(1, budget // depth // tile.rows) * tile.rows
+    is_lower = problem.is_symmetric and n >= _TRIANGLE_SIDE and k >= 512
+    kernel = Dots(family, formula, UNKNOWN_BOX, tile, is_lower, sums_wide(problem, formula))
+    each = costs.dot_cycles(problem, fitted, depth) * (1 if m <= fitted.rows else 1.15)
+    cycles = (
+        costs.total_cycles(problem, each, is_lower) + costs.memory_cycles(problem) * (m > n) / 8
+    )
+
+    def story() -> list[str]:
+        return [
+            f"{tile.rows} x {tile.cols} dot products grow at once, each by {stride} terms a step.",
+            "Both factors are read where they lie.",
+        ]
+
+    return Strategy(
+        "dots",
+        problem,
+        kernel,
+        Blocking(rows, min(n, 1 << 16), depth, tile.rows, tile.cols),
+        cycles,
+        story,
+    )

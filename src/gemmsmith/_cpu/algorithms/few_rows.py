@@ -1,0 +1,44 @@
+"""A few rows by a large row-major matrix, which goes by once, in the order it is stored."""
+
+from collections.abc import Iterator
+
+from ..._problem import Problem
+from .. import costs, hardware, tiles
+from ..kernels.abi import UNKNOWN_BOX
+from ..kernels.formula import Formula
+from ..kernels.product import Product
+from ..program import Request
+from ..strategy import Blocking, Strategy
+from .common import sums_wide
+
+_MOST_ROWS = 32
+_STREAMS = 16  # rows of b in flight; hardware prefetchers follow about this many
+_LEAST_ROW_BYTES = 1024
+
+
+def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
+    b = problem.factors[1]
+    is_long = problem.n * b.dtype.itemsize >= _LEAST_ROW_BYTES and problem.k > _STREAMS
+    if problem.m <= _MOST_ROWS and b.has_dense_rows and is_long and not problem.is_symmetric:
+        yield _strategy(problem, request, _STREAMS // 2 if problem.m <= 2 else _STREAMS)
+        for depth in (4, 8, 16, 32) if request.is_exploring else ():
+            yield _strategy(problem, request, depth)._replace(variant=f"depth {depth}")
+
+
+def _strategy(problem: Problem, request: Request, depth: int) -> Strategy:
+    family, formula = request.family, Formula.of(problem)
+    fitted = tiles.fitted_tile(family, formula, problem.m, problem.n)
+    tile = fitted if request.is_hot else tiles.family_tile(family, formula)
+    # Thousands of shallow blocks are added in turn, so float32 needs help sooner than elsewhere.
+    is_wide = sums_wide(problem._replace(k=problem.k * 4), formula)
+    kernel = Product(
+        family, formula, UNKNOWN_BOX, tile, unroll=4 if request.is_hot else 1, is_wide=is_wide
+    )
+    cols = max(hardware.caches().l1 // 2 // problem.m, 4096) // formula.sums.size
+    blocking = Blocking(problem.m, max(cols, tile.width), depth, problem.m, tile.width)
+    cycles = costs.total_cycles(problem, costs.tile_cycles(problem, fitted, depth * 4))
+
+    def story() -> list[str]:
+        return [f"The large factor is read once, {depth} rows at a time, and never copied."]
+
+    return Strategy("few_rows", problem, kernel, blocking, cycles, story)

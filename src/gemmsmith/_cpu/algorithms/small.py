@@ -1,0 +1,95 @@
+"""Single small problems: one kernel call, shared by every size until a size has earned its own.
+
+Before that, nothing here may depend on more than the class that key.c works out: the dtypes,
+which strides are zero or one element, whether m or n is one, and the two bounds below.
+"""
+
+from ... import _runtime
+from ..._call import A, C
+from ..._problem import Problem
+from .. import costs, specialise, tiles
+from ..jit.values import ceil_power_of_two
+from ..kernels.abi import Box
+from ..kernels.dots import Dots
+from ..kernels.formula import Formula
+from ..kernels.product import UNROLLED_DEPTH, Product
+from ..kernels.sum import Sum
+from ..program import Candidate, Request, Step, assemble
+from ..strategy import MainKernel
+from . import sums
+
+FEW_LINES, LONG_DOT = 2, 16
+_MOST_DEPTH = 256
+_CALLS_UNTIL_HOT = 20_000  # a few to a hundred milliseconds of calls
+_SUM_TILE = (32, 32)
+
+
+def candidate(problem: Problem, request: Request) -> Candidate:
+    is_hot = request.is_hot and specialise.may_specialise()
+    problem, kernel, scratch = (_product if problem.b else _sum)(
+        problem, request._replace(is_hot=is_hot)
+    )
+    geometry = specialise.geometry_of(problem)
+    known = geometry if is_hot else specialise.general_geometry(problem)._replace(count=1)
+    kernel = kernel._replace(known=Box(known))
+    roles = (C,) if problem.b else (A, C)
+
+    def build() -> _runtime.Program:
+        return assemble(
+            problem,
+            [Step(kernel, 1, geometry)],
+            cycles=0,
+            private_bytes=scratch,
+            in_place=[role for role in roles if problem.is_out(problem.operands[role])],
+            calls_until_hot=0 if request.is_hot else _CALLS_UNTIL_HOT,
+        )
+
+    story = f"It is small: one call to a kernel {'with its sizes compiled in' if is_hot else 'for all sizes'}."
+    cycles = 50 + costs.total_cycles(problem, problem.m * problem.n * max(problem.k, 1) / 16)
+    return Candidate("small", cycles, build, lambda: [story])
+
+
+def _product(problem: Problem, request: Request) -> tuple[Problem, MainKernel, int]:
+    family, is_hot, (a, b) = request.family, request.is_hot, problem.factors
+    is_along_k = a.has_dense_rows and b.has_dense_columns and problem.k >= LONG_DOT
+    if is_along_k and min(problem.m, problem.n) <= FEW_LINES:
+        problem = problem.T if problem.n == 1 else problem
+        formula = Formula.of(problem)
+        m, n = (x if is_hot or x == 1 else 8 for x in (problem.m, problem.n))
+        return (
+            problem,
+            Dots(family, formula, Box(), tiles.dot_tile(family, formula, m, n, is_hot)),
+            0,
+        )
+
+    is_by_columns = problem.out.has_dense_columns and not problem.out.has_dense_rows
+    if a.has_dense_columns if problem.n == 1 else is_by_columns:
+        problem = problem.T
+    formula, b = Formula.of(problem), problem.factors[1]
+    tile = tiles.family_tile(family, formula)
+    if is_hot:
+        tile = tiles.fitted_tile(family, formula, problem.m, problem.n)
+    elif problem.n == 1:
+        tile = tile._replace(vectors=1, lanes=1)
+    elif problem.m == 1:
+        tile = tile._replace(rows=1)
+    stages_b = (
+        problem.n > 1 and not b.has_dense_rows and not (is_hot and problem.k <= UNROLLED_DEPTH)
+    )
+    scratch = _MOST_DEPTH * tile.width * formula.converted(formula.factors[1]).format.size
+    kernel = Product(family, formula, Box(), tile, unroll=4 if is_hot else 1, stages_b=stages_b)
+    return problem, kernel, scratch * stages_b
+
+
+def _sum(problem: Problem, request: Request) -> tuple[Problem, MainKernel, int]:
+    if problem.n == 1 or (problem.out.has_dense_columns and not problem.out.has_dense_rows):
+        problem = problem.T
+    formula, turned = Formula.of(problem), sums.turned_roles(problem)
+    lanes = sums.lanes_for(request.family, formula, bool(turned))
+    geometry = specialise.geometry_of(problem)
+    if request.is_hot and (turned or any(x.row != problem.n * x.col for x in geometry.steps)):
+        lanes = min(lanes, ceil_power_of_two(problem.n))
+    kernel = Sum(
+        request.family, formula, Box(), lanes, turned, _SUM_TILE if len(turned) > 1 else None
+    )
+    return problem, kernel, kernel.scratch_bytes

@@ -1,0 +1,88 @@
+"""Rough cycle counts for one core with two multiply-add pipes. They only have to rank."""
+
+from .._problem import Operand, Problem
+from . import hardware
+from .jit.values import ceil_div
+from .kernels.dots import DotTile
+from .kernels.product import Tile
+
+_LATENCY = 4
+_TILE_CYCLES = 12  # to start a tile and leave its loop
+_BYTES_PER_CYCLE = 8  # from beyond L2
+
+
+def tile_cycles(problem: Problem, tile: Tile, depth: int, load_cycles: float = 0.5) -> float:
+    """Of one product, whose k goes by in runs of `depth`. `load_cycles`: of a vector of b."""
+    m, n, k = problem.m, problem.n, problem.k
+    broadcasts = m * _parts(problem.factors[0])
+    vectors, strips, groups = (
+        ceil_div(n, tile.lanes),
+        ceil_div(n, tile.width),
+        ceil_div(m, tile.rows),
+    )
+    step = max(
+        broadcasts * vectors / 2,
+        broadcasts * strips / 2 + groups * vectors * load_cycles,
+        groups * strips * _LATENCY / tile.chains * (k > 8),
+    )
+    passes = ceil_div(k, depth)
+    stores = m * vectors * (1.5 * passes - 0.5) + scatter_cycles(problem)
+    return k * step + stores + groups * strips * passes * _TILE_CYCLES
+
+
+def dot_cycles(problem: Problem, tile: DotTile, depth: int) -> float:
+    a, b = problem.factors
+    multiplies = tile.rows * tile.cols * _parts(a)
+    loads = tile.rows * vector_load_cycles(a, tile.lanes) + tile.cols * vector_load_cycles(
+        b.T, tile.lanes
+    )
+    step = max(multiplies / 2, 2 * loads, _LATENCY / tile.chains) + tile.rows * (_parts(a) - 1)
+    each = ceil_div(problem.k, tile.lanes) * step
+    each += ceil_div(problem.k, depth) * (2 * multiplies + 6 * tile.rows + _TILE_CYCLES)
+    return ceil_div(problem.m, tile.rows) * ceil_div(problem.n, tile.cols) * each
+
+
+def vector_load_cycles(operand: Operand, lanes: int) -> float:
+    return 0.5 if operand.has_dense_rows or operand.col == 0 else lanes
+
+
+def copy_cycles(operand: Operand, rows: int, cols: int, lanes: int) -> float:
+    """To make a row-major copy."""
+    if operand.has_dense_rows or operand.col == 0:
+        return 2.0 * rows * ceil_div(cols, lanes)
+    if operand.has_dense_columns:
+        return (1 + lanes / 4) * rows * ceil_div(cols, lanes)
+    return 1.0 * rows * cols
+
+
+def scatter_cycles(problem: Problem) -> float:
+    """For results and addends that do not run along the kernel's vectors."""
+    matrices = (problem.c, problem.bias, problem.out)
+    return (
+        1.5
+        * problem.m
+        * problem.n
+        * sum(1 for x in matrices if x and x.col and not x.has_dense_rows)
+    )
+
+
+def memory_cycles(problem: Problem) -> float:
+    m, n, k = problem.m, problem.n, problem.k
+    shapes = ((m, k), (k, n)) if problem.b else ((m, n), (0, 0))
+    moved = sum(
+        x.dtype.itemsize * rows * cols * (problem.count if any(x.batch) else 1)
+        for x, (rows, cols) in zip(
+            problem.operands, (*shapes, (m, n), (0, 0), (k, 1), (m, n)), strict=True
+        )
+        if x
+    )
+    return moved / _BYTES_PER_CYCLE if moved > hardware.caches().l2 else 0
+
+
+def total_cycles(problem: Problem, each: float, is_lower: bool = False) -> float:
+    """Of the whole stack, from the arithmetic of one product."""
+    return problem.count * each * (0.55 if is_lower else 1) + memory_cycles(problem)
+
+
+def _parts(operand: Operand) -> int:
+    return 2 if operand.dtype.kind == "c" else 1

@@ -1,0 +1,80 @@
+"""Chooses register tiles. Of a tile, only its chains, and a dot's lanes, can change any bits."""
+
+from .._problem import Problem
+from .families import Family
+from .jit.values import ceil_div, ceil_power_of_two
+from .kernels.dots import DotTile
+from .kernels.formula import Formula
+from .kernels.product import Tile
+
+_MOST_ROWS = 12
+_CHAINED_DEPTH = 64  # shorter sums overlap with the next tile's instead
+
+
+def full_lanes(family: Family, formula: Formula) -> int:
+    """Elements of b in a whole vector."""
+    return max(1, family.vector_bytes // formula.converted(formula.factors[1]).format.size)
+
+
+def family_tile(family: Family, formula: Formula) -> Tile:
+    is_complex = formula.factors[0].format.parts == 2
+    return Tile(
+        *(family.complex_tile if is_complex else family.real_tile), full_lanes(family, formula)
+    )
+
+
+def chains_for(accumulators: int, steps: int) -> int:
+    """Enough independent sums to cover a multiply-add's latency."""
+    return 1 if steps < _CHAINED_DEPTH or accumulators > 4 else 2 if accumulators > 2 else 4
+
+
+def fitted_tile(family: Family, formula: Formula, m: int, n: int) -> Tile:
+    """As many accumulators as the family's own tile has, arranged to waste least on this result."""
+    usual = family_tile(family, formula)
+    cells = usual.rows * usual.vectors
+    lanes = min(usual.lanes, ceil_power_of_two(n))
+    needed = ceil_div(n, lanes)
+    most = usual.vectors if m > 2 else min(8, cells // m) & -2 or 1
+    vectors = most if needed > 4 * most else ceil_div(needed, ceil_div(needed, most))
+    most_rows = max(1, min(cells // vectors, _MOST_ROWS // formula.factors[0].format.parts))
+    return Tile(
+        most_rows if m > 8 * most_rows else ceil_div(m, ceil_div(m, most_rows)), vectors, lanes
+    )
+
+
+def product_tile(family: Family, formula: Formula, problem: Problem, is_hot: bool) -> Tile:
+    fitted = fitted_tile(family, formula, problem.m, problem.n)
+    accumulators = fitted.rows * fitted.vectors * formula.factors[0].format.parts
+    chains = chains_for(accumulators, problem.k)
+    if is_hot:
+        return fitted._replace(chains=chains)
+    usual = family_tile(family, formula)
+    if chains > 1:
+        return Tile(
+            ceil_power_of_two(fitted.rows), ceil_power_of_two(fitted.vectors), usual.lanes, chains
+        )
+    return usual
+
+
+def dot_tile(family: Family, formula: Formula, m: int, n: int, is_hot: bool) -> DotTile:
+    parts = formula.factors[0].format.parts
+    lanes = max(1, family.vector_bytes // formula.converted(formula.factors[1]).format.size)
+    side = 4 if family.registers == 32 else 3
+    if not is_hot:
+        rows = 1 if m == 1 else max(1, (side if m > 2 else 2) // parts)
+        return DotTile(
+            rows, 1 if n == 1 else 2 if n == 2 else 8 // parts if m == 1 else side, lanes
+        )
+
+    def cost(tile: DotTile) -> float:
+        multiplies = tile.rows * tile.cols * parts
+        step = max(multiplies, 1.5 * (tile.rows + tile.cols)) + 0.5 * (tile.rows + tile.cols)
+        return ceil_div(m, tile.rows) * ceil_div(n, tile.cols) * step
+
+    fitting = (
+        DotTile(rows, cols, lanes)
+        for rows in range(1, min(m, 6) + 1)
+        for cols in range(1, min(n, 8) + 1)
+        if rows * parts * (cols + 1) + 2 <= family.registers
+    )
+    return min(fitting, key=cost)
