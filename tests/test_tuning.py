@@ -3,9 +3,17 @@ import json
 import numpy as np
 import pytest
 from support.commands import command, output_of, own_tuning_file, refusal_of
+from support.oracle import expected
 from support.processes import finish, run_python, start_python
 
 import gemmsmith as gs
+from gemmsmith import _runtime
+from gemmsmith._call import Call
+from gemmsmith._cpu.families import runnable_families
+from gemmsmith._cpu.program import Request
+from gemmsmith._lowering import lower
+from gemmsmith._plan import bind
+from gemmsmith._planning import explored
 from gemmsmith._samples import sample
 from gemmsmith._shapes import parse
 from gemmsmith._tuning import saved, search
@@ -202,3 +210,47 @@ def test_a_race_on_the_real_clock_reports_what_it_saved(tuning_file):
 def test_a_spent_budget_says_so(tuning_file):
     assert "out of time; raise --budget" in output_of("tune", SHAPE, "--budget", "1e-9")
     assert not tuning_file.exists()
+
+
+def whole_numbers(x):
+    """The same operand, holding values for which every order of summation is exact."""
+    array = x._array if isinstance(x, gs.View) else x
+    array[...] = np.round(3 * array)
+    return x
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "add 300 TN",
+        *(
+            pytest.param(text, marks=pytest.mark.slow)
+            for text in (
+                *("float64 301x299x1100", "complex64 70x90x300 CT", "float32 3x700x900 NNT"),
+                *("float64 5x7x9000 TN", "float32 9000x5x7 NT", "int16 60x70x300"),
+                *(
+                    "gram 3000x70",
+                    "float64 300x3x4x5",
+                    "float32 37x70x600 TN",
+                    "add 3x270x531 CN c8",
+                ),
+            )
+        ),
+    ],
+)
+def test_everything_that_tuning_could_choose_is_right(monkeypatch, text):
+    function, inputs, out = sample(parse(text))
+    inputs = [whole_numbers(x) for x in inputs]
+    wanted = expected(function, *inputs)
+    call = Call.from_runtime(_runtime.describe(bind(function, *inputs, out=out))[0])
+    problem, request = lower(call), Request(runnable_families()[call.kernel], 1, False, True)
+    offered = [saved.Choice(x.name, x.variant) for x in explored(problem, request)]
+    assert len(set(offered)) == len(offered) > 1
+    wrong = []
+    for choice in offered:
+        monkeypatch.setattr(saved, "_choices", {saved.problem_key(problem, request.family): choice})
+        plan = gs.plan(function, *inputs, out=out)
+        assert TUNED in str(plan)
+        out[...] = 77
+        wrong += [choice] * (not np.array_equal(plan(*inputs, out=out), wanted))
+    assert not wrong
