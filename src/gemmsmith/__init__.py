@@ -6,6 +6,7 @@ from ._context import DEFAULT_SETTINGS as _DEFAULT_SETTINGS
 from ._context import Context, current_context, kernels, num_threads, options
 from ._foreign import run_foreign as _run_foreign
 from ._foreign import run_overlapping as _run_overlapping
+from ._packed import Packed, pack
 from ._plan import Plan, plan
 from ._runtime import add, geam, gemm, gram, matmul, subtract
 from ._tuning.tune import tune
@@ -14,6 +15,7 @@ from ._views import View, adjoint, conj, matrix_transpose
 
 __all__ = [
     "Context",
+    "Packed",
     "Plan",
     "View",
     "__version__",
@@ -30,6 +32,7 @@ __all__ = [
     "matrix_transpose",
     "num_threads",
     "options",
+    "pack",
     "plan",
     "subtract",
     "tune",

@@ -10,6 +10,7 @@ DType = np.dtype[Any]
 A, B, C, BIAS, WEIGHTS, OUT = range(6)
 SLOT_NAMES = ("a", "b", "c", "bias", "weights", "out")
 CONJUGATED, PACKED = 1, 2
+STORED_PANEL_BYTES = 256  # a row of one of gs.pack's panels: four of the widest vectors
 A_IS_B = 1 << len(SLOT_NAMES)
 _COMPLEX_TYPED = 8
 

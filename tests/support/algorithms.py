@@ -1,11 +1,14 @@
 """Runs one call in every way that the planner could."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import gemmsmith as gs
 from gemmsmith import _runtime
 from gemmsmith._call import Call
+from gemmsmith._cpu import schedule
 from gemmsmith._foreign import on_host
 from gemmsmith._plan import bind
 from gemmsmith._planning import candidates_for
@@ -25,7 +28,10 @@ def cold_plan(function, *args, algorithm, **kwargs):
     def planner(description, *_):
         candidates = candidates_for(Call.from_runtime(description), False, False)
         # An overlap is resolved by a second call, to which the algorithm need not apply.
-        return next((x for x in candidates if x.name == algorithm), candidates[0]).build()
+        chosen = next((x for x in candidates if x.name == algorithm), candidates[0])
+        # The runtime would take a small program that can be replanned for one of a whole class.
+        with mock.patch.object(schedule, "calls_until_hot", return_value=0):
+            return chosen.build()
 
     arguments = on_host(bind(function, *args, **kwargs))
     kernel = Call.from_runtime(_runtime.describe(arguments)[0]).kernel

@@ -1,5 +1,6 @@
 """The packed copies of the factors: their kernels, and their places in a thread's scratch."""
 
+from .._call import STORED_PANEL_BYTES
 from .._problem import Operand
 from .hardware import LINE
 from .jit.compiler import address_of
@@ -12,8 +13,6 @@ from .kernels.pack import Block, Pack
 from .kernels.product import Product
 from .specialise import general_steps
 from .strategy import MainKernel, Strategy
-
-STORED_PANEL_BYTES = 256  # a row of one of gs.pack's panels; every family's tile divides it
 
 
 def packed(

@@ -237,6 +237,7 @@ def _schedule(
         b=_NO_PACKING,
         partials=_NO_PARTIALS,
         is_lower=int(is_lower),
+        is_sum=int(problem.b is None),
         axis_count=len(problem.batch[:-1]),
     )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..._call import STORED_PANEL_BYTES
 from ..._problem import Problem
 from .. import costs, hardware, tiles
 from ..division import balanced
@@ -9,7 +10,6 @@ from ..jit.values import ceil_div
 from ..kernels.abi import UNKNOWN_BOX
 from ..kernels.formula import Formula
 from ..kernels.product import Prefetch, Product, Tile
-from ..panels import STORED_PANEL_BYTES
 from ..program import Request
 from ..strategy import Blocking, Strategy
 from .common import SUM_DEPTH, is_triangular, sums_wide

@@ -65,6 +65,7 @@ class Schedule(NamedTuple):
     b: Packing = Packing()
     partials: Partials = Partials()
     is_lower: Any = AT_RUN_TIME
+    is_sum: Any = AT_RUN_TIME  # a has the shape of the result
     axis_count: Any = AT_RUN_TIME  # that many Axis records follow
 
 
@@ -148,7 +149,9 @@ def _run_block(
             weights = address(WEIGHTS, p, 0)
             b = packed(plan.b, B, address(B, p, j), depth, cols, weights)
             for i, rows in _pieces(code, start.rows, stop.rows, plan.call.rows):
-                a = packed(plan.a, A, address(A, i, p), rows, depth, weights)
+                a = packed(
+                    plan.a, A, address(A, i, select(plan.is_sum > 0, j, p)), rows, depth, weights
+                )
                 c, bias, _, out = (address(role, i, j) for role in range(B + 1, OUT + 1))
                 is_shared = partials.home.equals(Home.SHARED)
                 shared = frame.shared + slice_ * partials.slice_bytes
