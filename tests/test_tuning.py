@@ -109,6 +109,8 @@ def test_tuning_touches_no_element_of_the_arguments(rig):
 
 def test_small_problems_are_left_alone(rig, tuning_file):
     assert not is_tuned(*operands("16"))
+    x = np.ones((16, 16))
+    assert TUNED not in str(gs.tune(gs.matmul, x, x, out=x))
     assert gs.tune(gs.matmul, [[2.0]], [[3.0]])([[2.0]], [[3.0]]) == 6
     assert "skipped: small problems" in output_of("tune", "16")
     assert not tuning_file.exists()
@@ -205,6 +207,18 @@ def test_a_race_on_the_real_clock_reports_what_it_saved(tuning_file):
     output = output_of("tune", SHAPE, "--budget", "1s")
     assert "float64 150x150 @ 150x150 NN" in output
     assert ("Saved 1 result" in output) == tuning_file.exists() == is_tuned(*operands())
+
+
+def test_shapes_that_cannot_be_tuned_take_no_share_of_the_budget(monkeypatch):
+    budgets = []
+
+    def race(entrants, budget, _on_step):
+        budgets.append(budget.seconds)
+        return Verdict(0, 1, 1, len(entrants), True)
+
+    monkeypatch.setattr(search, "race", race)
+    output = output_of("tune", SHAPE, "4", "longdouble 150", "0x9x9", "1e17", "--budget", "1e6")
+    assert output.count("skipped: ") == 4 and budgets == [pytest.approx(1e6, rel=0.01)]
 
 
 def test_a_spent_budget_says_so(tuning_file):

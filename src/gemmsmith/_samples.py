@@ -54,8 +54,13 @@ def random_like(array: Array, seed: int = 0) -> np.ndarray:
     return result
 
 
+def hollow_like(array: Array) -> np.ndarray:
+    """Has no memory: it can be planned for, but must never be read."""
+    element = np.empty(1, f"V{array.dtype.itemsize}")
+    return as_strided(element, array.shape, array.strides).view(array.dtype)
+
+
 def sample(shape: Shape, *, is_hollow: bool = False) -> Sample:
-    """Hollow operands have no memory: they can be planned for, but must never be read."""
     dtype = parse_dtype(shape.dtype)
     function = getattr(_runtime, shape.function)
     sizes = [shape.a, shape.b] if shape.b else [shape.a]
@@ -68,7 +73,7 @@ def sample(shape: Shape, *, is_hollow: bool = False) -> Sample:
             raise ValueError(f"{shape}: an operand of shape {sizes} is too big for an array")
         if is_hollow:
             steps = [dtype.itemsize * math.prod(stored[i + 1 :]) for i in range(len(stored))]
-            array = as_strided(np.empty(1, f"V{dtype.itemsize}"), stored, steps).view(dtype)
+            array = hollow_like(Array(dtype, stored, tuple(steps)))
         else:
             array = random_values(math.prod(stored), dtype, seed).reshape(stored)
         return array.mT if is_transposed else array

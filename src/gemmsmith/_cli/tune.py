@@ -1,16 +1,18 @@
 """`gemmsmith tune`"""
 
 import argparse
+import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
+from .._call import Arguments
 from .._foreign import on_host
 from .._plan import bind
 from .._samples import sample
 from .._shapes import Shape
 from .._tuning import saved
 from .._tuning.race import Budget
-from .._tuning.search import NothingToTune, Outcome, keep, search
+from .._tuning.search import NothingToTune, keep, require_tunable, search
 from .._tuning.tune import SECONDS_EACH
 from . import options
 from .errors import reported
@@ -45,47 +47,56 @@ def _tune(args: argparse.Namespace) -> int:
     shapes = options.shapes_in(args.shapes or usual, args)
     with reported(saved.UnusableFile, OSError):
         saved.require_writable()  # before any time is spent
-    deadline = time.perf_counter() + (args.budget or SECONDS_EACH * len(shapes))
-    rows, kept = [], 0
+    rows: dict[Shape, list[str]] = {}
+    kept = 0
     try:
         with options.settings_of(args), progress_bar() as bar:
-            task = bar.add_task("", total=len(shapes))
-            for done, shape in enumerate(shapes):
+            for shape in shapes:
+                with _skipping(shape, rows):
+                    require_tunable(_arguments(shape))
+            waiting = [shape for shape in shapes if shape not in rows]  # only these share the time
+            deadline = time.perf_counter() + (args.budget or SECONDS_EACH * len(waiting))
+            task = bar.add_task("", total=len(waiting))
+            for done, shape in enumerate(waiting):
                 bar.update(task, completed=done, description=str(shape), refresh=True)
-                share = (deadline - time.perf_counter()) / (len(shapes) - done)
-                try:
-                    outcome = _search(shape, share, bar.refresh)
-                except NothingToTune as reason:
-                    rows.append([str(shape), f"skipped: {reason}"])
-                    continue
-                with reported(saved.UnusableFile, OSError):
-                    keep(outcome)
-                kept += outcome.choice is not None
-                rows.append([str(shape), *_cells(outcome)])
+                share = (deadline - time.perf_counter()) / (len(waiting) - done)
+                with _skipping(shape, rows):
+                    rows[shape], is_saved = _tuned(shape, share, bar.refresh)
+                    kept += is_saved
     finally:  # after Ctrl-C too, since each result is saved as it is found
-        console().print(table(["shape", "result", "tried", "time", "gain"], rows, left=2))
+        lines = [[str(shape), *rows[shape]] for shape in shapes if shape in rows]
+        console().print(table(["shape", "result", "tried", "time", "gain"], lines, left=2))
         print(f"Saved {counted(kept, 'result')} in {saved.path()}" if kept else "Nothing saved.")
     return 0
 
 
-def _search(shape: Shape, seconds: float, on_step: Callable[[], None]) -> Outcome:
-    if seconds <= 0:
-        raise NothingToTune("out of time; raise --budget")
+@contextlib.contextmanager
+def _skipping(shape: Shape, rows: dict[Shape, list[str]]) -> Iterator[None]:
+    """One shape that cannot be tuned should not stop the others."""
     try:
-        function, inputs, out = sample(shape, is_hollow=True)
-        return search(on_host(bind(function, *inputs, out=out)), Budget(seconds), on_step)
-    except (MemoryError, TypeError, ValueError) as error:
-        raise NothingToTune(error) from error
+        yield
+    except (NothingToTune, MemoryError, TypeError, ValueError) as reason:
+        rows[shape] = [f"skipped: {reason}"]
 
 
-def _cells(outcome: Outcome) -> list[str]:
-    verdict = outcome.verdict
-    if not verdict.is_decided:
-        return ["skipped: out of time; raise --budget"]
-    name = " ".join(outcome.winner).strip()
-    return [
+def _arguments(shape: Shape) -> Arguments:
+    function, inputs, out = sample(shape, is_hollow=True)
+    return on_host(bind(function, *inputs, out=out))
+
+
+def _tuned(shape: Shape, seconds: float, on_step: Callable[[], None]) -> tuple[list[str], bool]:
+    """The shape's cells in the table, and whether a result was saved."""
+    outcome = search(_arguments(shape), Budget(seconds), on_step) if seconds > 0 else None
+    if not outcome or not outcome.verdict.is_decided:
+        raise NothingToTune("out of time; raise --budget")
+    with reported(saved.UnusableFile, OSError):
+        keep(outcome)
+    algorithm, variant = outcome.winner
+    name = f"{algorithm} ({variant})" if variant else algorithm
+    cells = [
         name if outcome.choice else f"kept {name}",
-        f"{verdict.timed}/{outcome.offered}",
-        duration(verdict.seconds),
-        f"{verdict.speedup - 1:.0%}" if outcome.choice else "",
+        f"{outcome.verdict.timed}/{outcome.offered}",
+        duration(outcome.verdict.seconds),
+        f"{outcome.verdict.speedup - 1:.0%}" if outcome.choice else "",
     ]
+    return cells, outcome.choice is not None

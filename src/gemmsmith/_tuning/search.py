@@ -14,8 +14,7 @@ from .._cpu.families import runnable_families
 from .._cpu.program import Candidate, Request
 from .._lowering import lower
 from .._planning import explored, handed_over
-from .._problem import Problem
-from .._samples import random_like
+from .._samples import hollow_like, random_like
 from .._timing import Timed
 from .._views import View
 from . import saved
@@ -39,21 +38,26 @@ class NothingToTune(Exception):
     """Says why."""
 
 
-def search(
-    arguments: Arguments, budget: Budget, on_step: Callable[[], None] = lambda: None
-) -> Outcome:
-    """Reads and writes no element of `arguments`. Raises NothingToTune."""
+def require_tunable(arguments: Arguments) -> None:
+    """Allocates nothing. Raises NothingToTune."""
     call = _described(arguments)[0]
     problem = lower(call)
     if handed_over(call, problem):
         raise NothingToTune("it does not run on gemmsmith's kernels")
     if problem.a is None or 0 in problem.result.shape:
         raise NothingToTune("it has no arithmetic to do")
-
-    arguments = _on_scratch(arguments, call, problem)
-    call, is_small = _described(arguments)
-    if is_small:
+    # An `out` that is also an input would hide that the problem is small.
+    if _described(arguments._replace(out=hollow_like(problem.result)))[1]:
         raise NothingToTune("small problems share their kernels")
+
+
+def search(
+    arguments: Arguments, budget: Budget, on_step: Callable[[], None] = lambda: None
+) -> Outcome:
+    """Reads and writes no element of `arguments`. Raises NothingToTune."""
+    require_tunable(arguments)
+    arguments = _on_scratch(arguments)
+    call = _described(arguments)[0]
     problem = lower(call)
     request = Request(runnable_families()[call.kernel], call.threads, False, True)
     field = {_choice(x): x for x in planner.candidates(problem, request)[:1]}
@@ -88,8 +92,10 @@ def _described(arguments: Arguments) -> tuple[Call, bool]:
     return Call.from_runtime(description), is_small
 
 
-def _on_scratch(arguments: Arguments, call: Call, problem: Problem) -> Arguments:
+def _on_scratch(arguments: Arguments) -> Arguments:
     """The caller's arrays may be uninitialised, which would skew the times."""
+    call = _described(arguments)[0]
+    problem = lower(call)
     scratch: dict[int, Any] = {OUT: random_like(problem.result)}
     for slot, array in enumerate(call.arrays[:OUT]):
         if array is None or array.flags & PACKED:
