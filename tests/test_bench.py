@@ -1,5 +1,6 @@
 """What `gemmsmith bench` computes and reports. No test depends on how long anything takes."""
 
+import itertools
 import json
 import xml.etree.ElementTree as ElementTree
 
@@ -35,9 +36,9 @@ def _briefly(monkeypatch):
     monkeypatch.setattr(modes, "USUAL_EFFORT", ONE_CALL)
     for look in ("_FIRST_LOOK", "_SECOND_LOOK"):
         monkeypatch.setattr(random_problems, look, ONE_CALL)
-        monkeypatch.setattr(sweep, look, (1, 0))
     monkeypatch.setattr(families, "_ROUNDS", 1)
-    monkeypatch.setattr(families, "_SPAN_SECONDS", 0)
+    for module in (families, sweep):
+        monkeypatch.setattr(module, "_SPAN_SECONDS", 0)
     with gs.options(threads=1):
         yield
 
@@ -209,6 +210,19 @@ def test_what_counts_as_a_cliff(algorithm, flops, seconds, expected):
     before = sweep.Point(1, "same", 100, 1.0, 1.0, 1.0, agrees=True)
     after = before._replace(algorithm=algorithm, flops=flops, one_thread=seconds)
     assert sweep.is_cliff(before, after) == expected
+
+
+def test_a_sweep_sees_through_a_machine_that_slows_down(monkeypatch):
+    slowness = (1.01**turn for turn in itertools.count())
+
+    def seconds(call, _span):
+        m, threads = len(call.args[0]), gs.num_threads()
+        return m * (3 if m == 3 else 1) * (1.5 if (m, threads) == (2, 2) else 1) * next(slowness)
+
+    monkeypatch.setattr(sweep, "best_seconds", seconds)
+    points = sweep.run(sweep.Line("m", parse("6x1x1")))
+    assert [x.size for x in points if x.threads_harm] == [2]
+    assert [x.size for x in points if x.is_cliff] == [4]
 
 
 def test_a_sweep_grows_each_size_in_turn(monkeypatch):

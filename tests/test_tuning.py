@@ -217,7 +217,7 @@ def test_shapes_that_cannot_be_tuned_take_no_share_of_the_budget(monkeypatch):
         return Verdict(0, 1, 1, len(entrants), True)
 
     monkeypatch.setattr(search, "race", race)
-    output = output_of("tune", SHAPE, "4", "longdouble 150", "0x9x9", "1e17", "--budget", "1e6")
+    output = output_of("tune", SHAPE, "4", "longdouble 150", "0x9x9", "1x1x1e18", "--budget", "1e6")
     assert output.count("skipped: ") == 4 and budgets == [pytest.approx(1e6, rel=0.01)]
 
 

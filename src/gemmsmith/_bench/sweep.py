@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .. import _runtime
 from .._call import Call
 from .._context import options
@@ -16,14 +18,15 @@ from .._samples import sample
 from .._shapes import Shape
 from .._timing import Timed, best_seconds
 from .comparison import agrees
-from .contests import contest_on
+from .contests import Contest, contest_on
 
 # A step in time beyond this factor, and beyond what the extra work explains, is a cliff.
 CLIFF = 1.25
 # Two threads do harm when they take this many times as long as one.
 HARM = 1.05
 _SIZES_PER_DOUBLING = 2
-_FIRST_LOOK, _SECOND_LOOK = (3, 0.004), (7, 0.02)  # rounds, and seconds for each call in a round
+_FIRST_ROUNDS, _SECOND_ROUNDS = 3, 21
+_SPAN_SECONDS = 0.002
 
 # The sizes that grow from one, the far end, and the layout. `s` is the length of a stack.
 USUAL_LINES = (
@@ -121,17 +124,16 @@ def is_cliff(before: Point, after: Point) -> bool:
 
 def run(line: Line) -> list[Point]:
     """A point that looks wrong is timed again for longer, and the second time stands."""
-    sizes = sizes_along(line.length, lambda size: _algorithm(line.at(size)))
-    points = _marked([_timed(line, size, *_FIRST_LOOK) for size in sizes])
-    doubtful = {i for i, point in enumerate(points) if point.is_cliff or point.threads_harm}
-    for i in sorted(doubtful | {i - 1 for i in doubtful if points[i].is_cliff}):
-        points[i] = _timed(line, sizes[i], *_SECOND_LOOK)
-    return _marked(points)
-
-
-def _marked(points: list[Point]) -> list[Point]:
-    pairs = itertools.pairwise(points)
-    return [points[0], *(y._replace(is_cliff=is_cliff(x, y)) for x, y in pairs)]
+    points = []
+    before = None
+    for size in sizes_along(line.length, lambda size: _algorithm(line.at(size))):
+        untimed, contest = _prepared(line, size)
+        point = _timed(untimed, contest, before, _FIRST_ROUNDS)
+        if point.is_cliff or point.threads_harm:
+            point = _timed(untimed, contest, before, _SECOND_ROUNDS)
+        points.append(point)
+        before = point, contest.ours
+    return points
 
 
 def _algorithm(shape: Shape) -> tuple[str, bool]:
@@ -141,19 +143,32 @@ def _algorithm(shape: Shape) -> tuple[str, bool]:
     return candidates_for(Call.from_runtime(description), is_small, True)[0].name, is_small
 
 
-def _timed(line: Line, size: int, rounds: int, span: float) -> Point:
+def _prepared(line: Line, size: int) -> tuple[Point, Contest]:
     """Through a plan, which runs at once as a plain call would after its warm-up."""
     shape = line.at(size)
     function, inputs, out = given = sample(shape)
     planned = plan(function, *inputs, out=out)
     contest = contest_on(shape, given, out)._replace(ours=partial(planned, *inputs, out))
-    is_right = agrees(contest)
+    return Point(size, planned.algorithm, shape.flops(), 0, 0, 0, agrees(contest)), contest
 
-    def seconds(call: Timed, threads: int) -> float:
-        with options(threads=threads):
-            return best_seconds(call, span)
 
-    turns = ((contest.ours, 1), (contest.ours, 2), (contest.numpy[0], 1))
-    times = [[seconds(*turn) for turn in turns] for _ in range(rounds)]
-    one, two, numpy = map(min, zip(*times, strict=True))
-    return Point(size, planned.algorithm, shape.flops(), one, two, numpy, is_right)
+def _timed(
+    point: Point, contest: Contest, before: tuple[Point, Timed] | None, rounds: int
+) -> Point:
+    """Compares only times from one round, the size before's included: machines drift."""
+    turns = [(contest.ours, 1), (contest.ours, 2), (contest.numpy[0], 1)]
+    if before:
+        turns.append((before[1], 1))
+    times = np.array([[_seconds(*turn) for turn in turns] for _ in range(rounds)])
+    ratios = np.median(times / times[:, :1], axis=0)
+    one, two, numpy, *earlier = (ratios * times[:, 0].min()).tolist()
+    point = point._replace(one_thread=one, two_threads=two, numpy=numpy)
+    if before:
+        point = point._replace(is_cliff=is_cliff(before[0]._replace(one_thread=earlier[0]), point))
+    return point
+
+
+def _seconds(call: Timed, threads: int) -> float:
+    with options(threads=threads):
+        call()  # fills the caches and wakes the workers
+        return best_seconds(call, _SPAN_SECONDS)
