@@ -84,7 +84,7 @@ def on_host(arguments: Arguments) -> Arguments:
     weak = {slot for slot, x in given.items() if is_weak_scalar(x)}
     arrays = {slot: _readable(x, function, slot) for slot, x in given.items() if slot not in weak}
     if arguments.dtype is None and (tensors := _input_tensors(arguments)):
-        _tensors.require_one_dtype(function, tensors)
+        _tensors.require_one_dtype(function, ((slot, x.dtype) for slot, x in tensors))
     dtypes = [_array_of(x).dtype for slot, x in arrays.items() if slot != OUT]
     for slot in weak:
         arrays[slot] = weak_scalar(given[slot], dtypes)
@@ -122,7 +122,7 @@ def run_overlapping(raw: tuple[Any, ...], plan: _runtime.Plan | None, slots: int
     """Finishes the call if an input really shares memory with `out`; else returns None."""
     arguments = Arguments(*raw)
     inputs = (_array_of(x) for slot, x in enumerate(arguments.operands) if slots >> slot & 1)
-    if any(np.may_share_memory(x, arguments.out, max_work=_OVERLAP_WORK) for x in inputs):  # type: ignore[call-arg]
+    if any(np.may_share_memory(x, arguments.out, max_work=_OVERLAP_WORK) for x in inputs):  # type: ignore[arg-type]
         return run_through_copy(raw, plan)
     return None
 

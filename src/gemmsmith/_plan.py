@@ -12,7 +12,7 @@ from ._foreign import gpu, is_for_gpu, on_host, with_bare_out
 from ._planning import candidates_for
 
 # A plan keeps a program for each kind of scalar, layout of `out` and thread count it has met.
-_VARIANTS = 32
+VARIANTS = 32
 
 
 class Plan(_runtime.Plan):
@@ -35,7 +35,7 @@ class Plan(_runtime.Plan):
         names = list(dict.fromkeys(candidate.name for candidate in candidates))
         require_applicable(algorithm, names)
         planner = functools.partial(_plan_variant, algorithm)
-        self = cls(arguments, _runtime.Settings(_runtime.Cache(_VARIANTS), planner, 1, call.kernel))
+        self = cls(arguments, _runtime.Settings(_runtime.Cache(VARIANTS), planner, 1, call.kernel))
         self._call, self._is_forced = call, algorithm is not None
         self._chosen = _preferred(candidates, algorithm)
         self._rivals = [_preferred(candidates, name) for name in names if name != self.algorithm]

@@ -23,7 +23,8 @@ def numpy_dtype(dtype: Any) -> DType:
             import ml_dtypes
         except ImportError as error:
             raise TypeError("bfloat16 tensors need ml_dtypes: pip install ml_dtypes") from error
-        return np.dtype(ml_dtypes.bfloat16)
+        bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
+        return bfloat16
     if name not in {np.dtype(code).name for code in "?bBhHiIqQefdFD"}:
         raise TypeError(f"{dtype} is not supported; convert the tensor with x.to(dtype)")
     return np.dtype(name)
@@ -52,14 +53,14 @@ def require_plain(tensor: Any) -> None:
         raise TypeError(f"a {type(tensor).__name__} hides its memory; pass a plain tensor")
 
 
-def require_one_dtype(function: Function, tensors: Iterable[tuple[int, Any]]) -> None:
-    """PyTorch and NumPy promote differently, so neither rule is assumed. Takes inputs by slot."""
-    (first, model), *others = tensors
-    for slot, x in others:
-        if x.dtype != model.dtype and not (slot == WEIGHTS and x.dtype == model.dtype.to_real()):
+def require_one_dtype(function: Function, inputs: Iterable[tuple[int, Any]]) -> None:
+    """PyTorch and NumPy promote differently, so neither is assumed. Takes slots and dtypes."""
+    (first, model), *others = inputs
+    for slot, dtype in others:
+        if dtype != model and not (slot == WEIGHTS and dtype == model.to_real()):
             raise TypeError(
-                f"{function}: {SLOT_NAMES[first]} is {model.dtype} but {SLOT_NAMES[slot]} is "
-                f"{x.dtype}; convert one with x.to(dtype), or pass dtype="
+                f"{function}: {SLOT_NAMES[first]} is {model} but {SLOT_NAMES[slot]} is "
+                f"{dtype}; convert one with x.to(dtype), or pass dtype="
             )
 
 

@@ -1,0 +1,21 @@
+"""Any sum, and any product that has nothing to multiply, by a kernel of our own."""
+
+from ..._call import BIAS, A, C
+from ..._problem import Problem
+from ..launches import TILE, add_sum
+from ..program import Candidate, Draft, Request
+
+
+def candidate(problem: Problem, _request: Request) -> Candidate | None:
+    is_empty = 0 in problem.result.shape
+    if problem.b and not is_empty:
+        return None
+
+    def build(draft: Draft) -> None:
+        if is_empty:
+            draft.notes.append("The result is empty, so nothing is launched.")
+        elif add_sum(draft, problem):
+            draft.notes.append(f"Inputs are transposed in shared memory, in squares of {TILE}.")
+
+    reason = "One pass of gemmsmith's own kernel, which takes any dtype, strides and stack."
+    return Candidate("elementwise", True, reason, build, (A, C, BIAS), (A, C, BIAS))

@@ -1,0 +1,74 @@
+"""The sum of two matrices, each plain, transposed or adjoint, by cuBLAS geam."""
+
+from ..._axes import simplify_sum
+from ..._call import A, Activation, C
+from ..._problem import Operand, Problem
+from .. import cublas
+from ..cublas import Matrix
+from ..layouts import as_matrix, as_plain
+from ..program import Candidate, Draft, Request
+
+
+def candidate(problem: Problem, _request: Request) -> Candidate | None:
+    present = [x for x in problem.operands if x]
+    if (
+        problem.b
+        or problem.bias
+        or problem.activation is not Activation.NONE
+        or not (problem.a or problem.c)
+        or 0 in problem.result.shape
+        or problem.dtype.name not in cublas.GEAM_PREFIXES
+        or any(x.dtype != problem.dtype for x in present)
+    ):
+        return None
+    # A stack qualifies if its strides make it one matrix.
+    flat = simplify_sum(problem) if problem.batch else problem
+    for oriented in (flat, flat.T) if not flat.batch else ():
+        if found := _in_column_order(oriented):
+            return found
+    return None
+
+
+def _in_column_order(problem: Problem) -> Candidate | None:
+    m, n = problem.m, problem.n
+    # An absent term is the other one again, with a zero scalar.
+    first, second = problem.a or problem.c, problem.c or problem.a
+    assert first and second
+    x, y = as_matrix(first, (), m, n), as_matrix(second, (), m, n)
+    out = as_plain(problem.out, (), m, n)
+    if not (x and y and out):
+        return None
+    terms = (first, x), (second, y)
+    is_line = min(m, n) == 1
+    reason = "cuBLAS geam reads each matrix in its own storage order."
+    return Candidate(
+        "geam",
+        not is_line,
+        reason,
+        lambda draft: _build(draft, problem, terms, out),
+        (A, C),
+        (A, C),
+    )
+
+
+def _build(
+    draft: Draft, problem: Problem, terms: tuple[tuple[Operand, Matrix], ...], out: Matrix
+) -> None:
+    (first, x), (second, y) = terms
+    handles, scalar = draft.device.handles, cublas.scalar_maker(problem.dtype)
+    set_stream = cublas.api().cublasSetStream_v2
+    geam = getattr(cublas.api(), f"cublas{cublas.GEAM_PREFIXES[problem.dtype.name]}geam_64")
+    has_second, out_slot = problem.c is not None, problem.out.slot
+    fixed = handles.classic, x.operation, y.operation, problem.m, problem.n
+
+    def step(addresses: list[int], alpha: complex, beta: complex, stream: int) -> None:
+        with handles.classic_lock:
+            status = set_stream(handles.classic, stream) or geam(
+                *fixed,
+                *(scalar(alpha if problem.a else 0), addresses[first.slot], x.ld),
+                *(scalar(beta if has_second else 0), addresses[second.slot], y.ld),
+                *(addresses[out_slot], out.ld),
+            )
+        cublas.check(status, "launch a sum")
+
+    draft.steps.append(step)

@@ -1,0 +1,52 @@
+"""Builds the kernels' own text with g++ in place of NVRTC, and runs it under fibres.c."""
+
+import ctypes
+import functools
+import re
+import subprocess
+import tempfile
+import zlib
+from pathlib import Path
+
+_HERE = Path(__file__).parent
+_PRELUDE = (_HERE / "prelude.h").read_text()
+# Takes the place of NVRTC's version, so that the kernel cache keeps these builds apart.
+VERSION = (0, zlib.crc32(_PRELUDE.encode() + Path(__file__).read_bytes()))
+
+
+def _compiled(language, text):
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder, "library.so")
+        command = ["g++", "-x", language, "-", "-shared", "-fPIC", "-pipe", "-o", library]
+        subprocess.run([*command, "-nostdlib", "-lm", "-lc"], input=text, text=True, check=True)
+        return library.read_bytes()
+
+
+def load(image, mode=ctypes.RTLD_LOCAL):
+    with tempfile.NamedTemporaryFile(suffix=".so") as file:
+        file.write(image)
+        file.flush()
+        return ctypes.CDLL(file.name, mode)
+
+
+def build(text, _architecture):
+    entries = [
+        f'extern "C" void enter_{name}(void **p) {{ {name}(*(Frame *)p[0], *(Geometry *)p[1]); }}'
+        for name in re.findall(r"(\w+)\(Frame frame, Geometry geometry\)", text)
+    ]
+    sizes = "int parameter_sizes[] = {sizeof(Frame), sizeof(Geometry)};"
+    return _compiled("c++", "\n".join([_PRELUDE, text, *entries, sizes])), ""
+
+
+@functools.cache
+def scheduler():
+    run = load(_compiled("c", (_HERE / "fibres.c").read_text()), ctypes.RTLD_GLOBAL).run_grid
+    run.argtypes = [*[ctypes.c_void_p] * 3, ctypes.c_uint, ctypes.c_int]
+    return run
+
+
+def run(module, name, parameters, blocks, backwards):
+    pointers = (ctypes.c_char_p * len(parameters))(*parameters)
+    entry = getattr(module, f"enter_{name}")
+    diverged = scheduler()(entry, module.poison_shared_memory, pointers, blocks, backwards)
+    assert not diverged, "some threads ended while others waited at a barrier"
