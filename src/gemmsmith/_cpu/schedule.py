@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from .. import _runtime
 from .._axes import batch_axes
-from .._call import OUT, A, B, C
+from .._call import OUT, STORED_PANEL_BYTES, A, B, C
 from .._problem import Problem
 from . import panels
 from .division import TASK_CYCLES, task_size, useful_threads
@@ -77,10 +77,9 @@ def build(strategy: Strategy, request: Request, is_hot: bool) -> _runtime.Progra
     if layout.home is Home.PRIVATE:
         private_bytes += task.rows * partials.steps.row
     if problem.b and problem.b.is_packed:
-        # The driver then finds a panel as it would find a column.
-        geometry = geometry._replace(
-            b=geometry.b._replace(col=problem.k * problem.b.dtype.itemsize)
-        )
+        # With these steps, the driver finds a panel as it would find a column.
+        stored = Steps(0, STORED_PANEL_BYTES, problem.k * problem.b.dtype.itemsize)
+        geometry = geometry._replace(b=stored)
 
     is_lower = _is_lower(strategy)
     schedule = _schedule(problem, geometry, address_of(kernel), task, call, is_lower)
