@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import types
 import xml.etree.ElementTree as ElementTree
 
 import numpy as np
@@ -14,6 +15,7 @@ from gemmsmith._bench import (
     cases,
     comparison,
     families,
+    peak,
     peers,
     random_problems,
     scaling,
@@ -74,6 +76,24 @@ def test_losses_show_as_plainly_as_wins(times):
         "Against the quicker peer: 1 faster, 1 level, 1 slower.",
         "Geometric mean 1.00x, worst 0.25x.",
     ]
+
+
+def test_figures_from_a_busy_machine_are_marked(times, monkeypatch):
+    monkeypatch.setattr(comparison, "is_crowded", lambda threads: threads == 2)
+    times += [{"gemmsmith": 1, "NumPy": 20}] * 2
+    output = output_of("bench", "4", "--threads", "2")
+    assert "20.00x  busy" in output and "busy during 1 case" in output
+    assert "busy" not in output_of("bench", "4", "--threads", "1")
+
+
+@pytest.mark.parametrize(("cpu_seconds", "expected"), [(1.9, False), (1.3, True)])
+def test_two_threads_are_crowded_if_they_get_well_under_two_cores(
+    monkeypatch, cpu_seconds, expected
+):
+    wall, cpu = itertools.count(), itertools.count(0, cpu_seconds)
+    clocks = types.SimpleNamespace(perf_counter=wall.__next__, process_time=cpu.__next__)
+    monkeypatch.setattr(peak, "time", clocks)
+    assert peak.is_crowded(2) == expected
 
 
 def test_json_names_the_setup_and_every_case():
@@ -177,7 +197,7 @@ def test_a_random_loser_is_timed_again_and_the_worst_comes_first(times, monkeypa
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
 def test_the_peak_kernel_does_the_flops_that_it_is_credited_with(family, dtype):
     burst = Burst.of(family, np.dtype(dtype), 1001)
-    counts = burst()
+    counts = burst.run()
     assert 2 * counts.sum() == burst.flops and counts[0].nbytes == family.vector_bytes
 
 
@@ -260,6 +280,6 @@ def test_the_plot_shows_every_case_and_the_peak(times, tmp_path, monkeypatch):
     times += [{"gemmsmith": 1, "NumPy": x} for x in (3.21, 0.456, 1, 1)]
     output_of("bench", "4", "5", "--plot", tmp_path / "plot.SVG")
     texts = set(ElementTree.parse(tmp_path / "plot.SVG").getroot().itertext())
-    assert texts >= {"float64 4x4 @ 4x4 NN", "3.21", "0.456", "over NumPy", "measured peak"}
+    assert texts >= {"float64 4x4 @ 4x4 NN", "3.21", "0.46", "over NumPy", "measured peak"}
     assert any(text.startswith("<$2^x$>, ") for text in texts)
     assert [path.name for path in tmp_path.iterdir()] == ["plot.SVG"]

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 from support.commands import command, output_of, own_tuning_file, refusal_of
+from support.operands import whole
 from support.oracle import expected
 from support.processes import finish, run_python, start_python
 
@@ -66,6 +67,26 @@ def test_the_winner_is_saved_and_serves_later_calls(rig, tuning_file, text):
     assert plan.algorithm == entry["algorithm"] and TUNED in str(plan)
     np.testing.assert_array_equal(function(*inputs), plan(*inputs))
     np.testing.assert_allclose(plan(*inputs), untuned, atol=1000 * np.finfo(untuned.dtype).eps)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda a, b: (gs.matmul, (a.T, a), {}),
+        lambda a, b: (gs.matmul, (a[::-1, ::2], b[::2].astype("f4")), {}),
+        lambda a, b: (gs.matmul, (a, gs.pack(b)), {}),
+        lambda a, b: (gs.gemm, (a, b), {"bias": b[0], "activation": "relu", "alpha": 2}),
+        lambda a, b: (gs.gram, (a,), {"weights": b[0]}),
+        lambda a, b: (gs.subtract, (a.T, np.broadcast_to(b[0], b.shape)), {}),
+    ],
+    ids=["symmetric", "strided", "packed", "fused", "weighted", "broadcast"],
+)
+def test_scratch_arrays_stand_for_any_operands(rig, make):
+    function, args, kwargs = make(whole((150, 150)), whole((150, 150)))
+    wanted = function(*args, **kwargs)
+    plan = gs.tune(function, *args, **kwargs)
+    assert TUNED in str(plan)
+    np.testing.assert_array_equal(plan(*args, **kwargs), wanted)
 
 
 def test_another_process_gets_the_same_bits(rig):

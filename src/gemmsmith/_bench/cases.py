@@ -110,7 +110,7 @@ _SHAPES = {
         "float64 add 2048 TN",
         "float64 add 2049 TN",
         "float32 add 3000 TTN",
-        "complex128 add 1500 CN",
+        "complex128 add 999 CN",
         "float64 add 1000 NN",
         "float64 add 8 NN",
     ],
@@ -125,7 +125,7 @@ _SHAPES = {
     "stacks": [
         "float64 50000x3x3x3",
         "float32 50000x4x4x4 NT",
-        "float64 2000x16x16x16",
+        "float64 900x24x24x24",
         "float32 12x12 @ 5000x12x40",
     ],
     "dtypes": ["float16 400", "bfloat16 400", "int32 256", "int64 256"],
@@ -133,9 +133,9 @@ _SHAPES = {
 _OTHERS = {
     "skinny": {"float32 gram 50000x64, weighted": _weighted_gram},
     "dtypes": {
-        "int8 512x512 @ 512x512 into int32": _int8_into_int32,
+        "int8 512x512x512 into int32": _int8_into_int32,
         "float64 @ complex128, 400x400": _real_by_complex,
-        "float32 2048x96 @ 96x256, bias, ReLU": _dense_layer,
+        "float32 2048x256x96, bias, ReLU": _dense_layer,
         "float32 16x768 @ packed 768x768": _packed_weights,
     },
 }

@@ -8,9 +8,10 @@ import numpy as np
 
 from .._context import num_threads
 from .._dtypes import kind_of
-from .._timing import Timed, best_seconds, median_seconds
+from .._timing import Timed, best_seconds, median_seconds, settle
 from .cases import Case
 from .contests import Contest
+from .peak import is_crowded
 from .peers import NUMPY, OURS, TORCH, torch
 
 Item = TypeVar("Item")
@@ -42,6 +43,7 @@ class Result(NamedTuple):
     seconds: dict[str, float]  # by library
     agrees: bool
     over_untransposed: float | None = None
+    was_crowded: bool = False  # peers that wait at barriers then lose far more than we do
 
     def speedup(self, peer: str | None = None) -> float:
         """Over the given peer, or else over the quickest."""
@@ -66,10 +68,14 @@ def compare(case: Case, effort: Effort, *, with_torch: bool) -> Result:
     if contest.untransposed:
         calls[_UNTRANSPOSED] = contest.untransposed
         contest.untransposed()
-    seconds = median_seconds(calls, effort.rounds, effort.span, settles=num_threads() > 1)
+    is_threaded = num_threads() > 1
+    seconds = median_seconds(calls, effort.rounds, effort.span, settles=is_threaded)
+    if is_threaded:
+        settle()
+    was_crowded = is_threaded and is_crowded(num_threads())
     untransposed = seconds.pop(_UNTRANSPOSED, None)
     ratio = untransposed and seconds[OURS] / untransposed
-    return Result(case.group, case.name, seconds, is_right, ratio)
+    return Result(case.group, case.name, seconds, is_right, ratio, was_crowded)
 
 
 def _quickest(spellings: list[Timed], effort: Effort) -> Timed:

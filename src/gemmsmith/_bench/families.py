@@ -37,7 +37,7 @@ def measure(family: Family, shape: Shape) -> Share:
     contest, burst = contest_for(shape), Burst.of(family, parse_dtype(shape.dtype), 1_000_000)
     with options(threads=1, kernel=family.name):
         is_right = agrees(contest)
-        calls: dict[str, Timed] = {"product": contest.ours, "peak": burst}
+        calls: dict[str, Timed] = {"product": contest.ours, "peak": burst.run}
         times = list(itertools.islice(rounds(calls, _SPAN_SECONDS), _ROUNDS))
     product, peak = (min(each[name] for each in times) for name in calls)
     return Share(

@@ -52,21 +52,27 @@ def _speedups(axes: Any, results: Sequence[Result]) -> None:
         bars = axes.barh(
             list(found), lengths, thickness, left=1, color=_COLOURS[peer], label=f"over {peer}"
         )
-        axes.bar_label(bars, [f"{x:.3g}" for x in found.values()], padding=2, fontsize=7)
+        axes.bar_label(bars, [f"{x:.2f}" for x in found.values()], padding=2, fontsize=7)
     for i in range(1, len(results)):
         if results[i].group != results[i - 1].group:
             axes.axhline(i - 0.5, color="0.75", linewidth=0.6)
 
     speedups = [x.speedup(peer) for x in results for peer in peers if peer in x.seconds]
     axes.set_xscale("log", base=2)
-    axes.set_xlim(min(0.7, min(speedups) / 1.3), max(2.2, max(speedups) * 1.4))
+    least, most = min(0.9, *speedups), max(2, *speedups)
+    room = (most / least) ** 0.1  # for the bars' labels
+    axes.set_xlim(least / room, most * room)
     axes.xaxis.set_major_formatter("{x:g}x")
-    axes.set_yticks(range(len(results)), [x.case + " (WRONG)" * (not x.agrees) for x in results])
+    axes.set_yticks(range(len(results)), [_label(x) for x in results])
     axes.set_ylim(len(results) - 0.5, -0.5)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.grid(axis="x")
-    axes.set_title("Speed-up of gemmsmith; left of 1x is a loss", loc="left")
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderaxespad=0)
+    axes.set_title("Speed-up; under 1x is a loss", loc="left")
+    _legend_above(axes)
+
+
+def _label(result: Result) -> str:
+    return result.case + " (WRONG)" * (not result.agrees) + " (busy)" * result.was_crowded
 
 
 def _rates(axes: Any, rates: Rates) -> None:
@@ -77,5 +83,9 @@ def _rates(axes: Any, rates: Rates) -> None:
     axes.xaxis.set_major_formatter("{x:g}")
     axes.set(xlabel="m = n = k", ylabel="GFLOP/s", ylim=(0, None))
     axes.grid()
-    axes.set_title(f"Square {DTYPE} products", loc="left")
-    axes.legend(loc="lower right", frameon=False)
+    axes.set_title(f"Square {DTYPE} products{' (busy)' * rates.was_crowded}", loc="left")
+    _legend_above(axes)
+
+
+def _legend_above(axes: Any) -> None:
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, frameon=False, borderaxespad=0)

@@ -21,17 +21,19 @@ class Rates(NamedTuple):
 
     by_library: dict[str, dict[int, float]]  # and then by size
     peak: float
+    was_crowded: bool
 
 
 def measure(effort: Effort, track: Track, *, with_torch: bool) -> Rates:
     family = runnable_families()[current_settings().kernel]
     rates: dict[str, dict[int, float]] = {}
-    peak = 0.0
+    peak, was_crowded = 0.0, False
     for size in track(SIZES, lambda size: f"for the plot: {size} square"):
         shape = Shape.product(size, size, size, DTYPE)
         result = compare(case_for(shape, "squares"), effort, with_torch=with_torch)
+        was_crowded |= result.was_crowded
         for library, seconds in result.seconds.items():
             rates.setdefault(library, {})[size] = shape.flops() / seconds / 1e9
         settle()  # the peak is sampled throughout, so that a slow spell cannot lower it
         peak = max(peak, peak_rate(family, np.dtype(DTYPE), num_threads(), effort.span))
-    return Rates(rates, peak / 1e9)
+    return Rates(rates, peak / 1e9, was_crowded)

@@ -39,7 +39,8 @@ def _beside_peers(results: Sequence[Result]) -> RenderableType:
             shown.add_section()
         times = (duration(result.seconds[x]) if x in result.seconds else "-" for x in names)
         speedup, style = result.speedup(), "red" if _loses(result) else "green" * _wins(result)
-        verdict = Text("slower" * _loses(result), style) if result.agrees else _WRONG
+        remark = "slower" if _loses(result) else "busy" * result.was_crowded
+        verdict = Text(remark, style) if result.agrees else _WRONG
         shown.add_row(result.case, *times, Text(f"{speedup:.2f}x", style), verdict)
     return shown
 
@@ -59,7 +60,15 @@ def _summary(results: Sequence[Result]) -> str:
     return (
         f"Against {peer}: {wins} faster, {len(results) - wins - losses} level, {losses} slower.\n"
         f"Geometric mean {statistics.geometric_mean(speedups):.2f}x, worst {min(speedups):.2f}x."
+        f"{_crowding(sum(x.was_crowded for x in results))}"
         f"{_disagreements([x.agrees for x in results])}"
+    )
+
+
+def _crowding(cases: int) -> str:
+    return bool(cases) * (
+        f"\nThe cores were busy during {counted(cases, 'case')}, which can flatter gemmsmith."
+        "\nRun again on an idle machine, or with --threads 1."
     )
 
 
