@@ -77,7 +77,7 @@ def test_the_winner_is_saved_and_serves_later_calls(rig, tuning_file, text):
         lambda a, b: (gs.matmul, (a, gs.pack(b)), {}),
         lambda a, b: (gs.gemm, (a, b), {"bias": b[0], "activation": "relu", "alpha": 2}),
         lambda a, b: (gs.gram, (a,), {"weights": b[0]}),
-        lambda a, b: (gs.subtract, (a.T, np.broadcast_to(b[0], b.shape)), {}),
+        lambda a, b: (gs.gemm, (a, b), {"c": np.broadcast_to(b[0], b.shape)}),
     ],
     ids=["symmetric", "strided", "packed", "fused", "weighted", "broadcast"],
 )
