@@ -4,6 +4,7 @@ from .._problem import Operand, Problem
 from . import hardware
 from .jit.values import ceil_div
 from .kernels.dots import DotTile
+from .kernels.formula import Formula
 from .kernels.product import Tile
 
 _LATENCY = 4
@@ -11,8 +12,8 @@ _TILE_CYCLES = 12  # to start a tile and leave its loop
 _BYTES_PER_CYCLE = 8  # from beyond L2
 
 
-def tile_cycles(problem: Problem, tile: Tile, depth: int, load_cycles: float = 0.5) -> float:
-    """Of one product, whose k goes by in runs of `depth`. `load_cycles`: of a vector of b."""
+def tile_cycles(problem: Problem, tile: Tile, depth: int, formula: Formula) -> float:
+    """Of one product, whose k goes by in runs of `depth`."""
     m, n, k = problem.m, problem.n, problem.k
     broadcasts = m * _parts(problem.factors[0])
     vectors, strips, groups = (
@@ -21,8 +22,8 @@ def tile_cycles(problem: Problem, tile: Tile, depth: int, load_cycles: float = 0
         ceil_div(m, tile.rows),
     )
     step = max(
-        broadcasts * vectors / 2,
-        broadcasts * strips / 2 + groups * vectors * load_cycles,
+        broadcasts * vectors * multiply_cycles(formula),
+        broadcasts * strips / 2 + groups * vectors / 2,
         groups * strips * _LATENCY / tile.chains * (k > 8),
     )
     passes = ceil_div(k, depth)
@@ -30,16 +31,24 @@ def tile_cycles(problem: Problem, tile: Tile, depth: int, load_cycles: float = 0
     return k * step + stores + groups * strips * passes * _TILE_CYCLES
 
 
-def dot_cycles(problem: Problem, tile: DotTile, depth: int) -> float:
+def dot_cycles(problem: Problem, tile: DotTile, depth: int, formula: Formula) -> float:
     a, b = problem.factors
     multiplies = tile.rows * tile.cols * _parts(a)
     loads = tile.rows * vector_load_cycles(a, tile.lanes) + tile.cols * vector_load_cycles(
         b.T, tile.lanes
     )
-    step = max(multiplies / 2, 2 * loads, _LATENCY / tile.chains) + tile.rows * (_parts(a) - 1)
+    step = max(
+        multiplies * multiply_cycles(formula), 2 * loads, _LATENCY / tile.chains
+    ) + tile.rows * (_parts(a) - 1)
     each = ceil_div(problem.k, tile.lanes) * step
     each += ceil_div(problem.k, depth) * (2 * multiplies + 6 * tile.rows + _TILE_CYCLES)
     return ceil_div(problem.m, tile.rows) * ceil_div(problem.n, tile.cols) * each
+
+
+def multiply_cycles(formula: Formula) -> float:
+    if formula.sums.is_float or formula.grouping:
+        return 0.5
+    return 1.5 if formula.sums.bits == 64 else 1
 
 
 def vector_load_cycles(operand: Operand, lanes: int) -> float:

@@ -3,16 +3,23 @@
 from .._call import STORED_PANEL_BYTES
 from .._problem import Operand
 from .hardware import LINE
-from .jit.compiler import address_of
+from .jit.compiler import Kernel, address_of
 from .jit.records import AT_RUN_TIME
 from .jit.values import ceil_div, round_up
 from .kernels.abi import Box, Steps
 from .kernels.driver import Extent, Packing
-from .kernels.formula import Formula
 from .kernels.pack import Block, Pack
+from .kernels.pack_groups import PackPanelGroups, PackRowGroups
 from .kernels.product import Product
 from .specialise import general_steps
 from .strategy import MainKernel, Strategy
+
+NO_PACKING = Packing(0, 0, 0)
+
+
+def stored_width(b: Operand) -> int:
+    """Of the panels that gs.pack made; 0 for a plain operand."""
+    return STORED_PANEL_BYTES // b.dtype.itemsize if b.is_packed else 0
 
 
 def packed(
@@ -20,52 +27,65 @@ def packed(
 ) -> tuple[MainKernel, Packing, Packing, int]:
     """The kernel as it must be to read the copies, how to make each, and the scratch used."""
     problem, blocking, kernel = strategy.problem, strategy.blocking, strategy.kernel
-    a = b = Packing(0, 0, 0)
-    geometry, formula = known.geometry, kernel.formula
+    a = b = NO_PACKING
     used = 0 if blocking.packs_b else round_up(strategy.scratch_bytes, LINE)
-    if problem.b and problem.b.is_packed:
-        b = b._replace(panel=problem.k * STORED_PANEL_BYTES)
-        geometry = geometry._replace(b=Steps(0, STORED_PANEL_BYTES, problem.b.dtype.itemsize))
+    if not isinstance(kernel, Product):
+        return kernel._replace(known=known), a, b, used
+    geometry, formula, prefetch = known.geometry, kernel.formula, kernel.prefetch
+    grouping, original = formula.grouping, kernel
+    depth = ceil_div(min(call.depth, problem.k), grouping.size if grouping else 1)
+
     if blocking.packs_b:
-        assert isinstance(kernel, Product)
-        copy, tile = formula.converted(formula.factors[1]), kernel.tile
-        row = tile.width * copy.format.size
-        packer = _packer(kernel, kernel.formula, problem.factors[1], tile.lanes, tile.width)
-        # An odd number of lines, or the packer's stores would all fall into one cache set.
-        b = Packing(
-            address_of(packer), used, round_up(min(call.depth, problem.k) * row, LINE) | LINE
-        )
-        used += ceil_div(call.cols, tile.width) * b.panel
+        copy, width = formula.converted(formula.factors[1]), kernel.tile.width
+        row, rows = width * copy.format.size, depth + bool(grouping and grouping.flips_a)
+        b = Packing(address_of(_panel_packer(original, problem.factors[1])), used, _odd(rows * row))
+        used += ceil_div(call.cols, width) * b.panel
         geometry = geometry._replace(b=Steps(0, row, copy.format.size), weights=Steps(0, 0, 0))
-        formula = formula._replace(b=copy, weights=None)
-        kernel = kernel._replace(
-            panel_width=tile.width, stages_b=False, prefetch=kernel.prefetch._replace(b=0)
-        )
+        formula, prefetch = formula._replace(b=copy, weights=None), prefetch._replace(b=0)
+        kernel = kernel._replace(panel_width=width, stages_b=False)
+    elif problem.factors[1].is_packed:
+        b = b._replace(panel=problem.k * STORED_PANEL_BYTES)
+        geometry = geometry._replace(b=Steps(0, STORED_PANEL_BYTES, formula.factors[1].format.size))
+
     if blocking.packs_a:
-        assert isinstance(kernel, Product)
         copy = formula.converted(formula.factors[0])
-        lanes = max(1, kernel.family.vector_bytes // max(copy.format.size, 4))
-        as_b = kernel.formula._replace(b=kernel.formula.a, weights=None)
+        row = depth * copy.format.size
         # Few different lengths, because the kernel has this one compiled in.
-        depth = min(call.depth, problem.k)
-        row = (
-            round_up(depth * copy.format.size, LINE if depth * copy.format.size < 1024 else 1024)
-            | LINE
-        )
-        a = Packing(address_of(_packer(kernel, as_b, problem.factors[0], lanes, 0)), used, row)
+        row = _odd(row if row < 256 else round_up(row, 1024))
+        a = Packing(address_of(_row_packer(original, problem.factors[0])), used, row)
         used += call.rows * row
         geometry = geometry._replace(a=Steps(0, row, copy.format.size))
-        formula = formula._replace(a=copy)
-        kernel = kernel._replace(prefetch=kernel.prefetch._replace(a=0, next_rows=False))
-    return kernel._replace(formula=formula, known=known._replace(geometry=geometry)), a, b, used
+        formula, prefetch = formula._replace(a=copy), prefetch._replace(a=0, next_rows=False)
+    known = known._replace(geometry=geometry)
+    return kernel._replace(formula=formula, known=known, prefetch=prefetch), a, b, used
 
 
-def _packer(kernel: Product, formula: Formula, source: Operand, lanes: int, width: int) -> Pack:
-    unknown = Block(*[AT_RUN_TIME] * len(Block._fields))
-    return Pack(
-        kernel.family,
-        formula.for_packing(),
-        unknown._replace(steps=general_steps(source)),
-        lanes,
-        width,
-    )
+def _odd(size: int) -> int:
+    """Room that is an odd number of lines, so that such pieces meet every cache set."""
+    return round_up(size, LINE) | LINE
+
+
+def _block(source: Operand) -> Block:
+    steps = general_steps(source)
+    if source.is_packed:
+        steps = Steps(0, STORED_PANEL_BYTES, source.dtype.itemsize)
+    return Block(*[AT_RUN_TIME] * len(Block._fields))._replace(steps=steps)
+
+
+def _panel_packer(kernel: Product, b: Operand) -> Kernel:
+    family, formula, tile = kernel.family, kernel.formula, kernel.tile
+    if formula.grouping:
+        source = formula.factors[1].format
+        return PackPanelGroups(
+            family, source, formula.grouping, _block(b), tile.width, stored_width(b)
+        )
+    return Pack(family, formula.for_packing(), _block(b), tile.lanes, tile.width, stored_width(b))
+
+
+def _row_packer(kernel: Product, a: Operand) -> Kernel:
+    family, formula = kernel.family, kernel.formula
+    if formula.grouping:
+        return PackRowGroups(family, formula.factors[0].format, formula.grouping, _block(a))
+    lanes = max(1, family.vector_bytes // max(formula.converted(formula.factors[0]).format.size, 4))
+    as_b = formula._replace(b=formula.a, weights=None)
+    return Pack(family, as_b.for_packing(), _block(a), lanes, 0, 0)

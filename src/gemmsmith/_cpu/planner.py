@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from .._axes import simplify_product, simplify_sum
 from .._problem import Problem
 from . import schedule, specialise
-from .algorithms import across_stack, blocked, direct, dots, few_rows, small, split_k, sums
+from .algorithms import across_stack, blocked, bounded, direct, dots, few_rows, small, split_k, sums
 from .program import Candidate, Request, assemble
 from .strategy import Strategy
 
@@ -28,7 +28,11 @@ def candidates(problem: Problem, request: Request) -> list[Candidate]:
     ):
         sized = request = request._replace(is_hot=True)
         ranked = _ranked(problem, sized)
-    return [_candidate(strategy, request, sized.is_hot) for strategy in ranked]
+    offered = [_candidate(strategy, request, sized.is_hot) for strategy in ranked]
+    exact = next((x for x in ranked if x.name == "blocked"), None)
+    if exact and (guarded := bounded.candidate(exact.problem, sized, exact)):
+        offered.append(guarded)
+    return sorted(offered, key=lambda x: x.cycles)
 
 
 def _ranked(problem: Problem, request: Request) -> list[Strategy]:

@@ -15,7 +15,7 @@ from .jit.compiler import address_of
 from .jit.records import AT_RUN_TIME
 from .jit.values import ceil_div, round_up
 from .kernels.abi import UNKNOWN_BOX, Box, Geometry, Steps
-from .kernels.driver import Axis, Driver, Extent, Home, Packing, Partials, Schedule
+from .kernels.driver import Axis, Driver, Extent, Home, Partials, Schedule
 from .kernels.epilogue import partial_format
 from .kernels.formats import Format
 from .kernels.merge import Merge
@@ -28,7 +28,6 @@ from .strategy import Blocking, Strategy
 
 _DRIVER = Driver(FAMILIES[-1])
 _PRIVATE_PARTIAL_BYTES = 4 << 20
-_NO_PACKING = Packing(0, 0, 0)
 _NO_PARTIALS = Partials(Home.PRIVATE, 0, Steps(0, 0, 0), 0)
 _LONGEST_KNOWN_AXIS = 512  # fixing a longer one gains nothing, and a kernel serves fewer shapes
 
@@ -59,7 +58,30 @@ def lay_out(strategy: Strategy, request: Request) -> Layout:
     return Layout(strategy, threads, task, home, in_place)
 
 
+class Parts(NamedTuple):
+    """A program before assembly. Every step but the first is a closing one."""
+
+    steps: list[Step]
+    rounds: int
+    threads: int
+    private_bytes: int
+    shared_bytes: int
+    in_place: tuple[int, ...]
+
+
 def build(strategy: Strategy, request: Request, is_hot: bool) -> _runtime.Program:
+    parts = parts_of(strategy, request, is_hot)
+    may_improve = strategy.gains_from_sizes and not request.is_hot
+    return assemble(
+        strategy.problem,
+        cycles=strategy.cycles,
+        closing_steps=len(parts.steps) - 1,
+        calls_until_hot=calls_until_hot(strategy.cycles) if may_improve else 0,
+        **parts._asdict(),
+    )
+
+
+def parts_of(strategy: Strategy, request: Request, is_hot: bool) -> Parts:
     layout = lay_out(strategy, request)
     strategy, task = layout.strategy, layout.task
     problem, blocking = strategy.problem, strategy.blocking
@@ -99,20 +121,8 @@ def build(strategy: Strategy, request: Request, is_hot: bool) -> _runtime.Progra
         steps.append(_merging(layout, schedule))
     if _needs_mirror(strategy):
         steps.append(_mirroring(layout))
-    return assemble(
-        problem,
-        steps,
-        strategy.cycles,
-        closing_steps=len(steps) - 1,
-        rounds=ceil_div(task.depth, round_depth),
-        threads=min(layout.threads, steps[0].tasks),
-        private_bytes=private_bytes,
-        shared_bytes=shared_bytes,
-        in_place=layout.in_place,
-        calls_until_hot=0
-        if request.is_hot or is_hot or not strategy.gains_from_sizes
-        else calls_until_hot(strategy.cycles),
-    )
+    rounds, threads = ceil_div(task.depth, round_depth), min(layout.threads, steps[0].tasks)
+    return Parts(steps, rounds, threads, private_bytes, shared_bytes, layout.in_place)
 
 
 def story(strategy: Strategy, request: Request) -> list[str]:
@@ -232,8 +242,8 @@ def _schedule(
         round_depth=task.depth,
         outer_items=math.prod(problem.batch[:-1]),
         outer_run=outer_run,
-        a=_NO_PACKING,
-        b=_NO_PACKING,
+        a=panels.NO_PACKING,
+        b=panels.NO_PACKING,
         partials=_NO_PARTIALS,
         is_lower=int(is_lower),
         is_sum=int(problem.b is None),
@@ -273,7 +283,7 @@ def _merging(layout: Layout, main: Schedule) -> Step:
     lanes = max(1, kernel.family.vector_bytes // partial.size)
     merge = Merge(kernel.family, kernel.formula, known, lanes, getattr(kernel, "is_wide", False))
     schedule = _closing(layout, merge, main.tasks.depth, _is_lower(layout.strategy))
-    between_slices = _NO_PACKING._replace(panel=main.partials.slice_bytes)
+    between_slices = panels.NO_PACKING._replace(panel=main.partials.slice_bytes)
     return _step(problem, schedule._replace(partials=main.partials, b=between_slices))
 
 

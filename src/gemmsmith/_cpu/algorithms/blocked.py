@@ -1,109 +1,111 @@
 """The classic way: copy a block of b into panels that stay in L2, and sweep rows of a past them."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from ..._call import STORED_PANEL_BYTES
 from ..._problem import Problem
-from .. import costs, hardware, tiles
+from .. import costs, groupings, hardware, tiles
 from ..division import balanced
 from ..jit.values import ceil_div
 from ..kernels.abi import UNKNOWN_BOX
 from ..kernels.formula import Formula
 from ..kernels.product import Prefetch, Product, Tile
+from ..panels import stored_width
 from ..program import Request
 from ..strategy import Blocking, Strategy
 from .common import SUM_DEPTH, is_triangular, sums_wide
 
+_BLOCK_CYCLES = 150  # for the calls around one block
+_PACKED_TILES = 8  # of a, at a time
+
+
+class Settings(NamedTuple):
+    tile: Tile | None = None
+    depth_scale: float = 1
+    l2_share: float = 0.5
+    repacks: bool = True  # False reads gs.pack's panels as they are
+
 
 def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
-    family, formula = request.family, Formula.of(problem)
-    usual = tiles.family_tile(family, formula)
-    is_narrow = problem.n < 4 * usual.width or problem.m < 4 * usual.rows
-    fitted = tiles.fitted_tile(family, formula, problem.m, problem.n)
-    tile = fitted if is_narrow and request.is_hot else usual
-    yield _strategy(problem, request, tile, fitted)
-    if request.is_exploring:
-        for depth, share in ((0.5, 0.5), (2, 0.5), (1, 0.25), (1, 0.75), (2, 0.75)):
-            variant = f"depth x{depth}, {share} of L2"
-            yield _strategy(problem, request, tile, fitted, depth, share)._replace(variant=variant)
-        cells = usual.rows * usual.vectors
-        for vectors in {2, 3, 4} - {tile.vectors}:
-            if (rows := cells // vectors) * formula.factors[0].format.parts <= 12 and rows:
-                other = Tile(rows, vectors, usual.lanes)
-                yield _strategy(problem, request, other, other)._replace(
-                    variant=f"tile {rows}x{vectors}"
-                )
+    formula = Formula.of(problem)
+    if problem.factors[1].is_packed:
+        yield strategy(problem, request, formula, Settings(repacks=False))
+    yield strategy(problem, request, formula)
+    if narrow := groupings.grouped(request.family, formula):
+        family, formula = narrow
+        request = request._replace(family=family)
+        yield strategy(problem, request, formula)
+    for variant, settings in _variants(request, formula) if request.is_exploring else ():
+        yield strategy(problem, request, formula, settings)._replace(variant=variant)
 
 
-def _strategy(
-    problem: Problem,
-    request: Request,
-    tile: Tile,
-    costed: Tile,
-    deeper: float = 1,
-    share: float = 0.5,
+def _variants(request: Request, formula: Formula) -> Iterator[tuple[str, Settings]]:
+    for scale, share in ((0.5, 0.5), (2, 0.5), (1, 0.25), (1, 0.75), (2, 0.75)):
+        yield f"depth x{scale}, {share} of L2", Settings(depth_scale=scale, l2_share=share)
+    usual = tiles.family_tile(request.family, formula)
+    for vectors in sorted({2, 3, 4} - {usual.vectors}):
+        if rows := usual.rows * usual.vectors // vectors:
+            yield f"tile {rows}x{vectors}", Settings(Tile(rows, vectors, usual.lanes))
+
+
+def strategy(
+    problem: Problem, request: Request, formula: Formula, settings: Settings = Settings()
 ) -> Strategy:
-    (a, b), formula, caches = problem.factors, Formula.of(problem), hardware.caches()
+    (a, b), family, caches = problem.factors, request.family, hardware.caches()
     m, n, k = problem.m, problem.n, problem.k
-    a_size, b_size = (formula.converted(x).format.size for x in formula.factors)
-    is_wide, is_lower = sums_wide(problem, formula), is_triangular(problem)
-    most = SUM_DEPTH if is_wide else int(deeper * min(caches.l1 // 16 // a_size, 2 * SUM_DEPTH))
-    depth = balanced(k, max(most, 16), 4)
-    stored_width = STORED_PANEL_BYTES // b.dtype.itemsize if b.is_packed else 0
-    if stored_width % tile.width:
+    usual = tiles.family_tile(family, formula)
+    fitted = tiles.fitted_tile(family, formula, m, n)
+    if formula.grouping:
+        fitted = fitted._replace(lanes=usual.lanes)
+    is_narrow = n < 4 * usual.width or m < 4 * usual.rows
+    tile = settings.tile or (fitted if is_narrow and request.is_hot else usual)
+    if stored_width(b) % tile.width:
         tile = tile._replace(vectors=1 << tile.vectors.bit_length() - 1)
-    unit = max(tile.width, stored_width)
-    cols = max(unit, int(share * caches.l2) // (depth * b_size) // unit * unit)
 
-    converts_a = (
-        formula.converted(formula.factors[0]).format.number.bits != formula.factors[0].format.bits
-    )
-    is_plain = formula.factors[0].format.is_float == formula.sums.is_float and a.dtype.isnative
-    packs_a = (
-        converts_a or not is_plain or formula.result.is_half or not (a.has_dense_rows or k == 1)
-    )
-    rows = tile.rows * 8 if packs_a else m
-    prefetch = Prefetch(results=True, next_rows=True)
+    # A tile's rows of a take about a third of L1, and the block of b a share of L2.
+    a_size, b_size = (formula.converted(x).format.size for x in formula.factors)
+    group = formula.grouping.size if formula.grouping else 1
+    is_wide, is_lower = sums_wide(problem, formula), is_triangular(problem)
+    most = int(settings.depth_scale * min(caches.l1 // 16 // a_size, 2 * SUM_DEPTH)) * group
+    depth = balanced(k, SUM_DEPTH if is_wide else most, 4)
+    unit = max(tile.width, stored_width(b))
+    cols = max(1, int(settings.l2_share * caches.l2) * group // (depth * b_size) // unit) * unit
+
+    packs_a = formula.converts(formula.factors[0]) or not (a.has_dense_rows or k == 1)
     kernel = Product(
-        request.family,
-        formula,
-        UNKNOWN_BOX,
-        tile,
-        4,
-        stored_width or tile.width,
-        False,
-        is_lower,
-        is_wide,
-        prefetch,
+        *(family, formula, UNKNOWN_BOX, tile),
+        unroll=4,
+        panel_width=tile.width if settings.repacks else stored_width(b),
+        is_lower=is_lower,
+        is_wide=is_wide,
+        prefetch=Prefetch(results=True, next_rows=True),
     )
+    rows = tile.rows * _PACKED_TILES if packs_a else m
     blocking = Blocking(
-        rows, cols, depth, tile.rows, unit, packs_a=packs_a, packs_b=not b.is_packed
+        rows, cols, depth, tile.rows, unit, packs_a=packs_a, packs_b=settings.repacks
     )
 
-    lanes = tiles.full_lanes(request.family, formula)
-    each = costs.tile_cycles(problem, costed, depth) + 150 * ceil_div(k, depth)
-    each += ceil_div(n, cols) * costs.copy_cycles(a, m, k, lanes) * packs_a
-    each += costs.copy_cycles(b, k, n, lanes) * blocking.packs_b
-    cycles = (
-        costs.total_cycles(problem, each, is_lower)
-        + costs.memory_cycles(problem._replace(a=None)) / 4
-    )
+    shorter = problem._replace(k=ceil_div(k, group))
+    each = costs.tile_cycles(shorter, fitted, ceil_div(depth, group), formula)
+    each += _BLOCK_CYCLES * ceil_div(k, depth)
+    each += ceil_div(n, cols) * costs.copy_cycles(a, m, k, usual.lanes) * packs_a / group
+    if settings.repacks:
+        each += costs.copy_cycles(b, k, n, usual.lanes)
+    elif formula.converts(formula.factors[1]):
+        each *= 1.3
+    waiting = costs.memory_cycles(problem._replace(a=None)) / 4 * settings.repacks
+    cycles = costs.total_cycles(problem, each, is_lower) + waiting
 
     def story() -> list[str]:
         return [
-            f"Tiles of {tile.rows} x {tile.width} results stay in registers for {depth} terms at a time.",
-            "The right factor is already in panels."
-            if b.is_packed
-            else f"One factor is copied in blocks of {depth} x {min(cols, n)}, which stay in L2.",
+            f"Tiles of {tile.rows} x {tile.width} results stay in registers "
+            f"for {min(depth, k)} terms at a time.",
+            f"One factor is copied in blocks of {min(depth, k)} x {min(cols, n)}, which stay in L2."
+            if settings.repacks
+            else "The right factor is already in panels.",
             f"The other is {'copied a few rows at a time' if packs_a else 'read where it lies'}.",
+            *([f"One instruction takes {group} terms of each sum."] if group > 1 else []),
         ]
 
-    return Strategy(
-        "blocked",
-        problem,
-        kernel,
-        blocking,
-        cycles,
-        story,
-        gains_from_sizes=k <= depth and (n <= cols or m < 64),
-    )
+    gains = k <= depth and (n <= cols or m < 64)
+    return Strategy("blocked", problem, kernel, blocking, cycles, story, gains_from_sizes=gains)

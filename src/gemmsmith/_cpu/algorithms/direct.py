@@ -32,7 +32,7 @@ def strategy(problem: Problem, request: Request, most_depth: int = SUM_DEPTH) ->
     reuses_b = m > fitted.rows
     is_dense = b.has_dense_rows or n == 1
     stages_b = not is_dense or (
-        reuses_b and (problem.weights is not None or b.dtype.itemsize != size)
+        reuses_b and (problem.weights is not None or formula.converts(formula.factors[1]))
     )
     is_lower = is_triangular(problem)
 
@@ -58,14 +58,14 @@ def strategy(problem: Problem, request: Request, most_depth: int = SUM_DEPTH) ->
         prefetch=prefetch,
     )
 
-    each = costs.tile_cycles(problem, fitted, depth)
+    each = costs.tile_cycles(problem, fitted, depth, formula)
     if stages_b:
         each += ceil_div(m, rows) * costs.copy_cycles(b, k, n, fitted.lanes)
     elif reuses_b:
         each *= 1 + _crowding(b.row, depth, min(n, fitted.width) * size)
     if not a.has_dense_rows:
         each *= 1 + _crowding(a.col, depth, LINE)
-    elif a.dtype.itemsize != formula.converted(formula.factors[0]).format.size:
+    if formula.converts(formula.factors[0]):
         each += m * k * ceil_div(n, fitted.width)
 
     def story() -> list[str]:

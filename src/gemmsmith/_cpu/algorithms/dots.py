@@ -45,7 +45,7 @@ def strategy(problem: Problem, request: Request) -> Strategy:
     rows = max(1, budget // depth // tile.rows) * tile.rows
     is_lower = problem.is_symmetric and n >= _TRIANGLE_SIDE and k >= 512
     kernel = Dots(family, formula, UNKNOWN_BOX, tile, is_lower, sums_wide(problem, formula))
-    each = costs.dot_cycles(problem, fitted, depth) * (1 if m <= fitted.rows else 1.15)
+    each = costs.dot_cycles(problem, fitted, depth, formula) * (1 if m <= fitted.rows else 1.15)
     cycles = (
         costs.total_cycles(problem, each, is_lower) + costs.memory_cycles(problem) * (m > n) / 8
     )

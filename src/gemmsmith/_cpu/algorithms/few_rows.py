@@ -36,7 +36,7 @@ def _strategy(problem: Problem, request: Request, depth: int) -> Strategy:
     )
     cols = max(hardware.caches().l1 // 2 // problem.m, 4096) // formula.sums.size
     blocking = Blocking(problem.m, max(cols, tile.width), depth, problem.m, tile.width)
-    cycles = costs.total_cycles(problem, costs.tile_cycles(problem, fitted, depth * 4))
+    cycles = costs.total_cycles(problem, costs.tile_cycles(problem, fitted, depth * 4, formula))
 
     def story() -> list[str]:
         return [f"The large factor is read once, {depth} rows at a time, and never copied."]

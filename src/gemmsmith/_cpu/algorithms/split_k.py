@@ -16,7 +16,7 @@ def split(whole: Strategy) -> Strategy | None:
     m, n, k = problem.m, problem.n, problem.k
     results = problem.count * m * n
     fitting = _PARTIAL_BYTES // (results * 16 + 128)
-    if not fitting or problem.factors[1].is_packed:
+    if not fitting:
         return None
     # Writing and merging the partial results should cost a few percent of reading the factors.
     repaid = k * (m + n) // (64 * m * n)

@@ -122,8 +122,16 @@ class Builder:
 
     # Control
 
-    def call(self, kernel: Index, frame: Index, params: Index, scratch: Index) -> None:
-        arguments = ", ".join(str(self.integer(x)) for x in (frame, params, scratch, 0, 0))
+    def call(
+        self,
+        kernel: Index,
+        frame: Index,
+        params: Index,
+        scratch: Index,
+        round: Index = 0,
+        index: Index = 0,
+    ) -> None:
+        arguments = ", ".join(str(self.integer(x)) for x in (frame, params, scratch, round, index))
         self._lines.append(f"call void {self._pointer(kernel).split()[1]}({arguments})")
 
     def _label(self) -> str:

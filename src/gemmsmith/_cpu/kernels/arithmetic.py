@@ -32,9 +32,9 @@ class Arithmetic(NamedTuple):
             )
         ]
 
-    def number(self, raw: Value, source: Format) -> Value:
-        """In the accumulator's type, but still real if the source is."""
-        accumulator = self.formula.accumulator.with_parts(source.parts)
+    def number(self, raw: Value, source: Format, target: Format | None = None) -> Value:
+        """In the target's type, by default the sums', but still real if the source is."""
+        accumulator = (target or self.formula.sums).with_parts(source.parts)
         result = self.formula.result.with_parts(source.parts)
         number = decode(self.family, raw, source)
         if result.is_half and not source.is_widened:
@@ -65,7 +65,7 @@ class Arithmetic(NamedTuple):
     def zeros(self, lanes: int) -> Value:
         """An accumulator for `lanes` elements of b."""
         width = lanes * self.formula.factors[1].format.parts
-        return self.code.constant(self.formula.accumulator.number.by(width), 0)
+        return self.code.constant(self.formula.sums.number.by(width), 0)
 
     def add(self, x: Value, y: Value) -> Value:
         return x | y if self.formula.accumulator.kind == "b" else x + y
@@ -74,6 +74,8 @@ class Arithmetic(NamedTuple):
         return x & y if self.formula.accumulator.kind == "b" else x * y
 
     def multiply_add(self, x: Value, y: Value, total: Value) -> Value:
+        if self.formula.grouping:
+            return self.formula.grouping.multiply_add(self.code, x, y, total)
         if x.type.is_float and self.family.has_fma:
             return self.code.intrinsic(f"fma.{x.type.suffix}", x.type, x, y, total)
         return self.add(total, self.multiply(x, y))

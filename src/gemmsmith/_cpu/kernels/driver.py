@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from ..._call import OUT, WEIGHTS, A, B
+from ..._call import OUT, STORED_PANEL_BYTES, WEIGHTS, A, B
 from ..families import Family
 from ..jit import records
 from ..jit.builder import Builder
@@ -136,7 +136,8 @@ def _run_block(
         target = code.scratch + packing.offset
         with code.when(packing.kernel.differs(0)):
             steps, weight_step = geometry.steps[role], geometry.weights.row
-            block = Block(source, target, weights, rows, cols, steps, weight_step, packing.panel)
+            panels = geometry.k * STORED_PANEL_BYTES, packing.panel
+            block = Block(source, target, weights, rows, cols, steps, weight_step, *panels)
             code.call(packing.kernel, 0, records.spill(code, block), 0)
         return select(packing.kernel.differs(0), target, source)
 

@@ -74,12 +74,10 @@ class Epilogue:
         place.out.store(self.evaluate(first, c, place.bias, span), span)
 
     def term(self, raw: Value, source: Input) -> Value:
-        math = self._math
-        number = math.number(raw, source.format)
+        math, accumulator = self._math, self._math.formula.accumulator
+        number = math.number(raw, source.format, accumulator)
         number = conjugate(number) if source.is_conjugated else number
-        return cast(
-            math.family, number, math.formula.converted(source).format, math.formula.accumulator
-        )
+        return cast(math.family, number, accumulator.with_parts(source.format.parts), accumulator)
 
     def evaluate(self, first: Value | None, c: Value | None, bias: Matrix, span: Span) -> Value:
         """`activation(alpha * first + beta * c + bias)`, raw in out's format. `c` is raw too."""

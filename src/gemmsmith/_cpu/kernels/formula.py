@@ -5,6 +5,7 @@ from typing import NamedTuple
 from ..._call import Activation, Scale
 from ..._problem import Operand, Problem
 from .formats import Format, format_of
+from .groupings import Grouping
 
 
 class Input(NamedTuple):
@@ -28,6 +29,8 @@ class Formula(NamedTuple):
     alpha: Scale
     beta: Scale
     activation: Activation
+    working: Format | None = None  # of the sums, where one other than the accumulator's is exact
+    grouping: Grouping | None = None
 
     @classmethod
     def of(cls, problem: Problem) -> "Formula":
@@ -51,18 +54,25 @@ class Formula(NamedTuple):
     @property
     def sums(self) -> Format:
         """Of `a @ b`, which stays real when both are, whatever the result is."""
-        return self.accumulator.with_parts(max(x.format.parts for x in self.factors))
+        return (self.working or self.accumulator).with_parts(
+            max(x.format.parts for x in self.factors)
+        )
 
     def for_packing(self) -> "Formula":
         """Without all that a copy of b does not depend on, so that more problems share a packer."""
-        b, unscaled = Input(self.factors[1].format), (Scale.ONE, Scale.ONE, Activation.NONE)
-        return Formula(
-            None, b, None, None, self.weights, self.result, self.result, self.accumulator, *unscaled
-        )
+        b = Input(self.factors[1].format)
+        unscaled = self._replace(alpha=Scale.ONE, beta=Scale.ONE, activation=Activation.NONE)
+        return unscaled._replace(a=b, b=b, c=None, bias=None, out=self.result)
 
     def converted(self, operand: Input) -> Input:
         """The operand once it has been copied in the form that the arithmetic uses."""
-        return operand._replace(format=self.accumulator.with_parts(operand.format.parts))
+        return operand._replace(format=self.sums.with_parts(operand.format.parts))
+
+    def converts(self, factor: Input) -> bool:
+        """Whether loading an element of it takes more than a load."""
+        stored, used = factor.format, self.converted(factor).format
+        is_same = (stored.raw, stored.is_swapped) == (used.raw, False) and stored.kind != "b"
+        return not is_same or used.is_widened or self.grouping is not None
 
 
 def _accumulator(result: Format, is_product: bool) -> Format:

@@ -23,7 +23,14 @@ class Block(NamedTuple):
     cols: Index
     steps: Steps
     weight_step: Index
+    stored_panel: Index  # bytes between the source's panels
     panel: Index  # bytes between the target's panels, or between its rows if it has none
+
+
+def column_of(source: Matrix, j: Index, stored_width: int, block: Block) -> Matrix:
+    if not stored_width:
+        return source.at(0, j)
+    return source.moved(j // stored_width * block.stored_panel).at(0, j % stored_width)
 
 
 def copy_strip(
@@ -56,6 +63,7 @@ class Pack(NamedTuple):
     known: Block
     lanes: int
     width: int
+    stored_width: int  # of the source's own panels, if gs.pack made it
 
     def generate(self, code: Builder) -> None:
         block = records.read(code, self.known, code.params)
@@ -81,7 +89,8 @@ class Pack(NamedTuple):
         for top in code.range(0, block.rows, _ROWS_AT_ONCE):
             rows = minimum(block.rows - top, _ROWS_AT_ONCE)
             for j, span in spans(code, block.cols, self.lanes):
-                copy_strip(math, source.at(top, j), weights.at(top), target(j).at(top), rows, span)
+                strip = column_of(source.at(top), j, self.stored_width, block)
+                copy_strip(math, strip, weights.at(top), target(j).at(top), rows, span)
 
 
 # Several rows in flight hide more of memory's latency than one.

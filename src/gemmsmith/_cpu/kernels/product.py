@@ -72,6 +72,8 @@ class _Generator:
         self.math = Arithmetic(code, spec.family, spec.formula)
         self.epilogue = Epilogue(self.math, self.frame, self.box, spec.is_wide)
         self.k = self.box.geometry.k
+        if grouping := spec.formula.grouping:
+            self.k = (self.k + (grouping.size - 1)) // grouping.size
         self.is_unrolled = isinstance(self.k, int) and self.k <= UNROLLED_DEPTH
 
     def generate(self) -> None:
@@ -175,9 +177,11 @@ class _Generator:
         cells = [
             (i, part, v) for i in range(rows.size) for part in parts for v in range(len(spans))
         ]
+        grouping = self.spec.formula.grouping
+        zeros = [math.zeros(tile.lanes)] * len(spans)
+        start = row_of_b(self.k) if grouping and grouping.flips_a else zeros
         chains = [
-            {cell: code.variable(math.zeros(tile.lanes)) for cell in cells}
-            for _ in range(tile.chains)
+            {cell: code.variable(start[cell[-1]]) for cell in cells} for _ in range(tile.chains)
         ]
 
         def step(p: Index, offset: int, chain: int) -> None:
@@ -198,8 +202,8 @@ class _Generator:
             unroll = max(tile.chains, self.spec.unroll if rows.size == tile.rows else 1)
             done: Index = 0
             for stride in dict.fromkeys((unroll, tile.chains, 1)):
-                start, done = done, self.k - self.k % stride
-                for p in code.range(start, done, stride):
+                begin, done = done, self.k - self.k % stride
+                for p in code.range(begin, done, stride):
                     if stride == unroll:
                         self._prefetch_factors(a, p, stride, len(spans))
                     for offset in range(stride):

@@ -1,0 +1,98 @@
+"""Bounds integer factors on each call, and picks the quickest kernel that those bounds allow."""
+
+from typing import Any, NamedTuple
+
+from ..families import Family
+from ..jit import records
+from ..jit.builder import Builder
+from ..jit.records import AT_RUN_TIME
+from ..jit.values import F64, I64, Type, minimum, select
+from .abi import Frame, Steps
+from .formats import Format, decode
+from .memory import Matrix, spans
+
+SCAN_TASKS = 16  # for each factor; each leaves one word in shared scratch
+
+
+class Lines(NamedTuple):
+    """A factor, turned so that its rows are dense if any are."""
+
+    role: Any = AT_RUN_TIME
+    count: Any = AT_RUN_TIME  # type: ignore[assignment]
+    rows: Any = AT_RUN_TIME
+    cols: Any = AT_RUN_TIME
+    steps: Steps = Steps()
+
+
+class Scan(NamedTuple):
+    """Leaves a number that no magnitude in its rows exceeds by more than one."""
+
+    family: Family
+    format: Format
+    known: Lines
+
+    def generate(self, code: Builder) -> None:
+        frame, lines = (
+            records.read(code, Frame(), code.frame),
+            records.read(code, self.known, code.params),
+        )
+        address = code.load(I64, code.frame + lines.role * I64.size)
+        matrix = Matrix(code, self.family, self.format, address, *lines.steps[1:])
+        lanes = self.family.vector_bytes // self.format.size
+        share = lines.rows // SCAN_TASKS + 1
+        with code.when(code.round.equals(0)):
+            seen = code.variable(code.constant(Type(False, self.format.bits, lanes), 0))
+            for item in code.range(0, lines.count):
+                for i in code.range(
+                    code.index * share, minimum((code.index + 1) * share, lines.rows)
+                ):
+                    for j, span in spans(code, lines.cols, lanes):
+                        raw = (
+                            matrix.moved(item * lines.steps.batch)
+                            .at(i, j)
+                            .load(span, zeroes_rest=True)
+                        )
+                        x = decode(self.family, raw, self.format)
+                        seen.value |= x ^ (x < 0).to(x.type.by(0)) if self.format.kind == "i" else x
+            name = f"vector.reduce.or.{seen.value.type.suffix}"
+            bound = code.intrinsic(name, seen.value.type.by(0), seen.value).to(I64, signed=False)
+            code.store(bound, frame.shared + (lines.role * SCAN_TASKS + code.index) * I64.size)
+
+
+class Option(NamedTuple):
+    most_element: Any = AT_RUN_TIME
+    most_product: Any = AT_RUN_TIME  # of the two factors' largest magnitudes; 0 for no limit
+    kernel: Any = AT_RUN_TIME
+    tasks: Any = AT_RUN_TIME
+    rounds: Any = AT_RUN_TIME
+    params: Any = AT_RUN_TIME  # bytes from the first option
+
+
+class Choose(NamedTuple):
+    """Runs the first of its options whose limits hold. The last one has none."""
+
+    family: Family
+    options: int
+
+    def generate(self, code: Builder) -> None:
+        frame = records.read(code, Frame(), code.frame)
+        bounds = []
+        for role in range(2):
+            seen = code.integer(0)
+            for task in range(SCAN_TASKS):
+                seen |= code.load(I64, frame.shared + (role * SCAN_TASKS + task) * I64.size)
+            bounds.append(seen.to(F64, signed=False) + 1.0)
+        size = records.size_of(Option())
+        chosen = code.integer(self.options - 1)
+        for position in reversed(range(self.options - 1)):
+            option = records.read(code, Option(), code.params + position * size)
+            element, product = option.most_element.to(F64), option.most_product.to(F64)
+            # Rounding cannot bring a product below a limit that float64 holds exactly.
+            holds = (bounds[0] * bounds[1] < product) | product.equals(0)
+            chosen = select(
+                holds & (bounds[0] <= element) & (bounds[1] <= element), position, chosen
+            )
+        option = records.read(code, Option(), code.params + chosen * size)
+        with code.when((code.index < option.tasks) & (code.round < option.rounds)):
+            params = code.params + option.params
+            code.call(option.kernel, code.frame, params, code.scratch, code.round, code.index)
