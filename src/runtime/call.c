@@ -95,6 +95,14 @@ static int read_activation(PyObject *name) {
 
 /* ---- Operands ---- */
 
+static void read_array(Operand *operand, PyArrayObject *array) {
+    operand->dtype = PyArray_DESCR(array);
+    operand->data = PyArray_BYTES(array);
+    operand->shape = PyArray_DIMS(array);
+    operand->strides = PyArray_STRIDES(array);
+    operand->ndim = PyArray_NDIM(array);
+}
+
 static bool read_operand(Operand *operand, PyObject *object, int slot, Function function) {
     operand->flags = 0;
     if (!PyArray_CheckExact(object)) {
@@ -104,12 +112,7 @@ static bool read_operand(Operand *operand, PyObject *object, int slot, Function 
         if (!PyArray_CheckExact(object)) return false;
         if (operand->flags & PACKED && (slot != B || function > GEMM)) return false;
     }
-    PyArrayObject *array = (PyArrayObject *)object;
-    operand->dtype = PyArray_DESCR(array);
-    operand->data = PyArray_BYTES(array);
-    operand->shape = PyArray_DIMS(array);
-    operand->strides = PyArray_STRIDES(array);
-    operand->ndim = PyArray_NDIM(array);
+    read_array(operand, (PyArrayObject *)object);
     return true;
 }
 
@@ -149,6 +152,14 @@ int read_call(Call *call, const Arguments *arguments) {
     }
     call->aliases = aliases_of(call->operands);
     return CALL_READY;
+}
+
+/* What read_call would make of two plain arrays and nothing else. */
+void read_pair(Call *call, Function function, PyArrayObject *a, PyArrayObject *b) {
+    *call = (Call){.function = function, .alpha_kind = ONE, .beta_kind = ONE};
+    read_array(&call->operands[A], a);
+    read_array(&call->operands[B], b);
+    call->aliases = aliases_of(call->operands);
 }
 
 static PyObject *describe_operand(const Operand *operand) {

@@ -53,12 +53,16 @@ static PyObject *call_hook(PyObject *hook, const Arguments *arguments, Plan *pla
     return PyObject_CallFunction(hook, "NO", arguments_as_tuple(arguments), plan ? (PyObject *)plan : Py_None);
 }
 
-static PyObject *run_into_new(const Program *program, const Call *call) {
+static PyObject *new_result(const Program *program) {
     const npy_intp *shape = (const npy_intp *)program->words;
     /* NumPy works out row-major strides faster than it checks given ones. */
     const npy_intp *strides = program->is_permuted ? shape + program->ndim : NULL;
-    PyObject *out = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(program->dtype),
-                                         program->ndim, shape, strides, NULL, 0, NULL);
+    return PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(program->dtype), program->ndim,
+                                shape, strides, NULL, 0, NULL);
+}
+
+static PyObject *run_into_new(const Program *program, const Call *call) {
+    PyObject *out = new_result(program);
     if (out && run_program(program, call, PyArray_BYTES((PyArrayObject *)out)) < 0) Py_CLEAR(out);
     return out && program->ndim == 0 ? PyArray_Return((PyArrayObject *)out) : out;
 }
@@ -110,4 +114,39 @@ PyObject *dispatch(const Arguments *arguments, Plan *plan) {
     Py_XDECREF(current);
     Py_XDECREF(call.dtype);
     return result;
+}
+
+/* The commonest tiny call: two plain arrays, and a cached program that is one kernel call. Inlined
+ * whole, its Call never reaches memory, which saves a tenth of a 4x4 product's time. */
+__attribute__((flatten)) static Program *find_tiny_program(Function function, PyObject *a, PyObject *b,
+                                                           Settings *settings) {
+    Call call;
+    Key key;
+    read_pair(&call, function, (PyArrayObject *)a, (PyArrayObject *)b);
+    call.threads = threads_in_force(settings);
+    call.kernel = settings->kernel;
+    exact_key(&key, &call);
+    Program *program = table_find(&settings->cache->exact, &key);
+    if (!program || !program->is_bare) return NULL;
+    settings->cache->hits++;
+    return (Program *)Py_NewRef(program);
+}
+
+PyObject *dispatch_pair(Function function, PyObject *a, PyObject *b) {
+    Settings *settings = current_settings();
+    if (!settings) return NULL;
+    Program *program = find_tiny_program(function, a, b, settings);
+    Py_DECREF(settings);
+    if (!program) return dispatch(&(Arguments){.function = function, .operands = {a, b}}, NULL);
+
+    PyObject *out = new_result(program);
+    if (out) {
+        char *data[SLOTS] = {PyArray_BYTES((PyArrayObject *)a), PyArray_BYTES((PyArrayObject *)b)};
+        Frame frame; /* scalars of one are never read */
+        for (int role = A; role <= C; role++) frame.data[role] = data[program->sources[role]];
+        frame.data[OUT] = PyArray_BYTES((PyArrayObject *)out);
+        program->steps[0].task(&frame, program->words + program->steps[0].params, NULL, 0, 0);
+    }
+    Py_DECREF(program);
+    return out;
 }

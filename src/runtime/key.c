@@ -25,19 +25,19 @@ static uint64_t *write_header(uint64_t *word, const Call *call) {
     return word;
 }
 
+static inline uint64_t *write_operand(uint64_t *restrict word, const Operand *operand) {
+    *word++ = operand->dtype ? operand_code(operand) : 0;
+    for (int axis = 0; operand->dtype && axis < operand->ndim; axis++) {
+        *word++ = operand->shape[axis];
+        *word++ = operand->shape[axis] > 1 ? operand->strides[axis] : 0;
+    }
+    return word;
+}
+
 void exact_key(Key *key, const Call *call) {
     uint64_t *word = write_header(key->words, call);
-    for (const Operand *operand = call->operands; operand < call->operands + SLOTS; operand++) {
-        if (!operand->dtype) {
-            *word++ = 0;
-            continue;
-        }
-        *word++ = operand_code(operand);
-        for (int axis = 0; axis < operand->ndim; axis++) {
-            *word++ = operand->shape[axis];
-            *word++ = operand->shape[axis] > 1 ? operand->strides[axis] : 0;
-        }
-    }
+#pragma GCC unroll 6
+    for (int slot = 0; slot < SLOTS; slot++) word = write_operand(word, &call->operands[slot]);
     key->length = word - key->words;
 }
 

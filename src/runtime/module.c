@@ -5,6 +5,9 @@
 #define ENTRY(name, which)                                                                  \
     static PyObject *name(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count, \
                           PyObject *names) {                                                \
+        if (which != GRAM && count == 2 && !names && PyArray_CheckExact(args[0]) &&         \
+            PyArray_CheckExact(args[1]))                                                    \
+            return dispatch_pair(which, args[0], args[1]);                                  \
         Arguments arguments = {.function = which};                                          \
         if (parse_arguments(&arguments, args, count, names) < 0) return NULL;               \
         return dispatch(&arguments, NULL);                                                  \

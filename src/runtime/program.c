@@ -54,6 +54,8 @@ static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *kwarg
         self->steps[i].task = (Task)(uintptr_t)address;
         self->steps[i].count = count;
     }
+    self->is_bare = is_tiny && self->step_count == 1 && self->steps[0].count == 1 && rounds == 1 &&
+                    ndim > 0 && !private_bytes && !shared_bytes && !calls_until_hot;
     if (failed) Py_CLEAR(self);
     return (PyObject *)self;
 }

@@ -88,6 +88,7 @@ typedef struct {
 extern PyTypeObject WrapperType;
 enum { CALL_FAILED = -1, CALL_FOREIGN = 0, CALL_READY = 1 };
 int read_call(Call *call, const Arguments *arguments);
+void read_pair(Call *call, Function function, PyArrayObject *a, PyArrayObject *b);
 PyObject *describe_call(const Call *call);
 int overlapping_inputs(const Call *call);
 
@@ -120,6 +121,7 @@ typedef struct {
     int ndim, step_count, closing_steps, threads;
     int in_place; /* inputs that `out` may be */
     bool is_tiny;       /* keeps the GIL */
+    bool is_bare; /* one tiny kernel call, for good, with no scratch and an array for its result */
     bool is_transposed; /* the steps compute the transpose of the problem */
     bool is_permuted;   /* a fresh result is not row-major */
     unsigned char sources[SLOTS]; /* the argument behind each of the frame's pointers */
@@ -183,6 +185,7 @@ typedef struct {
 extern PyTypeObject PlanType;
 extern Hooks hooks;
 Program *find_program(Call *call, const Key *key, Settings *settings);
+PyObject *dispatch_pair(Function function, PyObject *a, PyObject *b);
 PyObject *dispatch(const Arguments *arguments, Plan *plan);
 
 /* ---- accelerate.c ---- */
