@@ -1,9 +1,18 @@
-"""Which of NumPy's products to take. The answer follows from the call alone, so bits repeat."""
+"""Which of NumPy's products to take. No clock is read, so a program repeats its bits."""
 
-from .._call import A, Array, B, Call
+import math
+
+from .._call import A, Array, B, Call, DType
+
+Sizes = tuple[int, ...]
 
 # With every size at least this, a product is what BLAS is tuned for.
 _BLAS_SIZE = 128
+
+# Planning a shape takes about a tenth of this, so a briefer product repays it only by repeating.
+_BRIEF_NANOSECONDS = 5e6
+_MOST_BRIEF_SHAPES = 256
+_brief_shapes: set[tuple[Sizes, Sizes]] = set()
 
 
 def expects_gain(call: Call) -> bool:
@@ -13,10 +22,36 @@ def expects_gain(call: Call) -> bool:
         return False
     if a.dtype != b.dtype or not all(_suits_blas(x) for x in call.arrays if x):
         return True
-    return min(*a.shape[-2:], *b.shape[-2:]) < _BLAS_SIZE
+    # A size of one does not count: BLAS already runs dots and wide matrices by vectors at the
+    # speed of memory. An outer product is another matter, which NumPy does not give to BLAS.
+    m, k, n = _core_sizes(a.shape, b.shape)
+    return k < _BLAS_SIZE or 1 < m < _BLAS_SIZE or 1 < n < _BLAS_SIZE
+
+
+def is_one_too_many(a: Sizes, b: Sizes, dtype: DType) -> bool:
+    """Whether a program of ever new shapes has used up the time allowed for planning brief ones."""
+    is_spent = len(_brief_shapes) >= _MOST_BRIEF_SHAPES
+    return is_spent and (a, b) not in _brief_shapes and _is_brief(a, b, dtype)
+
+
+def count_as_planned(a: Sizes, b: Sizes, dtype: DType) -> None:
+    if _is_brief(a, b, dtype):
+        _brief_shapes.add((a, b))
+
+
+def _is_brief(a: Sizes, b: Sizes, dtype: DType) -> bool:
+    """By a rough estimate of NumPy's time: a call for each matrix, its traffic and arithmetic."""
+    m, k, n = _core_sizes(a, b)
+    count = max(math.prod(a[:-2]), math.prod(b[:-2]))
+    each = 50 + (m * k + k * n + m * n) / 2 + m * n * k / (32 if dtype.char in "fdFD" else 1)
+    return count * each < _BRIEF_NANOSECONDS
+
+
+def _core_sizes(a: Sizes, b: Sizes) -> tuple[int, int, int]:
+    return a[-2] if len(a) > 1 else 1, a[-1], b[-1] if len(b) > 1 else 1
 
 
 def _suits_blas(array: Array) -> bool:
-    steps = array.strides[-2:]
-    is_dense = len(steps) < 2 or 1 in array.shape[-2:] or min(steps) == array.dtype.itemsize
+    steps = [x for x, size in zip(array.strides[-2:], array.shape[-2:], strict=True) if size > 1]
+    is_dense = not steps or min(steps) == array.dtype.itemsize
     return array.dtype.char in "fdFD" and array.dtype.isnative and is_dense

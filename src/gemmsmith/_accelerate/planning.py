@@ -13,7 +13,8 @@ from .._call import Arguments, Call, Function
 from .._cpu.program import handed_to
 from .._lowering import lower
 from .._planning import candidates_for
-from .gain import expects_gain
+from .._tuning import saved
+from .gain import count_as_planned, expects_gain, is_one_too_many
 
 
 def read_call(description: tuple[Any, ...]) -> Call:
@@ -23,15 +24,25 @@ def read_call(description: tuple[Any, ...]) -> Call:
 
 def plan_or_decline(description: tuple[Any, ...], is_small: bool, is_hot: bool) -> _runtime.Program:
     try:
-        call = read_call(description)
         # Small calls gain by their short way in, and share one plan among all their sizes.
-        if is_small or expects_gain(call):
-            return candidates_for(call, is_small, is_hot)[0].build()
+        if is_small:
+            return candidates_for(read_call(description), True, is_hot)[0].build()
+        (dtype, a, *_), (_, b, *_) = description[1][:2]
+        if not is_one_too_many(a, b, dtype) and expects_gain(call := read_call(description)):
+            program = _planned(call, is_hot, frozenset(saved.choices().items()))
+            count_as_planned(a, b, dtype)
+            return program
     except Exception as error:
         # Otherwise NumPy gives the answer, or its own error for a wrong call.
         if _came_from_signal_handler(error):
             raise
     return _declined()
+
+
+@functools.lru_cache(maxsize=1024)
+def _planned(call: Call, is_hot: bool, _tuning: object) -> _runtime.Program:
+    """Kept here too: a cycle of many shapes would push each out of the context's cache in turn."""
+    return candidates_for(call, False, is_hot)[0].build()
 
 
 @functools.cache

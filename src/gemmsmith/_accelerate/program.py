@@ -1,5 +1,6 @@
 """Runs a script or module as the interpreter would: as `__main__`, until the process ends."""
 
+import builtins
 import importlib.machinery
 import importlib.util
 import os
@@ -21,6 +22,7 @@ def run_program(target: str, arguments: list[str], *, is_module: bool) -> int:
     sys.argv = ["-m" if is_module else target, *arguments]
     try:
         main = _from_module(target) if is_module else _from_path(target)
+        vars(main).update(__builtins__=builtins, __annotations__={})
         sys.modules["__main__"] = main
         exec(_code_of(main), vars(main))
     except ProgramNotFound:
