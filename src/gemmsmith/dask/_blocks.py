@@ -31,6 +31,5 @@ def mirror(block: Any) -> Any:
 def total(first: Any, *others: Any, dtype: DType) -> Any:
     result = first
     for other in others:
-        # The sum of two dots is a scalar, which cannot be written to.
-        result = add(result, other, out=result if result is not first and result.ndim else None)
+        result = add(result, other, out=None if result is first else result)
     return result if result.dtype == dtype else geam(result, dtype=dtype)

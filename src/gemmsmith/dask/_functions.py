@@ -6,6 +6,7 @@ import dask
 import dask.array as da
 
 from .. import _runtime
+from .._conversion import is_weak_scalar
 from . import _blocks
 from ._graph import Graph, block_function, block_of, meta_like
 from ._operands import aligned, lazy, result_dtype, stack_axes
@@ -15,6 +16,8 @@ def matmul(a: Any, b: Any, /, *, dtype: Any = None) -> da.Array:
     """`gs.matmul`, lazily. The products of blocks along the inner dimension are summed as a tree."""
     a, b = lazy(a), lazy(b)
     dtype = result_dtype(_runtime.matmul, a, b, dtype=dtype)
+    if a.ndim == b.ndim == 1:  # so that every partial result is an array
+        return matmul(a[None], b, dtype=dtype)[0]
     rows, cols = ["m"] * (a.ndim > 1), ["n"] * (b.ndim > 1)
     a_axes, b_axes = [*stack_axes(a.ndim - 2), *rows, "k"], [*stack_axes(b.ndim - 2), "k", *cols]
     chunks, (a, b) = aligned((a, a_axes), (b, b_axes))
@@ -70,11 +73,12 @@ def geam(a: Any, b: Any = None, /, *, alpha: Any = 1, beta: Any = 1, dtype: Any 
     if dask.is_dask_collection(alpha) or dask.is_dask_collection(beta):
         raise TypeError("geam: alpha and beta must be numbers; call compute() on a Dask scalar")
     # A Python number beside an array stays one, so that it takes the array's dtype.
-    is_weak = b is None or type(b) in (bool, int, float, complex)
-    b = b if is_weak else lazy(b)
-    a = a if type(a) in (bool, int, float, complex) and not is_weak else lazy(a)
+    b = b if b is None or is_weak_scalar(b) else lazy(b)
+    a = a if is_weak_scalar(a) and isinstance(b, da.Array) else lazy(a)
     result = result_dtype(_runtime.geam, a, b, alpha=alpha, beta=beta, dtype=dtype)
 
+    if isinstance(a, da.Array) and isinstance(b, da.Array):
+        _, (a, b) = aligned((a, stack_axes(a.ndim)), (b, stack_axes(b.ndim)))
     arrays = [x for x in (a, b) if isinstance(x, da.Array)]
     ndim = max(x.ndim for x in arrays)
     pairs = [(x, stack_axes(x.ndim) if isinstance(x, da.Array) else None) for x in (a, b)]

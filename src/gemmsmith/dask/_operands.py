@@ -7,10 +7,11 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from dask.delayed import Delayed
 
 from .. import _runtime
 from .._call import Call, DType
-from .._conversion import as_numpy
+from .._conversion import as_numpy, is_device_array
 from .._foreign import on_host
 from .._lowering import lower
 from .._plan import bind
@@ -18,11 +19,20 @@ from .._plan import bind
 Axes = Sequence[Hashable]
 
 # Stands for a length that Dask does not know yet. It is no likely length, so it equals only itself.
-_UNKNOWN = 104_729
+_UNKNOWN = 1_000_003
+_WAY_OUT = "find unknown lengths with compute_chunk_sizes()"
 
 
 def lazy(x: Any) -> da.Array:
-    array = da.asanyarray(x) if dask.is_dask_collection(x) else da.from_array(as_numpy(x))
+    if isinstance(x, Delayed):
+        raise TypeError("a Delayed has no shape or dtype; pass dask.array.from_delayed(x, ...)")
+    if dask.is_dask_collection(x):
+        array = da.asanyarray(x)
+        if not is_device_array(block := da.utils.meta_from_array(array)):
+            as_numpy(block)  # refuses masked and sparse blocks now, and not on a worker
+    else:
+        x = as_numpy(x)
+        array = da.from_array(x, chunks=-1 if x.dtype.hasobject else "auto")
     # An axis that may broadcast must be one block, with no empty ones beside it.
     units = {axis: -1 for axis, size in enumerate(array.shape) if size == 1}
     return array.rechunk(units) if any(array.numblocks[axis] > 1 for axis in units) else array
@@ -37,7 +47,7 @@ def result_dtype(function: Callable[..., Any], *args: Any, **keywords: Any) -> D
         if str(_UNKNOWN) not in str(error):
             raise
         message = str(error).replace(str(_UNKNOWN), "nan")
-        raise ValueError(f"{message}; find unknown lengths with compute_chunk_sizes()") from None
+        raise ValueError(f"{message}; {_WAY_OUT}") from None
 
 
 def _hollow(x: Any) -> Any:
@@ -54,5 +64,14 @@ def stack_axes(count: int) -> list[Hashable]:
 
 def aligned(*pairs: tuple[da.Array, Axes]) -> tuple[dict[Hashable, Any], list[da.Array]]:
     """The chunks of each named axis, and the arrays cut to them."""
+    # Dask would pair one block of unknown length with each of many, as if it broadcast.
+    counts: dict[Hashable, int] = {}
+    for array, axes in pairs:
+        for axis, size, count in zip(axes, array.shape, array.numblocks, strict=True):
+            if math.isnan(size) and counts.setdefault(axis, count) != count:
+                raise ValueError(
+                    f"an axis of unknown length has {counts[axis]} block(s) in one operand and "
+                    f"{count} in the other; {_WAY_OUT}"
+                )
     chunks, arrays = da.unify_chunks(*(x for array, axes in pairs for x in (array, tuple(axes))))
     return chunks, arrays
