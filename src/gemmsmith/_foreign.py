@@ -24,6 +24,9 @@ _OVERLAP_WORK = 10_000
 
 def run_foreign(raw: tuple[Any, ...], plan: Any) -> Any:
     arguments = with_bare_out(Arguments._make(raw))
+    for scalar in (arguments.alpha, arguments.beta):
+        if type(scalar) is not int and is_tensor(scalar):
+            _tensors.require_plain(scalar)
     if plan is None:
         run = gpu().run if is_for_gpu(arguments) else run_on_host
     else:

@@ -17,6 +17,7 @@ def test_a_zero_scalar_hides_its_operands(gpu, order):
     gpu.check(gs.gemm, poison((5, 7)), poison((7, 3)), c=c, alpha=0, beta=2, bias=whole(3))
     gpu.check(gs.geam, nan, c, alpha=0, beta=2)
     gpu.check(gs.geam, c, nan, alpha=2, beta=0, out=nan)
+    gpu.check(gs.geam, np.full((5, 3), np.inf), alpha=2)
     gpu.check(gs.geam, nan, nan, alpha=0, beta=0, out=nan)
 
 

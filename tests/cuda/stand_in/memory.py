@@ -23,6 +23,9 @@ class Memory:
         self._live = weakref.WeakSet()
         self.limit = float("inf")
 
+    def __len__(self):
+        return len(self._live)
+
     def allocate(self, size, device):
         """The block is freed with its last reference."""
         if size > self.limit:

@@ -21,7 +21,7 @@ _CHUNK_BYTES = 16 << 10  # in flight for each block; two blocks cover the latenc
 _RESIDENT_BLOCKS = 2
 _BLOCKS_EACH = 2 * _RESIDENT_BLOCKS  # for each multiprocessor; narrow kernels fit more than two
 # The largest register tile that leaves room for a chunk in flight, by the widest type's size.
-_TILES = {4: (8, 4), 8: (4, 4), 16: (2, 2)}
+_TILES = {4: (8, 4), 8: (4, 4), 16: (4, 2)}
 
 
 class Tiling(NamedTuple):

@@ -1,0 +1,93 @@
+"""Faults planted on purpose must fail on the stand-in; if they did not, passing would mean little."""
+
+import pytest
+from support.operands import laid_out, poison, whole
+
+import gemmsmith as gs
+
+
+def padded_product(gpu):
+    a, b = laid_out(whole((5, 5)), "padded"), whole((5, 5))
+    gpu.check(gs.matmul, a, b, only=["cublaslt"])
+
+
+def adjoint_product(gpu):
+    gpu.check(gs.gram, whole((700, 3), "complex128"), only=["cublaslt"])
+
+
+def unaligned_product(gpu):
+    a = whole(17)[1:].reshape(4, 4)
+    gpu.check(gs.matmul, a, a, only=["cublaslt"])
+
+
+def stacked_product(gpu):
+    gpu.check(gs.matmul, whole((2, 3, 3)), whole((2, 3, 3)), only=["cublaslt"])
+
+
+def long_product(gpu):
+    gpu.check(
+        gs.gram, whole((3000, 3), "complex128"), out=poison((3, 3), "complex128"), only=["dot"]
+    )
+
+
+def transposed_sum(gpu):
+    gpu.check(gs.add, whole((40, 40)).T, whole((40, 40)), only=["elementwise"])
+
+
+def with_matrices(change):
+    return lambda recipe: recipe._replace(matrices=tuple(change(*recipe.matrices)))
+
+
+RECIPE_FAULTS = {
+    "swapped leading dimensions": (
+        padded_product,
+        with_matrices(lambda a, b, *rest: (a._replace(ld=b.ld), b._replace(ld=a.ld), *rest)),
+    ),
+    "a dropped conjugate": (
+        adjoint_product,
+        with_matrices(lambda *each: (x._replace(operation=min(x.operation, 1)) for x in each)),
+    ),
+    "a forgotten batch stride": (
+        stacked_product,
+        with_matrices(lambda *each: (x._replace(batch_step=0) for x in each)),
+    ),
+    "an undeclared alignment": (
+        unaligned_product,
+        lambda recipe: recipe._replace(alignments=(16,) * 4),
+    ),
+}
+KERNEL_FAULTS = [
+    (long_product, "__syncthreads(); // the chunk is whole", ""),
+    (long_product, "__syncthreads(); // nobody still needs the chunk", ""),
+    (long_product, "__syncthreads(); // the upper half has published", ""),
+    (long_product, "__syncthreads(); // every lane has published", ""),
+    (transposed_sum, "__syncthreads(); // both squares are whole", ""),
+    (long_product, "is_conjugated ? conjugate(x) : x", "x"),
+    (long_product, "p < length && j < width", "j < width && p < length - 1"),
+    (long_product, "if (start < 0) continue;", "if (start < 0 || threadIdx.x == 9) continue;"),
+]
+
+
+@pytest.mark.parametrize(("check", "fault"), RECIPE_FAULTS.values(), ids=RECIPE_FAULTS)
+def test_a_fault_in_what_cublaslt_is_told(pretended, monkeypatch, check, fault):
+    from gemmsmith._cuda.algorithms import cublaslt
+
+    check(pretended)
+    sound = cublaslt.Product
+    monkeypatch.setattr(cublaslt, "Product", lambda recipe, device: sound(fault(recipe), device))
+    with pytest.raises(AssertionError):
+        check(pretended)
+
+
+@pytest.mark.parametrize(
+    ("check", "sound", "faulty"), KERNEL_FAULTS, ids=[x[1] for x in KERNEL_FAULTS]
+)
+def test_a_fault_in_a_kernel(pretended, monkeypatch, check, sound, faulty):
+    from gemmsmith._cuda import compiler, driver
+
+    check(pretended)
+    read = compiler.read
+    monkeypatch.setattr(compiler, "read", lambda file: read(file).replace(sound, faulty))
+    monkeypatch.setattr(driver, "_devices", {})
+    with pytest.raises(AssertionError, match=r"not equal|waited at a barrier"):
+        check(pretended)

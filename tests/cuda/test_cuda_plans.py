@@ -1,0 +1,183 @@
+"""The plan cache, `gs.plan`, and what the planner asks of cuBLASLt."""
+
+import gc
+import pickle
+
+import numpy as np
+import pytest
+from support.operands import laid_out, poison, whole
+from support.oracle import assert_same
+
+import gemmsmith as gs
+
+
+def gpu_plans(context):
+    from gemmsmith._cuda.dispatch import plans_of
+
+    return plans_of(context).cache_info()
+
+
+def launched(gpu, function, *args, **kwargs):
+    """The names of what one checked call launches."""
+    gpu.stand_in.launches.clear()
+    gpu.check(function, *args, **kwargs, only=[None])
+    return [name for name, _ in gpu.stand_in.launches]
+
+
+def test_addresses_and_scalar_values_are_not_part_of_the_key(any_gpu, context):
+    for alpha in (2.5, 0.5, np.float32(1.5)):
+        a, b = whole((5, 7)), whole((7, 3))
+        result = gs.gemm(any_gpu.put(a), any_gpu.put(b), alpha=alpha)
+        assert_same(any_gpu.get(result), alpha * a @ b)
+    assert gpu_plans(context)[:2] == (2, 1)
+
+
+def test_a_cached_call_makes_no_descriptor(pretended, monkeypatch):
+    from gemmsmith._cuda import cublas
+
+    a = whole((5, 5))
+    x = pretended.put(a)
+    gs.gemm(x, x, bias=x[0])
+    for name in vars(cublas.api()):
+        if name.endswith(("Create", "Heuristic")):
+            monkeypatch.setattr(cublas.api(), name, None)
+    assert_same(pretended.get(gs.gemm(x, x, bias=x[2])), a @ a + a[2])
+
+
+def test_the_oldest_plan_goes_and_takes_its_descriptors(pretended, monkeypatch):
+    from gemmsmith._cuda import cublas
+
+    destroyed, destroy = [], cublas.api().cublasLtMatmulDescDestroy
+    monkeypatch.setattr(
+        cublas.api(), "cublasLtMatmulDescDestroy", lambda x: destroyed.append(destroy(x))
+    )
+    with gs.Context(cache_size=2) as small:
+        for size in (2, 3, 2, 4, 2, 3):
+            x = pretended.put(whole((size, size)))
+            gs.matmul(x, x)
+    gc.collect()
+    assert tuple(gpu_plans(small)) == (2, 4, 2, 2)
+    assert destroyed == [0, 0]
+
+
+def test_a_plan_is_called_like_its_function(any_gpu):
+    a, b, c = whole((5, 7)), whole((7, 3)), whole((5, 3))
+    x, y, z = map(any_gpu.put, (a, b, c))
+    plan = gs.plan(gs.gemm, x, y, c=z, alpha=2.0, activation="relu", algorithm="dot")
+    assert isinstance(plan, gs.Plan) and plan.algorithm == "dot" and plan.kernel.startswith("sm_")
+    assert_same(any_gpu.get(plan(x, y, c=z)), np.maximum(2 * a @ b + c, 0))
+    assert_same(any_gpu.get(plan(x, y, c=z, alpha=0, beta=-1)), np.maximum(-c, 0))
+    out = any_gpu.put(poison((3, 5)).T)
+    assert plan(x, y, c=z, out=out, activation=None) is out
+    assert_same(any_gpu.get(out), 2 * a @ b + c)
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pickle.dumps(plan)
+
+
+def test_a_plan_refuses_other_inputs(any_gpu):
+    a = whole((4, 4))
+    x = any_gpu.put(a)
+    plan = gs.plan(gs.matmul, x, x)
+    for other in (x.T, x[:3], any_gpu.put(a.astype("float32")), gs.conj(x)):
+        with pytest.raises(ValueError, match="a was planned as float64"):
+            plan(other, x)
+    with pytest.raises(ValueError, match="for cuda:0, but they are on the CPU"):
+        plan(a, a)
+    with pytest.raises(ValueError, match="for the CPU, not for a GPU"):
+        gs.plan(gs.matmul, a, a)(x, x)
+    with pytest.raises(ValueError, match=r"'geam' does not apply.*these do: dot, cublaslt"):
+        gs.plan(gs.matmul, x, x, algorithm="geam")
+
+
+def test_planning_launches_nothing_and_explains_itself(pretended):
+    a, b = pretended.put(whole((9000, 8))), pretended.put(whole((9000, 4))[:, ::2])
+    text = str(gs.plan(gs.matmul, a.T, b))
+    assert "matmul by algorithm dot, on cuda:0 Stand-in (sm_90" in text
+    assert "panel of 8 by 2" in text and "Others that apply: cublaslt" in text
+    forced = gs.plan(gs.matmul, a.T, b, algorithm="cublaslt")
+    assert "First b is copied" in str(forced) and "asked for by name" in str(forced)
+    assert repr(forced) == "<gemmsmith.Plan for matmul: cublaslt, sm_90>"
+    assert not pretended.stand_in.launches
+
+
+@pytest.mark.parametrize(
+    ("dtype", "width", "depth", "algorithm"),
+    [
+        ("float64", 32, 8192, "dot"),
+        ("float64", 33, 8192, "cublaslt"),
+        ("float64", 4, 8191, "cublaslt"),
+        ("float16", 8, 8192, "dot"),
+        ("float16", 9, 8192, "cublaslt"),
+    ],
+)
+def test_the_documented_thresholds(pretended, dtype, width, depth, algorithm):
+    a = pretended.put(np.empty((depth, width), dtype))
+    assert gs.plan(gs.gram, a).algorithm == algorithm
+
+
+def test_what_cublaslt_can_read_is_not_copied(pretended):
+    alone = ["cublasLtMatmul"]
+    a, b = laid_out(whole((5, 7)), "padded"), laid_out(whole((7, 3)), "columns")
+    assert launched(pretended, gs.matmul, a, b, out=laid_out(poison((5, 3)), "padded")) == alone
+    assert (
+        launched(pretended, gs.gemm, a, b, c=whole((5, 3)), bias=whole(3), activation="relu")
+        == alone
+    )
+    assert launched(pretended, gs.matmul, a, whole((4, 2, 7, 3))) == alone
+    assert launched(pretended, gs.gram, whole((7, 3), "complex128")) == alone
+    x = whole((5, 3))
+    assert launched(pretended, gs.gemm, a, b, c=x, out=x) == alone
+    assert launched(pretended, gs.add, x, whole((3, 5)).T, out=x) == ["geam"]
+
+
+def test_the_conjugation_gap_is_closed_where_it_costs_least(pretended):
+    tall, wide = whole((60, 2), "complex128"), whole((2, 60), "complex128")
+    assert launched(pretended, gs.matmul, gs.conj(wide), tall) == ["cublasLtMatmul", "finish"]
+    assert launched(pretended, gs.matmul, gs.conj(tall), wide) == ["in_order", "cublasLtMatmul"]
+
+
+def test_transposed_sums_of_halves_go_through_shared_memory(pretended):
+    a = whole((2, 40, 40), "float16")
+    assert launched(pretended, gs.add, a, a.mT) == ["by_tiles"]
+    assert launched(pretended, gs.add, a, a) == ["in_order"]
+
+
+@pytest.mark.parametrize("how", ["status", "count", "state"])
+def test_a_refusal_by_the_heuristic_is_worked_around(pretended, how):
+    blas, a, b = pretended.stand_in.blas, whole((5, 7)), whole((7, 3))
+    blas.refusal = lambda product: how if product.epilogue != 1 else None
+    assert launched(pretended, gs.gemm, a, b, bias=whole(3)) == ["cublasLtMatmul", "finish"]
+    blas.refusal = lambda product: how if product.layouts[0].ld % 2 else None
+    assert launched(pretended, gs.matmul, a, b) == ["in_order", "cublasLtMatmul"]
+    blas.refusal = lambda product: how
+    assert launched(pretended, gs.gemm, a, b, alpha=2) == ["dot", "finish"]
+
+
+def test_sizes_past_32_bits_are_kept_from_cublaslt(pretended):
+    cupy, memory = pretended.cupy, pretended.put(whole(4)).data
+    far = cupy.ndarray((2, 2), float, memory, (8 << 31, 8))
+    assert "First a is copied" in str(gs.plan(gs.matmul, far, pretended.put(whole((2, 2)))))
+    long = cupy.ndarray((64, 2**31), float, memory)
+    assert gs.plan(gs.matmul, long, long.T).algorithm == "dot"
+
+
+def test_tf32_is_used_only_when_asked_for(pretended):
+    choices = pretended.stand_in.blas.choices
+    x, y = pretended.put(whole((4, 4), "float32")), pretended.put(whole((4, 4), "float16"))
+    gs.matmul(x, x)
+    with gs.options(tf32=True):
+        gs.matmul(x, x)
+        gs.matmul(y, y)
+    gs.matmul(x, x)
+    assert [choice.product.compute for choice in choices] == [68, 77, 68]
+
+
+@pytest.mark.parametrize(("status", "kind"), [(3, MemoryError), (13, RuntimeError)])
+@pytest.mark.parametrize("function", [gs.matmul, gs.add])
+def test_a_failure_in_cublas_is_raised(pretended, function, status, kind):
+    x = pretended.put(whole((4, 4)))
+    function(x, x)
+    pretended.stand_in.failure = status
+    for operand in (x, x[:3, :3]):
+        with pytest.raises(kind, match=f"cuBLAS failed to .*status {status}"):
+            function(operand, operand)
