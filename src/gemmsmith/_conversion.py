@@ -1,6 +1,8 @@
 """Recognises other libraries' arrays without importing those libraries."""
 
+import functools
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,17 +24,28 @@ def is_instance(x: object, module: str, name: str) -> bool:
     return isinstance(x, getattr(sys.modules.get(module), name, ()))
 
 
-def is_tensor(x: object) -> bool:
-    return is_instance(x, "torch", "Tensor")
+def _library_of(kind: type) -> str | None:
+    """Which of "torch" and "cupy" has arrays of this type."""
+    for module, name in (("torch", "Tensor"), ("cupy", "ndarray")):
+        if issubclass(kind, getattr(sys.modules.get(module), name, ())):
+            return module
+    return None
 
 
-def is_cupy_array(x: object) -> bool:
-    return is_instance(x, "cupy", "ndarray")
+library_of: Callable[[type], str | None] = functools.lru_cache(maxsize=64)(_library_of)
 
 
-def is_device_array(x: object) -> bool:
+def is_tensor(x: Any) -> bool:
+    return library_of(type(x)) == "torch"
+
+
+def is_cupy_array(x: Any) -> bool:
+    return library_of(type(x)) == "cupy"
+
+
+def is_device_array(x: Any) -> bool:
     """Whether `x` is a CuPy array or a PyTorch tensor, which come back as their own kind."""
-    return is_cupy_array(x) or is_tensor(x)
+    return library_of(type(x)) is not None
 
 
 def device_of(x: Any) -> str:
@@ -57,10 +70,8 @@ def as_numpy(x: Any) -> np.ndarray:
     return np.asarray(x)
 
 
-def as_dtype(dtype: Any) -> DType | None:
-    if is_instance(dtype, "torch", "dtype"):
-        return _tensors.numpy_dtype(dtype)
-    return None if dtype is None else np.dtype(dtype)
+def as_dtype(dtype: Any) -> DType:
+    return _tensors.numpy_dtype(dtype) if is_instance(dtype, "torch", "dtype") else np.dtype(dtype)
 
 
 def is_weak_scalar(x: object) -> bool:

@@ -11,29 +11,30 @@ from ._call import CONJUGATED, OUT, PACKED, SLOT_NAMES, Arguments, B, Function
 from ._conversion import (
     as_dtype,
     as_numpy,
-    is_cupy_array,
     is_tensor,
     is_weak_scalar,
+    library_of,
     weak_scalar,
 )
 from ._views import View
 
 # NumPy's exact overlap test is exponential at worst; past this much work, assume the worst.
 _OVERLAP_WORK = 10_000
+NEED_ONLY_A = (Function.GRAM, Function.GEAM)
 
 
 def run_foreign(raw: tuple[Any, ...], plan: Any) -> Any:
-    arguments = with_bare_out(Arguments._make(raw))
-    for scalar in (arguments.alpha, arguments.beta):
-        if type(scalar) is not int and is_tensor(scalar):
+    arguments = Arguments._make(raw)
+    if arguments.out is not None:
+        arguments = with_bare_out(arguments)
+    if type(arguments.alpha) is not int or type(arguments.beta) is not int:
+        for scalar in filter(is_tensor, (arguments.alpha, arguments.beta)):
             _tensors.require_plain(scalar)
     if plan is None:
         run = gpu().run if is_for_gpu(arguments) else run_on_host
     else:
         run = getattr(plan, "_run_on_gpu", None) or functools.partial(_run_host_plan, plan)
-    if arguments.out is not None and is_tensor(arguments.out):
-        return _tensors.run_into(arguments, run)
-    return run(arguments)
+    return _tensors.run_into(arguments, run) if is_tensor(arguments.out) else run(arguments)
 
 
 def with_bare_out(arguments: Arguments) -> Arguments:
@@ -45,8 +46,9 @@ def with_bare_out(arguments: Arguments) -> Arguments:
 def is_for_gpu(arguments: Arguments) -> bool:
     for x in arguments.operands:
         if x is not None:
-            x = _array_of(x)
-            if is_cupy_array(x) or (is_tensor(x) and x.is_cuda):
+            x = x._array if isinstance(x, View) else x
+            library = library_of(type(x))
+            if library == "cupy" or (library and x.is_cuda):
                 return True
     return False
 
@@ -65,10 +67,11 @@ def gpu() -> ModuleType:
 
 
 def run_on_host(arguments: Arguments, plan: _runtime.Plan | None = None) -> Any:
-    result = _runtime.run(on_host(arguments), plan)
+    shared = _tensors.share_plain(arguments)
+    result = _runtime.run(shared or on_host(arguments), plan)
     if arguments.out is not None:
         return arguments.out
-    return _tensors.from_array(result) if _input_tensors(arguments) else result
+    return _tensors.from_array(result) if shared or _input_tensors(arguments) else result
 
 
 def _run_host_plan(plan: _runtime.Plan, arguments: Arguments) -> Any:
@@ -92,12 +95,13 @@ def on_host(arguments: Arguments) -> Arguments:
     for slot in weak:
         arrays[slot] = weak_scalar(given[slot], dtypes)
     named = {SLOT_NAMES[slot]: x for slot, x in arrays.items()}
-    return arguments._replace(dtype=as_dtype(arguments.dtype), **named)
+    dtype = None if arguments.dtype is None else as_dtype(arguments.dtype)
+    return arguments._replace(dtype=dtype, **named)
 
 
 def given_operands(arguments: Arguments) -> dict[int, Any]:
     """By slot. A required operand is there even if it is None, so that it is refused."""
-    required = 1 if arguments.function in (Function.GRAM, Function.GEAM) else 2
+    required = 1 if arguments.function in NEED_ONLY_A else 2
     operands = enumerate(arguments.operands)
     return {slot: x for slot, x in operands if x is not None or slot < required}
 

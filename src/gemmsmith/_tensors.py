@@ -1,4 +1,4 @@
-"""PyTorch's rules, on any device. Nothing here is called until PyTorch has been imported."""
+"""PyTorch's rules, on any device. This never imports it."""
 
 import functools
 import sys
@@ -80,8 +80,36 @@ def as_array(tensor: Any) -> np.ndarray:
     return array
 
 
+def share_plain(arguments: Arguments) -> tuple[Any, ...] | None:
+    """A short cut for the usual call: the arguments with NumPy's arrays in place of tensors.
+
+    None unless all operands are tensors of one dtype that PyTorch shares as they are.
+    """
+    torch, a = sys.modules.get("torch"), arguments.a
+    if (
+        not torch
+        or type(a) is not torch.Tensor
+        or arguments.b is None
+        or arguments.dtype is not None
+    ):
+        return None
+    shared = list(arguments)
+    for place, x in enumerate(arguments.operands, start=1):
+        if x is None:
+            continue
+        if type(x) is not torch.Tensor or x.dtype is not a.dtype:
+            return None
+        try:
+            shared[place] = x.numpy()
+        except (RuntimeError, TypeError):  # the long way converts it, or says what is wrong
+            return None
+    return tuple(shared)
+
+
 def from_array(result: np.ndarray | np.generic) -> Any:
     array = np.asarray(result)
+    if array.dtype.char in "fdFD":
+        return _torch().from_numpy(array)
     dtype = torch_dtype(array.dtype)
     if is_bfloat16(array.dtype):
         return _torch().from_numpy(array.view(np.int16)).view(dtype)

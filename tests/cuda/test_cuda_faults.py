@@ -1,4 +1,4 @@
-"""Faults planted on purpose must fail on the stand-in; if they did not, passing would mean little."""
+"""Planted faults must fail on the stand-in; if they did not, passing would mean little."""
 
 import pytest
 from support.operands import laid_out, poison, whole
@@ -90,4 +90,5 @@ def test_a_fault_in_a_kernel(pretended, monkeypatch, check, sound, faulty):
     monkeypatch.setattr(compiler, "read", lambda file: read(file).replace(sound, faulty))
     monkeypatch.setattr(driver, "_devices", {})
     with pytest.raises(AssertionError, match=r"not equal|waited at a barrier"):
-        check(pretended)
+        for _ in range(2):  # the threads run in each order in turn
+            check(pretended)

@@ -11,7 +11,8 @@ from gemmsmith._cuda import status
 def test_the_cpu_side_imports_nothing_for_a_gpu():
     loaded = run_python(
         "import sys, gemmsmith as gs; gs.matmul([[1.0]], [[2.0]]);"
-        "print([x for x in sys.modules if x.startswith(('cupy', 'cuda', 'torch', 'gemmsmith._cuda'))])"
+        "heavy = 'cupy', 'cuda', 'torch', 'gemmsmith._cuda';"
+        "print([x for x in sys.modules if x.startswith(heavy)])"
     )
     assert loaded == "[]"
 

@@ -63,13 +63,14 @@ class Product:
         # Freed with the last reference, so eviction cannot pull them from under a running call.
         owned = contextlib.ExitStack()
         weakref.finalize(self, owned.close).atexit = False
-        self._handle = device.handles.lt
-        self._operation = _operation(recipe, owned)
+        # What never changes is held as ctypes objects, which pass quicker than ints.
+        self._handle = c_void_p(device.handles.lt)
+        self._operation = c_void_p(_operation(recipe, owned))
         types = (recipe.factor_type,) * 2 + (recipe.result_type,) * 2
         pairs = list(zip(recipe.matrices, types, strict=True))
         # Equal layouts share a descriptor, which is how cuBLASLt expects c to be d in place.
         made = {pair: _layout(*pair, recipe.count, owned) for pair in set(pairs)}
-        self._layouts = [made[pair] for pair in pairs]
+        self._layouts = [c_void_p(made[pair]) for pair in pairs]
         self._choice, found = _Choice(), c_int()
         with contextlib.ExitStack() as brief:
             status = api().cublasLtMatmulAlgoGetHeuristic(
@@ -80,7 +81,8 @@ class Product:
             check(status, "choose an algorithm")
         self.is_supported = not status and found.value > 0 and not self._choice.state
         self.workspace_bytes: int = self._choice.workspace
-        self._algorithm = ctypes.addressof(self._choice)
+        self._algorithm = byref(self._choice)
+        self._workspace_bytes = c_size_t(self.workspace_bytes)
         self._scalar = cublas.scalar_maker(recipe.scale_type)
         self._matmul = api().cublasLtMatmul
         self._bias_lock = threading.Lock()
@@ -90,10 +92,10 @@ class Product:
         a, b, c, d, bias, workspace = addresses
         in_a, in_b, in_c, in_d = self._layouts
         arguments = (
-            *(self._handle, self._operation, self._scalar(alpha), a, in_a, b, in_b),
-            *(self._scalar(beta), c, in_c, d, in_d),
-            *(self._algorithm, workspace, self.workspace_bytes, stream),
-        )
+            self._handle, self._operation, self._scalar(alpha), a, in_a, b, in_b,
+            self._scalar(beta), c, in_c, d, in_d,
+            self._algorithm, workspace, self._workspace_bytes, stream,
+        )  # fmt: skip
         if bias:
             # The bias's address lives in the descriptor, which threads share.
             with self._bias_lock:
@@ -111,7 +113,7 @@ def _make(kind: str, owner: contextlib.ExitStack, *arguments: int) -> int:
     return made
 
 
-def _set(kind: str, target: int, attribute: int, value: Any) -> None:
+def _set(kind: str, target: int | c_void_p, attribute: int, value: Any) -> None:
     setter = getattr(api(), f"cublasLt{kind}SetAttribute")
     check(setter(target, attribute, byref(value), ctypes.sizeof(value)), "set an attribute")
 

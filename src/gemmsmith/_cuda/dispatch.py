@@ -1,18 +1,19 @@
 """From arguments to launches. A cached call reads addresses, finds its program and launches it."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import cupy
 import numpy as np
 
 from .. import _runtime, _tensors
-from .._call import OUT, PACKED, SLOT_NAMES, Activation, Arguments, Call, Function, Scale
+from .._call import OUT, PACKED, SLOT_NAMES, Activation, Arguments, B, Call, Function, Scale
 from .._context import Context, current_settings
-from .._conversion import as_dtype, device_of, is_tensor, is_weak_scalar, weak_scalar
-from .._foreign import given_operands
+from .._conversion import as_dtype, device_of, is_tensor, is_weak_scalar, library_of, weak_scalar
+from .._foreign import NEED_ONLY_A, given_operands
+from .._views import View
 from . import driver
 from .libraries import CUPY, PYTORCH, Form, Library
 from .planner import Program
@@ -21,7 +22,11 @@ from .program import FULL_ALIGNMENT, Request
 PLANS = "gemmsmith.cuda.plans"  # the context's resource that holds them
 _FIXED_VALUES = {Scale.ZERO: 0, Scale.ONE: 1, Scale.MINUS_ONE: -1}
 _NO_OPTIONS = Scale.ONE, Scale.ONE, False, Activation.NONE, None
-_ANY_ARRAY = np.zeros(())
+_ANY_SUM = Arguments(Function.GEAM, np.zeros(()))[:-4]
+_SLOTS, _SUBTRACT = len(SLOT_NAMES), int(Function.SUBTRACT)
+_ALL_ALIGNED = (FULL_ALIGNMENT,) * _SLOTS
+_LIBRARIES: dict[str | None, Library] = {"cupy": CUPY, "torch": PYTORCH}
+_record = tuple.__new__
 
 
 class Key(NamedTuple):
@@ -37,12 +42,8 @@ class Key(NamedTuple):
     tf32: bool
 
 
-class Reading(NamedTuple):
-    key: Key
-    addresses: list[int]
-    alpha: complex
-    beta: complex
-    owners: list[Any]  # the arrays behind the addresses, some of them made for this call
+# The key, the addresses by slot, alpha, beta, and the arrays behind the addresses.
+Reading = tuple[Key, list[int], complex, complex, list[Any]]
 
 
 def run(arguments: Arguments) -> Any:
@@ -97,45 +98,45 @@ def run_with(find: Callable[[Key], Program], reading: Reading, out: Any) -> Any:
 
 
 def read(arguments: Arguments, tf32: bool) -> Reading:
-    forms: list[Form | None] = [None] * len(SLOT_NAMES)
-    addresses, alignments = [0] * len(SLOT_NAMES), [FULL_ALIGNMENT] * len(SLOT_NAMES)
-    owners = []
-    library, device = None, -1
-    for slot, x in given_operands(arguments).items():
+    """Every call passes through here, so it avoids even the cost of building records by name."""
+    function, *operands, alpha, beta, activation, dtype = arguments
+    forms: list[Form | None] = [None] * _SLOTS
+    addresses, owners = [0] * _SLOTS, []
+    library, device, low_bits = None, -1, 0
+    for slot, x in enumerate(operands):
+        if x is None and (slot > B or (slot == B and function in NEED_ONLY_A)):
+            continue
         flags = 0
-        if slot != OUT and isinstance(x, _runtime.Wrapper):
+        if type(x) is View and slot != OUT:
             x, flags = x._array, x._flags
-        own = (
-            CUPY if isinstance(x, cupy.ndarray) else PYTORCH if is_tensor(x) and x.is_cuda else None
-        )
-        if own is None or (library and own is not library):
+        own = _LIBRARIES.get(library_of(type(x)))
+        found = own and own.read(x, flags)
+        if not found or (library and (own is not library or found[2] != device)):
             return read(_with_scalars_on_device(arguments), tf32)
-        forms[slot], address, place, owner = own.read(x, flags)
-        if library and place != device:
-            return read(_with_scalars_on_device(arguments), tf32)
-        library, device, addresses[slot] = own, place, address
+        library, (forms[slot], addresses[slot], device, owner) = own, found
         owners.append(owner)
-        if address % FULL_ALIGNMENT:
-            alignments[slot] = address & -address
-    assert library
-    aliases = 0
-    if out := addresses[OUT]:
+        low_bits |= addresses[slot]
+
+    alignments, aliases = _ALL_ALIGNED, 0
+    if low_bits % FULL_ALIGNMENT:
+        alignments = tuple(math.gcd(address, FULL_ALIGNMENT) for address in addresses)
+    if (out := addresses[OUT]) and addresses.index(out) != OUT:
         aliases = sum(1 << slot for slot in range(OUT) if addresses[slot] == out)
-    options, alpha, beta = _read_options(arguments)
-    key = Key(
-        arguments.function, tuple(forms), tuple(alignments), aliases, options, library, device, tf32
-    )
-    return Reading(key, addresses, alpha, beta, owners)
-
-
-def _read_options(arguments: Arguments) -> tuple[tuple[Any, ...], complex, complex]:
-    alpha, beta, activation, dtype = arguments[-4:]
     if type(alpha) is type(beta) is int and alpha == beta == 1 and activation is dtype is None:
-        return _NO_OPTIONS, 1, -1 if arguments.function == Function.SUBTRACT else 1
+        options, beta = _NO_OPTIONS, -1 if function == _SUBTRACT else 1
+    else:
+        options, alpha, beta = _read_options(alpha, beta, activation, dtype)
+    key = function, tuple(forms), alignments, aliases, options, library, device, tf32
+    return _record(Key, key), addresses, alpha, beta, owners
+
+
+def _read_options(
+    alpha: Any, beta: Any, activation: Any, dtype: Any
+) -> tuple[tuple[Any, ...], complex, complex]:
     # The C entry sorts the scalars into kinds, so that both devices do it alike.
-    bare = Arguments(Function.GEAM, _ANY_ARRAY, alpha=alpha, beta=beta, activation=activation)
-    kinds = _kinds(_runtime.describe(bare)[0][2:5])
-    return (*kinds, as_dtype(dtype)), _value(alpha, kinds[0]), _value(beta, kinds[1])
+    kinds = _kinds(_runtime.describe((*_ANY_SUM, alpha, beta, activation, None))[0][2:5])
+    dtype = None if dtype is None else as_dtype(dtype)
+    return (*kinds, dtype), _value(alpha, kinds[0]), _value(beta, kinds[1])
 
 
 @functools.cache
@@ -187,9 +188,8 @@ def _with_scalars_on_device(arguments: Arguments) -> Arguments:
                 "not; convert one with cupy.from_dlpack(x) or torch.from_dlpack(x)"
             )
 
-    readings = {slot: library.read(x, 0) for slot, x in arrays.items()}
-    dtypes = [library.describe(x[0]).dtype for slot, x in readings.items() if slot != OUT]
-    with driver.Current(readings[first][2]):
+    dtypes = [as_dtype(x.dtype) for slot, x in arrays.items() if slot != OUT]
+    with driver.Current(int(device_of(like).removeprefix("cuda:"))):
         for slot, x in numbers.items():
             value = weak_scalar(x, dtypes) if is_weak_scalar(x) else np.asarray(x)
             given[slot] = library.scalar(like, value)

@@ -22,8 +22,8 @@ Form = tuple[Any, tuple[int, ...], tuple[int, ...], int]
 class Library(Protocol):
     name: str
 
-    def read(self, x: Any, flags: int) -> tuple[Form, int, int, Any]:
-        """The form, address and device, and an owner to hold until the work is queued."""
+    def read(self, x: Any, flags: int) -> tuple[Form, int, int, Any] | None:
+        """The form, address, device and an owner to hold; None if `x` is not on a GPU."""
 
     def describe(self, form: Form) -> Array: ...
     def stream(self, device: int) -> int: ...
@@ -72,7 +72,9 @@ class _CuPy:
 class _PyTorch:
     name = "PyTorch tensor"
 
-    def read(self, x: Any, flags: int) -> tuple[Form, int, int, Any]:
+    def read(self, x: Any, flags: int) -> tuple[Form, int, int, Any] | None:
+        if not x.is_cuda:
+            return None
         _tensors.require_plain(x)
         x = x.resolve_neg() if x.is_neg() else x
         form = x.dtype, x.shape, x.stride(), flags ^ CONJUGATED if x.is_conj() else flags

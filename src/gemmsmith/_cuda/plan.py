@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from .._call import OUT, SLOT_NAMES, Arguments
 from .._context import current_settings
@@ -24,10 +24,11 @@ class GpuPlan(Plan):
     @classmethod
     def of(cls, arguments: Arguments, algorithm: str | None) -> Self:
         self = cls(arguments, current_settings())
-        self._key = key = dispatch.read(arguments, current_settings().tf32).key
+        self._key = key = dispatch.read(arguments, current_settings().tf32)[0]
         self._is_forced = algorithm is not None
         make = functools.partial(dispatch.program_for, algorithm=algorithm)
-        self._find = functools.lru_cache(VARIANTS)(make)
+        find: Callable[..., Program] = functools.lru_cache(VARIANTS)(make)
+        self._find = find
         with driver.Current(key.device):
             self._program = self._find(key)
             names = self._program.algorithms()
@@ -47,21 +48,24 @@ class GpuPlan(Plan):
 
     def _run_on_gpu(self, arguments: Arguments) -> Any:
         planned = self._key
-        reading = dispatch.read(arguments, planned.tf32) if is_for_gpu(arguments) else None
-        if reading is None or reading.key.device != planned.device:
-            given = f"cuda:{reading.key.device}" if reading else "the CPU"
-            raise ValueError(
-                f"these inputs do not fit the plan: it is for cuda:{planned.device}, "
-                f"but they are on {given}"
-            )
-        if reading.key.forms[:OUT] != planned.forms[:OUT]:
+        if not is_for_gpu(arguments):
+            self._reject_device("the CPU")
+        reading = dispatch.read(arguments, planned.tf32)
+        key = reading[0]
+        if key.device != planned.device:
+            self._reject_device(f"cuda:{key.device}")
+        if key.forms[:OUT] != planned.forms[:OUT]:
             # Forms also differ in strides that mean nothing, and from library to library.
-            arrays = tuple(
-                form and reading.key.library.describe(form) for form in reading.key.forms
-            )
+            arrays = tuple(form and key.library.describe(form) for form in key.forms)
             if arrays[:OUT] != self._call.arrays[:OUT]:
                 self._reject_arrays(arrays)
         return dispatch.run_with(self._find, reading, arguments.out)
+
+    def _reject_device(self, given: str) -> NoReturn:
+        raise ValueError(
+            f"these inputs do not fit the plan: it is for cuda:{self._key.device}, "
+            f"but they are on {given}"
+        )
 
     def __str__(self) -> str:
         operands = zip(SLOT_NAMES, self._call.arrays, strict=True)

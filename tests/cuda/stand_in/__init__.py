@@ -151,7 +151,7 @@ class StandIn:
         assert sum(sizes) <= 4096
         addresses = (ctypes.c_void_p * 2).from_address(pointers)
         parameters = list(map(ctypes.string_at, addresses, sizes))
-        backwards = len(self.launches) % 2
+        backwards = sum(name == other for other, _ in self.launches) % 2
 
         def work():
             for address in filter(None, struct.unpack_from("6Q", parameters[0])):
