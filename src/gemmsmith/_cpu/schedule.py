@@ -28,6 +28,7 @@ from .strategy import Blocking, Strategy
 
 _DRIVER = Driver(FAMILIES[-1])
 _PRIVATE_PARTIAL_BYTES = 4 << 20
+_IN_PLACE_TILES = 16
 _NO_PARTIALS = Partials(Home.PRIVATE, 0, Steps(0, 0, 0), 0)
 _LONGEST_KNOWN_AXIS = 512  # fixing a longer one gains nothing, and a kernel serves fewer shapes
 
@@ -154,7 +155,9 @@ def _made_safe_in_place(strategy: Strategy) -> tuple[Strategy, tuple[int, ...]]:
     is_shallow = problem.k <= blocking.depth and not blocking.slices and not problem.is_symmetric
     if isinstance(kernel, Product) and is_shallow:
         if problem.is_out(problem.a) and problem.n == problem.k:
-            return strategy._replace(blocking=blocking._replace(packs_a=True)), (A, *in_place)
+            rows = min(blocking.rows, _IN_PLACE_TILES * kernel.tile.rows)
+            blocking = blocking._replace(packs_a=True, rows=rows)
+            return strategy._replace(blocking=blocking), (A, *in_place)
         if problem.is_out(problem.b) and problem.m == problem.k:
             return strategy._replace(blocking=blocking._replace(packs_b=True)), (B, *in_place)
     return strategy, in_place

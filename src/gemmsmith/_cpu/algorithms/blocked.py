@@ -43,7 +43,7 @@ def _variants(request: Request, formula: Formula) -> Iterator[tuple[str, Setting
     for scale, share in ((0.5, 0.5), (2, 0.5), (1, 0.25), (1, 0.75), (2, 0.75)):
         yield f"depth x{scale}, {share} of L2", Settings(depth_scale=scale, l2_share=share)
     usual = tiles.family_tile(request.family, formula)
-    for vectors in sorted({2, 3, 4} - {usual.vectors}):
+    for vectors in (2, 3, 4):
         if rows := usual.rows * usual.vectors // vectors:
             yield f"tile {rows}x{vectors}", Settings(Tile(rows, vectors, usual.lanes))
 

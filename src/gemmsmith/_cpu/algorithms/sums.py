@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from ..._call import A, C
+from ..._call import OUT, A, C
 from ..._problem import Problem
 from .. import costs, hardware
 from ..families import Family
+from ..hardware import LINE
 from ..jit.values import ceil_div, ceil_power_of_two
 from ..kernels.abi import UNKNOWN_BOX
 from ..kernels.formula import Formula
@@ -14,7 +15,7 @@ from ..program import Request
 from ..strategy import Blocking, Strategy
 
 _MOST_LANES = 16  # in a transpose; a larger square would not fit the registers
-_TILE_ROW_BYTES = 1024
+_OTHER_TILES = ((64, 64), (128, 128), (256, 64), (64, 512), (256, 256))
 _PAIRED_SIDE = 64
 
 
@@ -42,34 +43,49 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     lanes = lanes_for(family, formula, bool(turned))
     if request.is_hot:
         lanes = min(lanes, ceil_power_of_two(n))
-    size = problem.out.dtype.itemsize
-    caches = hardware.caches()
-    is_large = problem.count * m * n * size > caches.l3 // 2
-    is_reread = problem.is_out(problem.a) or problem.is_out(problem.c) or bool(mirrored)
-    streams = (
-        is_large
-        and problem.out.has_dense_rows
-        and n * size >= 1024
-        and not is_reread
-        and family.architecture == "x86_64"
-    )
-    kernel = Sum(family, formula, UNKNOWN_BOX, lanes, turned, streams=streams)
-
+    kernel = Sum(family, formula, UNKNOWN_BOX, lanes, turned)
     if mirrored:
-        yield _strategy(problem, kernel._replace(tile=(_PAIRED_SIDE,) * 2, is_paired=True))
-    elif len(turned) == 1 and (n <= lanes or m * n * size <= caches.l1 // 2):
-        yield _strategy(problem, kernel._replace(streams=False))
-    elif turned:
-        width = min(256, _TILE_ROW_BYTES // size)
-        yield _strategy(problem, kernel._replace(tile=(width, width)))
-        for tile in (
-            ((32, 32), (64, 64), (128, 128), (256, 64), (64, 256)) if request.is_exploring else ()
-        ):
-            yield _strategy(problem, kernel._replace(tile=tile))._replace(
-                variant=f"tile {tile[0]}x{tile[1]}"
-            )
-    else:
+        tile = (_PAIRED_SIDE, _PAIRED_SIDE)
+        yield _strategy(problem, kernel._replace(tile=tile, is_paired=True, prefetches=True))
+        return
+    size = problem.out.dtype.itemsize
+    if len(turned) == 1 and (n <= lanes or m * n * size <= hardware.caches().l1 // 2):
         yield _strategy(problem, kernel)
+        return
+
+    # Streaming skips reading out, which pays once it could not have stayed in the caches anyway.
+    is_large = problem.count * m * n * size > hardware.caches().l3 // 2
+    may_stream = (
+        family.architecture == "x86_64"
+        and problem.out.has_dense_rows
+        and min(n * size // 1024, lanes * size // 16) > 0
+        and not (problem.is_out(problem.a) or problem.is_out(problem.c))
+    )
+    kernel = kernel._replace(streams=may_stream and is_large)
+    yield _strategy(problem, _tiled(problem, kernel))
+    if request.is_exploring and may_stream:
+        other = _tiled(problem, kernel._replace(streams=not is_large))
+        yield _strategy(problem, other)._replace(variant="cached" if is_large else "streamed")
+    for rows, cols in _OTHER_TILES if request.is_exploring and turned else ():
+        other = kernel._replace(tile=(rows, cols), prefetches=True)
+        yield _strategy(problem, other)._replace(variant=f"tile {rows}x{cols}")
+
+
+def _tiled(problem: Problem, kernel: Sum) -> Sum:
+    """Memory is slow to start on a run of reads, but streamed writes can land anywhere."""
+    if not kernel.turned:
+        return kernel
+    line = max(kernel.lanes, LINE // problem.out.dtype.itemsize)
+    kernel = kernel._replace(prefetches=True)
+    inputs = (x for role, x in enumerate(problem.operands[:OUT]) if x and role not in kernel.turned)
+    if not kernel.streams:
+        return kernel._replace(tile=(min(8 * line, 128), min(16 * line, 256)))
+    if any(x.row and x.col for x in inputs):
+        return kernel._replace(tile=(min(16 * line, 256), min(64 * line, 1024)))
+    # Every input can be read in its own order, from top to bottom.
+    if problem.out.row % (line * problem.out.dtype.itemsize) == 0:
+        return kernel._replace(strip=4 * line if line >= 16 else 2 * line // len(kernel.turned))
+    return kernel._replace(tile=(2 * line, 4 * line), goes_down=True)
 
 
 def _is_transposed_out(problem: Problem, role: int) -> bool:
@@ -91,11 +107,13 @@ def _strategy(problem: Problem, kernel: Sum) -> Strategy:
         if x and not x.has_dense_rows
     )
     row_unit, col_unit = kernel.tile or ((lanes if kernel.turned else 1), 1024)
+    if kernel.strip or kernel.goes_down:
+        row_unit, col_unit = min(m, 1 << 14), 256
 
     def story() -> list[str]:
         if kernel.is_paired:
             return ["An input is out's own transpose, so tiles are exchanged in pairs, in place."]
-        how = f"in tiles of {row_unit} x {col_unit}" if kernel.tile else "in registers"
+        how = "in tiles of {} x {}".format(*kernel.tile) if kernel.tile else "in registers"
         return [
             f"Transposed inputs are turned {how}."
             if kernel.turned

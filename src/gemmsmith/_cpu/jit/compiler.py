@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import mmap
 import os
 import threading
 import time
@@ -61,7 +62,17 @@ def assembly_of(kernel: Kernel) -> str:
         return str(_compile(kernel, "kernel", "emit_assembly"))
 
 
+def _require_room() -> None:
+    """LLVM aborts the process when an allocation fails, so find out first."""
+    megabytes = 32 if _llvm.cache_info().currsize else 320
+    try:
+        mmap.mmap(-1, megabytes << 20, mmap.MAP_PRIVATE).close()
+    except OSError as error:
+        raise MemoryError(f"loading a kernel needs {megabytes} MiB of address space") from error
+
+
 def _load(kernel: Kernel) -> int:
+    _require_room()
     digest = hashlib.sha256(_generator_version() + repr(kernel).encode()).hexdigest()[:40]
     name = f"{type(kernel).__name__}_{digest}"
     machine_code = disk_cache.read(name)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..._call import BIAS, A, C
+from ..._call import BIAS, OUT, A, C
 from ..families import Family
 from ..hardware import LINE
 from ..jit import records
@@ -13,7 +13,9 @@ from .arithmetic import Arithmetic
 from .epilogue import Epilogue
 from .formula import Formula
 from .memory import Matrix, Span, spans
-from .transpose import rows_of
+from .transpose import rows_of, transposed
+
+_DOWN_AHEAD = 256  # bytes
 
 
 class Sum(NamedTuple):
@@ -25,14 +27,19 @@ class Sum(NamedTuple):
     tile: tuple[int, int] | None = None  # without one, a single role is turned in registers
     is_paired: bool = False  # reads each tile and its mirror image before it writes either
     streams: bool = False
+    goes_down: bool = False  # takes the tiles column by column
     prefetches: bool = False
+    strip: int = 0  # in place of tiles: columns that are read from top to bottom together
 
     @property
     def buffer_row(self) -> int:
         """An odd number of lines, so that a column of the buffer meets every cache set."""
         assert self.tile
         size = max(x.format.size for x in (self.formula.a, self.formula.c) if x)
-        return round_up(round_up(self.tile[1], self.lanes) * size, LINE) | LINE
+        return (
+            round_up(round_up(self.tile[1] + 2 * LINE * self.streams, self.lanes) * size, LINE)
+            | LINE
+        )
 
     @property
     def scratch_bytes(self) -> int:
@@ -58,6 +65,7 @@ class _Generator:
         self.box = records.read(code, spec.known, code.params)
         self.math = Arithmetic(code, spec.family, spec.formula)
         self.epilogue = Epilogue(self.math, self.frame, self.box)
+        self.run = max(spec.lanes, LINE // spec.formula.out.size)  # elements streamed together
 
     def generate(self) -> None:
         code, spec, geometry = self.code, self.spec, self.box.geometry
@@ -65,7 +73,11 @@ class _Generator:
             matrices = self.math.matrices(self.frame, geometry)
             pairs = zip(matrices, geometry.steps, strict=True)
             operands = [x.moved(times(item, steps.batch)) for x, steps in pairs]
-            if spec.tile:
+            if spec.strip:
+                self._by_columns(operands, spec.strip)
+            elif spec.tile and spec.streams and not spec.is_paired:
+                self._by_whole_lines(operands, *spec.tile)
+            elif spec.tile:
                 self._by_tiles(operands, *spec.tile)
             elif spec.turned:
                 self._by_strips(operands, *spec.turned)
@@ -108,6 +120,54 @@ class _Generator:
                         self._by_rows(self._turned(image, cols, rows, 1), cols, rows)
                 self._by_rows(tile, rows, cols)
 
+    def _by_whole_lines(self, operands: Operands, height: int, width: int) -> None:
+        """Tiles whose sides move, row by row, to where out's cache lines begin."""
+        code, m, n, out = self.code, self.box.geometry.m, self.box.geometry.n, operands[-1]
+        is_uniform = (code.integer(out.row) & self.run * out.format.size - 1).equals(0)
+        least = select(is_uniform, self._head(out), 0)
+        most = select(is_uniform, least, self.run - 1)
+
+        def side(j: Index, shift: Index) -> Index:
+            return select(code.integer(j) > 0, minimum(j + shift, n), 0)
+
+        def tile(i: Index, j: Index) -> None:
+            rows, left = minimum(m - i, height), side(j, least)
+            cols = minimum(most + (j + width), n) - left
+            turned = self._turned(_at(operands, i, left), rows, cols, 0)
+            for row in code.range(0, rows):
+                head = self._head(out.at(i + row))
+                start = side(j, head)
+                self._row(_at(turned, row, start - left), minimum(head + (j + width), n) - start)
+
+        if self.spec.goes_down:
+            for j in code.range(0, n, width):
+                for i in code.range(0, m, height):
+                    tile(i, j)
+        else:
+            for i in code.range(0, m, height):
+                for j in code.range(0, n, width):
+                    tile(i, j)
+
+    def _by_columns(self, operands: Operands, width: int) -> None:
+        """Adds down the columns, and turns only the result. Out's rows are all aligned alike."""
+        code, lanes, out = self.code, self.spec.lanes, operands[-1]
+        m, n = self.box.geometry.m, self.box.geometry.n
+        is_aligned = (out.address & out.format.size - 1).equals(0)
+        left = select(is_aligned, minimum(n, self._head(out)), n)
+        right, bottom = n - (n - left) % self.run, m - m % lanes
+        for strip in code.range(left, right, width):
+            for i in code.range(0, bottom, lanes):
+                for j in code.range(strip, minimum(strip + width, right), lanes):
+                    columns = [[x.T for x in _at(operands, i, j + lane)] for lane in range(lanes)]
+                    for x in (column[role] for column in columns for role in self.spec.turned):
+                        code.prefetch(x.address + _DOWN_AHEAD, level=2)
+                    sums = [self._vector(column, Span.whole(lanes)) for column in columns]
+                    for row, raw in enumerate(transposed(sums, out.format.size)):
+                        code.stream(raw, out.at(i + row, j).address)
+        for i in code.range(0, m):
+            self._stored(_at(operands, i), 0, left)
+            self._stored(_at(operands, i), select(code.integer(i) < bottom, right, left), n)
+
     def _turned(self, tile: Operands, rows: Index, cols: Index, side: int) -> Operands:
         """The same tile, with a row-major copy in place of each turned operand."""
         spec, tile = self.spec, tile.copy()
@@ -120,34 +180,49 @@ class _Generator:
             )
             lanes = max(1, spec.family.vector_bytes // max(source.format.size, 4))
             lanes = min(lanes, spec.lanes)
+            ahead = None
+            if spec.prefetches:
+                ahead = (_DOWN_AHEAD // source.format.size, 0) if spec.goes_down else (0, lanes)
             for j, span in spans(self.code, cols, lanes):
-                for i, raw in rows_of(source.at(0, j), rows, span, whole_lines=True):
+                for i, raw in rows_of(source.at(0, j), rows, span, whole_lines=True, ahead=ahead):
                     tile[role].at(i, j).store(raw, Span.whole(lanes))
         return tile
 
     def _by_rows(self, operands: Operands, m: Index, n: Index) -> None:
         for i in self.code.range(0, m):
-            row = _at(operands, i)
-            done = self._stream(row, n) if self.spec.streams else 0
-            for j, span in spans(self.code, n, self.spec.lanes, done):
-                place = _at(row, 0, j)
-                place[-1].store(self._vector(place, span), span)
+            self._row(_at(operands, i), n)
 
-    def _stream(self, row: Operands, n: Index) -> Index:
-        """Writes up to the row's last whole cache line, and says how far that is."""
-        code, lanes, out = self.code, self.spec.lanes, row[-1]
-        size = out.format.size
-        run = max(lanes, LINE // size)
-        head = minimum(n, (-out.address & run * size - 1) // size)
-        head = select((out.address & size - 1).equals(0), head, n)
-        for j, span in spans(code, head, lanes):
+    def _row(self, row: Operands, n: Index) -> None:
+        code, lanes, done = self.code, self.spec.lanes, 0
+        if self.spec.streams:
+            out = row[-1]
+            is_aligned = (out.address & out.format.size - 1).equals(0)
+            head = select(is_aligned, minimum(n, self._head(out)), n)
+            self._stored(row, 0, head)
+            done = n - (n - head) % self.run
+            for j in code.range(head, done, lanes):
+                place = _at(row, 0, j)
+                self._prefetch(place)
+                code.stream(self._vector(place, Span.whole(lanes)), place[-1].address)
+        self._stored(row, done, n)
+
+    def _head(self, out: Matrix) -> Value:
+        """How many elements come before the first place where a run can be streamed."""
+        return (-out.address & self.run * out.format.size - 1) // out.format.size
+
+    def _stored(self, row: Operands, start: Index, stop: Index) -> None:
+        for j, span in spans(self.code, stop, self.spec.lanes, start):
             place = _at(row, 0, j)
+            self._prefetch(place)
             place[-1].store(self._vector(place, span), span)
-        end = n - (n - head) % run
-        for j in code.range(head, end, lanes):
-            place = _at(row, 0, j)
-            code.stream(self._vector(place, Span.whole(lanes)), place[-1].address)
-        return end
+
+    def _prefetch(self, place: Operands) -> None:
+        """A tile's rows are too short for the hardware to get ahead by itself."""
+        spec = self.spec
+        for role, x in enumerate(place if spec.prefetches else ()):
+            is_read = not spec.streams if role == OUT else role not in spec.turned
+            if spec.formula[role] and is_read and x.has_dense_rows:
+                self.code.prefetch(x.at(2).address, level=2)
 
     def _vector(self, place: Operands, span: Span, loaded: dict[int, Value] | None = None) -> Value:
         formula, loaded = self.spec.formula, loaded or {}

@@ -9,12 +9,19 @@ _SEGMENT_BYTES = 16  # x86 shuffles are cheapest within these
 
 
 def rows_of(
-    matrix: Matrix, rows: Index, span: Span, *, whole_lines: bool = False, is_unrolled: bool = False
+    matrix: Matrix,
+    rows: Index,
+    span: Span,
+    *,
+    whole_lines: bool = False,
+    is_unrolled: bool = False,
+    ahead: tuple[int, int] | None = None,
 ) -> Iterator[tuple[Index, Value]]:
     """Loops over the first `span` of each row, whatever the layout. Yields raw vectors.
 
     Loading a column in short pieces saves shuffles. `whole_lines` visits each cache line once
-    instead, which survives the strides that map every column to one cache set.
+    instead, which survives the strides that map every column to one cache set. `ahead` is
+    the distance, in rows and columns, at which to prefetch.
     """
     code = matrix.code
     height = span.lanes if whole_lines else min(span.lanes, _SEGMENT_BYTES // matrix.format.size)
@@ -24,6 +31,9 @@ def rows_of(
         return
     columns = [matrix.T.at(span.clamp(lane)) for lane in range(span.lanes)]
     for top, piece in spans(code, rows, height, is_unrolled=is_unrolled):
+        if ahead:
+            for column in columns:
+                code.prefetch(column.at(0, top).T.at(*ahead).address, level=2)
         pieces = [column.at(0, top).load(piece) for column in columns]
         vectors = [concatenate(pieces[i::height]) for i in range(height)]
         for i, row in enumerate(transposed(vectors, matrix.format.size)):
