@@ -25,7 +25,7 @@ from gemmsmith._timing import rounds
 # Each example, and its arguments for a trial run.
 EXAMPLES = {
     randomized_svd: (600, 200),
-    gaussian_mixture: (1_000, 8),
+    gaussian_mixture: (5_000, 8),
     lobpcg: (12,),
     cholesky_qr2: (3_000, 16),
     kalman_bank: (50, 30),
@@ -90,7 +90,7 @@ def main(argv=None):
     by_name = {example.__name__: example for example in EXAMPLES}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", choices=by_name, help="time one example")
-    parser.add_argument("--seconds", type=float, default=10, help="for each example (default 10)")
+    parser.add_argument("--seconds", type=float, default=8, help="for each example (default 8)")
     parser.add_argument("--threads", type=int, help="a limit for both libraries")
     parser.add_argument("--small", action="store_true", help="tiny inputs, to try the script")
     args = parser.parse_args(argv)

@@ -5,6 +5,7 @@ import importlib.machinery
 import importlib.util
 import os
 import pkgutil
+import re
 import sys
 import types
 from typing import Any
@@ -87,7 +88,9 @@ def _code_of(main: types.ModuleType) -> types.CodeType:
         with open(path, "rb") as file:
             source = file.read()
     except OSError as error:
-        raise ProgramNotFound(f"cannot open {sys.argv[0]}: {error.strerror}") from None
+        typed = sys.argv[0]
+        hint = f"; leave out {typed!r}" if re.fullmatch(r"python[\d.]*", typed) else ""
+        raise ProgramNotFound(f"cannot open {typed}: {error.strerror}{hint}") from None
     vars(main)["__loader__"] = importlib.machinery.SourceFileLoader("__main__", path)
     return compile(source, path, "exec", dont_inherit=True)
 

@@ -11,8 +11,9 @@ from .. import _runtime, _shapes
 from .._accelerate import accelerate
 from .._accelerate.program import ProgramNotFound, run_program
 from .._accelerate.recording import Product, Recording
+from .._cpu.jit import compiler
 from .errors import CommandError
-from .terminal import Subparsers, console, duration, table
+from .terminal import Subparsers, console, counted, duration, table
 
 _MOST_ROWS = 30
 
@@ -115,6 +116,11 @@ def _report(products: list[Product]) -> None:
     errors.print(table(columns, map(_row, products[:_MOST_ROWS]), left=4))
     if rest := products[_MOST_ROWS:]:
         errors.print(f"and {len(rest):,} more, which took {duration(sum(x.seconds for x in rest))}")
+    if compiler.statistics.compiled:
+        kernels = counted(compiler.statistics.compiled, "kernel")
+        errors.print(
+            f"compiling {kernels} took {duration(compiler.statistics.compile_seconds)} more"
+        )
 
 
 def _row(product: Product) -> tuple[str, ...]:

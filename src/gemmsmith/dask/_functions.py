@@ -13,7 +13,7 @@ from ._operands import aligned, lazy, result_dtype, stack_axes
 
 
 def matmul(a: Any, b: Any, /, *, dtype: Any = None) -> da.Array:
-    """`gs.matmul`, lazily. The products of blocks along the inner dimension are summed as a tree."""
+    """`gs.matmul`, lazily. Partial products along the inner dimension are summed as a tree."""
     a, b = lazy(a), lazy(b)
     dtype = result_dtype(_runtime.matmul, a, b, dtype=dtype)
     if a.ndim == b.ndim == 1:  # so that every partial result is an array
