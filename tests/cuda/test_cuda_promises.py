@@ -65,7 +65,9 @@ def test_out_may_overlap_any_input_in_any_way(gpu):
         gpu.check(gs.gemm, a, b, bias=other, out=top)
     gpu.check(gs.add, top, top, out=bottom)
     z = whole((40, 40), "complex128")
-    gpu.check(gs.add, z, gs.conj(z), out=z)
+    for part in (z, z[0], z[:, 0], z[:1, :1]):
+        gpu.check(gs.add, part, gs.conj(part), out=part)
+        gpu.check(gs.geam, gs.conj(part), out=part)
 
 
 def test_overlap_is_checked_on_every_call(gpu):

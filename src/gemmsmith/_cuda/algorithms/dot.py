@@ -13,7 +13,7 @@ from ..driver import THREADS
 from ..launches import add_finish, add_launch, source_for
 from ..program import Candidate, Draft, Request, accumulator, like_out, runs_down, span
 
-# None of these numbers has been measured on a GPU; `gemmsmith bench --device cuda` tests them.
+# None of these numbers has been measured on a GPU; `gemmsmith bench --device` tests them.
 _WIDEST_PANEL = 32  # up to here each input is read once
 _WIDEST_FOR_TENSOR_CORES = 8  # past this, plain arithmetic on narrow types trails the memory
 _LEAST_DEPTH = 8192  # below this, a second launch costs more than it saves

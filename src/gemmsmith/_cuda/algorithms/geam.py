@@ -4,7 +4,7 @@ from ..._axes import simplify_sum
 from ..._call import A, Activation, C
 from ..._problem import Operand, Problem
 from .. import cublas
-from ..cublas import Matrix
+from ..cublas import Matrix, Operation
 from ..layouts import as_matrix, as_plain
 from ..program import Candidate, Draft, Request
 
@@ -39,15 +39,14 @@ def _in_column_order(problem: Problem) -> Candidate | None:
     if not (x and y and out):
         return None
     terms = (first, x), (second, y)
-    is_line = min(m, n) == 1
-    reason = "cuBLAS geam reads each matrix in its own storage order."
     return Candidate(
         "geam",
-        not is_line,
-        reason,
-        lambda draft: _build(draft, problem, terms, out),
-        (A, C),
-        (A, C),
+        is_preferred=min(m, n) > 1,
+        reason="cuBLAS geam reads each matrix in its own storage order.",
+        build=lambda draft: _build(draft, problem, terms, out),
+        late_readers=(A, C),
+        # A conjugated vector is laid out like `out`, and yet goes to geam as an adjoint.
+        in_place=[role for role, z in ((A, x), (C, y)) if z.operation is Operation.PLAIN],
     )
 
 

@@ -9,7 +9,7 @@ __device__ inline Sum load_a(const Frame &frame, const Geometry &geometry, const
 }
 
 // A block takes TILE * TILE consecutive elements of the result.
-extern "C" __global__ void __launch_bounds__(THREADS) in_order(Frame frame, Geometry geometry) {
+extern "C" __global__ void __launch_bounds__(THREADS, 3) in_order(Frame frame, Geometry geometry) {
     const i64 first = (i64)blockIdx.x * TILE * TILE + threadIdx.x;
     const i64 left = elements_in(geometry.sizes) - first;
     Index indices[EACH];

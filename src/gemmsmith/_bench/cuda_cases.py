@@ -1,0 +1,170 @@
+"""The GPU benchmark's cases, each with the speed that gemmsmith aims for."""
+
+import functools
+import importlib.util
+import itertools
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import cupy
+import numpy as np
+
+import gemmsmith as gs
+
+Calls = dict[str, Callable[[], Any]]
+
+OURS = "gemmsmith"
+_WIDTHS = (1, 2, 4, 8, 16, 32)
+# These show where the planner should stop choosing `dot`.
+_AROUND_THRESHOLDS = [
+    ("complex128", 8, 8),
+    ("float16", 8, 8),
+    ("float16", 16, 16),
+    ("float32", 1, 32),
+    ("float64", 48, 48),
+]
+
+
+class Sizes(NamedTuple):
+    sum_side: int = 10_000
+    square_side: int = 8192
+    skinny_bytes: int = 1 << 30  # of both factors together
+    shallow_depths: tuple[int, ...] = (1 << 11, 1 << 13, 1 << 16)
+
+
+class Aim(NamedTuple):
+    """gemmsmith should take at most `ratio` times the time of the call named `rival`."""
+
+    rival: str
+    ratio: float
+
+
+class Contest(NamedTuple):
+    calls: Calls  # OURS and "cupy" compute the same
+    aims: tuple[Aim, ...] = ()
+
+
+def cases(sizes: Sizes) -> Iterator[tuple[str, Callable[[], Contest]]]:
+    """Names, and functions that allocate the operands."""
+    side = sizes.sum_side
+    for name in _SUMS:
+        yield f"{name}, complex128 {side}", functools.partial(_sum, name, side)
+    yield "small product, float32 16", _small_product
+    yield "query of 128 against 1024 centres", _single_query
+    for dtype, order, width in itertools.product(("float32", "float64"), "CF", _WIDTHS):
+        yield _skinny_case(dtype, order, width, width, sizes.skinny_bytes, has_aims=True)
+    for dtype, m, n in _AROUND_THRESHOLDS:
+        yield _skinny_case(dtype, "C", m, n, sizes.skinny_bytes, has_aims=False)
+    for depth in sizes.shallow_depths:
+        yield _skinny_case("float32", "C", 8, 8, depth * 16 * 4, has_aims=False)
+    for dtype in ("float16", "float32", "float64"):
+        side = sizes.square_side
+        yield f"square, {dtype} {side}", functools.partial(_square, dtype, side)
+
+
+def random(shape: tuple[int, ...], dtype: str) -> Any:
+    draw = functools.partial(cupy.random.standard_normal, shape, dtype="float32")
+    return (draw() + 1j * draw() if np.dtype(dtype).kind == "c" else draw()).astype(dtype)
+
+
+def _with_torch(function: Callable[..., Any], *operands: Any) -> Calls:
+    if not importlib.util.find_spec("torch"):
+        return {}
+    import torch
+
+    if not torch.cuda.is_available():
+        return {}
+    return {"torch": functools.partial(function, *map(torch.from_dlpack, operands))}
+
+
+def _uncached(call: Callable[[], Any]) -> Callable[[], Any]:
+    context = gs.Context(cache_size=0)
+
+    def run() -> Any:
+        with context:
+            return call()
+
+    return run
+
+
+# Ours, then the same in the words that CuPy and PyTorch share.
+_SUMS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any], Callable[[Any, Any], Any]]] = {
+    "a.T + b": (gs.matrix_transpose, lambda b: b, lambda a, b: a.T + b),
+    "a.H + b": (gs.adjoint, lambda b: b, lambda a, b: a.T.conj() + b),
+    "a.T + b.H": (gs.matrix_transpose, gs.adjoint, lambda a, b: a.T + b.T.conj()),
+}
+
+
+def _sum(name: str, side: int) -> Contest:
+    left, right, plainly = _SUMS[name]
+    a, b, out = (random((side, side), "complex128") for _ in range(3))
+    calls: Calls = {
+        OURS: lambda: gs.add(left(a), right(b), out),
+        "untransposed": lambda: gs.add(a, b, out),
+        "cupy": lambda: plainly(a, b),
+        **_with_torch(plainly, a, b),
+    }
+    return Contest(calls, (Aim("untransposed", 1.1), *[Aim("cupy", 1 / 3)] * (name == "a.T + b")))
+
+
+def _small_product() -> Contest:
+    a, b = random((16, 16), "float32"), random((16, 16), "float32")
+    calls: Calls = {
+        OURS: functools.partial(gs.matmul, a, b),
+        "uncached": _uncached(lambda: gs.matmul(a, b)),
+        "cupy": functools.partial(operator.matmul, a, b),
+        **_with_torch(operator.matmul, a, b),
+    }
+    return Contest(calls, (Aim("uncached", 0.5), Aim("cupy", 1)))
+
+
+def _single_query() -> Contest:
+    """Rotates a vector, then scores it: each centre's squared distance, less a constant."""
+    operands = [random(shape, "float32") for shape in ((128,), (128, 128), (1024, 128), (1024,))]
+    query, rotation, centres, norms = operands
+
+    def ours() -> Any:
+        return gs.gemm(centres, gs.matmul(rotation, query), c=norms, alpha=-2)
+
+    def plainly(query: Any, rotation: Any, centres: Any, norms: Any) -> Any:
+        return norms - 2 * (centres @ (rotation @ query))
+
+    peers: Calls = {
+        "cupy": functools.partial(plainly, *operands),
+        **_with_torch(plainly, *operands),
+    }
+    return Contest({OURS: ours, "uncached": _uncached(ours), **peers})
+
+
+def _skinny_case(
+    dtype: str, order: str, m: int, n: int, size: int, has_aims: bool
+) -> tuple[str, Callable[[], Contest]]:
+    k = size // ((m + n) * np.dtype(dtype).itemsize)
+
+    def contest() -> Contest:
+        a, b = (random((k, w), dtype) if order == "C" else random((w, k), dtype).T for w in (m, n))
+        adjoint, half = gs.adjoint(a), size // 2
+        source, target = cupy.cuda.alloc(half), cupy.cuda.alloc(half)
+        forced = {x: gs.plan(gs.matmul, adjoint, b, algorithm=x) for x in ("dot", "cublaslt")}
+
+        def plainly(a: Any, b: Any) -> Any:
+            return (a.conj().T if dtype.startswith("complex") else a.T) @ b
+
+        calls: Calls = {
+            OURS: lambda: gs.matmul(adjoint, b),
+            **{name: functools.partial(plan, adjoint, b) for name, plan in forced.items()},
+            # It moves as many bytes as the product reads, half of them each way.
+            "copy": lambda: target.copy_from_device_async(source, half),
+            "cupy": lambda: plainly(a, b),
+            **_with_torch(plainly, a, b),
+        }
+        return Contest(calls, (Aim("copy", 1 / 0.85), Aim("cublaslt", 1)) * has_aims)
+
+    return f"a.H @ b, {dtype} {m}x{n}x{k} {order}", contest
+
+
+def _square(dtype: str, side: int) -> Contest:
+    a, b = random((side, side), dtype), random((side, side), dtype)
+    calls: Calls = {OURS: lambda: gs.matmul(a, b), "cupy": lambda: a @ b}
+    return Contest({**calls, **_with_torch(operator.matmul, a, b)}, (Aim("torch", 1.02),))
