@@ -1,5 +1,6 @@
 """Keeps the tests away from the user's own kernel cache and tuning file, and seeds Hypothesis."""
 
+import math
 import os
 import tempfile
 
@@ -29,6 +30,12 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _same_operands_in_any_order():
     reseed()
+
+
+@pytest.fixture(autouse=True)
+def _no_cap_on_kernels(monkeypatch):
+    """A long run would pass it, and later tests would never reach a kernel of fixed sizes."""
+    monkeypatch.setattr("gemmsmith._cpu.specialise._MOST_KERNELS", math.inf)
 
 
 def pytest_unconfigure():

@@ -16,14 +16,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.marks import linux_only, sweep
 from support.operands import noise, whole
 from support.oracle import assert_same, assert_same_bits
 from support.processes import PATIENCE, finish, in_child, isolated, memory, start_python
 from support.products import factors
 
 import gemmsmith as gs
-
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
 def thread_ids():
@@ -189,7 +188,7 @@ def endless_calls():
     yield gs.matmul, many, many[0, :3].T
 
 
-@pytest.mark.parametrize("threads", [1, 3])
+@sweep("threads", [1, 3], quick=[3])
 @isolated
 def test_ctrl_c_ends_a_long_call(threads):
     # Each call would take many minutes. The signal comes once it has run for a while.
@@ -232,7 +231,7 @@ def test_a_signal_handler_may_multiply_in_the_middle_of_a_product():
         plan(*endless_operands())
 
 
-@pytest.mark.parametrize("work", ["product", "calls", "compiles"])
+@sweep("work", ["product", "calls", "compiles"], quick=["product"])
 @isolated
 def test_exit_with_work_in_flight(work):
     started = threading.Event()
@@ -267,8 +266,7 @@ def test_a_cap_on_address_space_raises_memory_error():
 
 
 @linux_only
-@pytest.mark.parametrize("spare_mib", [0, 2, 8, 32])
-@pytest.mark.parametrize("has_llvm", [False, True])
+@sweep(("spare_mib", "has_llvm"), [0, 2, 8, 32, 128], [False, True], quick=[(0, True), (8, False)])
 @isolated
 def test_a_cap_on_address_space_during_a_compile(spare_mib, has_llvm):
     a, b = factors("large", "complex64")

@@ -1,4 +1,4 @@
-"""Promise 5: scratch is bounded whatever the size. test_edges.py checks what is read and written."""
+"""Promise 5: scratch is bounded at any size. test_edges.py checks what is read and written."""
 
 import gc
 import sys
@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.marks import linux_only
 from support.processes import isolated, memory
 
 import gemmsmith as gs
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+pytestmark = linux_only
 ALLOWANCE = 64 << 20
 
 
@@ -47,6 +48,7 @@ CALLS = {
     "stack": lambda: (gs.matmul, (full((3_000_000, 3, 3)),) * 2, {"out": full((3_000_000, 3, 3))}),
     "points_in_place": lambda: in_place(gs.matmul, full((8_000_000, 3)), full((3, 3))),
     "sum_in_place": square_sum,
+    "transposed_in_place": lambda: (gs.geam, ((x := full((5000, 5000))).T,), {"out": x}),
 }
 
 

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
 from support.algorithms import check_exact
+from support.families import BEST, FAMILIES, family_in_force
+from support.marks import sweep
 from support.operands import LAYOUTS, laid_out, whole
 from support.oracle import assert_same, expected
 
@@ -21,17 +23,20 @@ OVERLAPS = {
 }
 
 
-@pytest.mark.parametrize("overlap", OVERLAPS)
 @pytest.mark.parametrize("n", [7, 270])
-@pytest.mark.parametrize("role", ["a", "b", "c", "bias"])
+@sweep(
+    ("overlap", "role"),
+    OVERLAPS,
+    ["a", "b", "c", "bias"],
+    quick=[(overlap, role) for overlap in ("same", "one_row_on") for role in "abc"],
+)
 def test_each_input_of_a_product(overlap, n, role):
     memory = whole((n + 1, n + 1))
     inputs = {name: whole((n, n)) for name in ("a", "b", "c")} | {role: OVERLAPS[overlap](memory)}
     check_exact(gs.gemm, inputs.pop("a"), inputs.pop("b"), **inputs, out=memory[:-1, :-1])
 
 
-@pytest.mark.parametrize("first", OVERLAPS)
-@pytest.mark.parametrize("second", ["same", "transposed"])
+@sweep(("first", "second"), OVERLAPS, ["same", "transposed"], quick=[(x, "same") for x in OVERLAPS])
 @pytest.mark.parametrize("n", [7, 270])
 def test_both_inputs_of_a_sum(first, second, n):
     memory = whole((n + 1, n + 1))
@@ -40,12 +45,18 @@ def test_both_inputs_of_a_sum(first, second, n):
     )
 
 
-@pytest.mark.parametrize("n", [1, 5, 64, 131, 515])
-@pytest.mark.parametrize("dtype", ["float32", "complex128", "int8"])
-def test_a_square_matrix_transposed_in_place(n, dtype):
-    x = whole((n, n), dtype)
-    check_exact(gs.geam, x.T, out=x)
-    check_exact(gs.geam, x, gs.adjoint(x), alpha=2, beta=3, out=x)
+@sweep(
+    ("family", "dtype"),
+    FAMILIES,
+    ["float32", "complex128", "int8", "float16"],
+    quick=[(BEST, "float32"), (BEST, "complex128")],
+)
+def test_a_square_matrix_transposed_in_place(family, dtype):
+    with family_in_force(family), gs.options(threads=3):
+        for n in 1, 5, 63, 64, 65, 131, 515:
+            x = whole((n, n), dtype)
+            check_exact(gs.geam, x.T, out=x)
+            check_exact(gs.geam, x, gs.adjoint(x), alpha=2, beta=3, out=x)
 
 
 def test_a_stack_transposed_in_place_along_any_two_axes():
@@ -54,15 +65,13 @@ def test_a_stack_transposed_in_place_along_any_two_axes():
         check_exact(gs.add, x, x.transpose(axes), out=x)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("k", [5, 1100])
+@sweep(("layout", "k"), LAYOUTS, [5, 1100], quick=[("rows", 1100)])
 def test_an_update_in_place_in_any_layout(layout, k):
     x = laid_out(whole((37, 45)), layout)
     check_exact(gs.gemm, whole((37, k)), whole((k, 45)), c=x, beta=2, out=x)
 
 
-@pytest.mark.parametrize("width", [3, 16, 70])
-@pytest.mark.parametrize("layout", ["rows", "columns"])
+@sweep(("width", "layout"), [3, 16, 70], ["rows", "columns"], quick=[(3, "rows"), (3, "columns")])
 def test_many_points_rotated_in_place(width, layout):
     points = laid_out(whole((20_003, width)), layout)
     check_exact(gs.matmul, points, whole((width, width)), out=points)

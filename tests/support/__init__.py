@@ -2,4 +2,4 @@
 
 import pytest
 
-pytest.register_assert_rewrite("support.oracle", "support.processes")
+pytest.register_assert_rewrite("support.guards", "support.oracle", "support.processes")

@@ -38,16 +38,21 @@ def cold_plan(function, *args, algorithm, **kwargs):
     return _runtime.Plan(arguments, _runtime.Settings(_runtime.Cache(4), planner, 1, kernel))
 
 
-def _cold_algorithms(function, args, kwargs):
+def _cold_candidates(function, args, kwargs):
     description, _ = _runtime.describe(on_host(bind(function, *args, **kwargs)))
-    candidates = candidates_for(Call.from_runtime(description), False, False)
-    return dict.fromkeys(candidate.name for candidate in candidates)
+    return candidates_for(Call.from_runtime(description), False, False)
+
+
+def blockings(function, *args, **kwargs):
+    """The blocks into which each algorithm would cut the call."""
+    with mock.patch.object(schedule, "build", lambda strategy, *_: strategy.blocking):
+        return [candidate.build() for candidate in _cold_candidates(function, args, kwargs)]
 
 
 def runners(function, *args, hot=False, **kwargs):
     """The function itself, then each algorithm; with `hot`, also with its sizes compiled in."""
     yield "the planner's choice", function
-    for name in _cold_algorithms(function, args, kwargs):
+    for name in dict.fromkeys(x.name for x in _cold_candidates(function, args, kwargs)):
         yield name, cold_plan(function, *args, algorithm=name, **kwargs)
     for name in algorithms_for(function, *args, **kwargs) if hot else ():
         yield f"{name}, hot", gs.plan(function, *args, algorithm=name, **kwargs)

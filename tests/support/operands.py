@@ -10,7 +10,10 @@ BLAS_TYPES = [np.dtype(code) for code in "fdFD"]
 HALVES = [np.dtype("float16"), BFLOAT16]
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
 DTYPES = [*BLAS_TYPES, *HALVES, *INTEGERS, np.dtype(bool)]
-LAYOUTS = ["rows", "columns", "padded", "strided", "reversed", "unaligned", "swapped"]
+LAYOUTS = [
+    *("rows", "columns", "padded", "padded_columns"),
+    *("strided", "reversed", "unaligned", "swapped"),
+]
 
 
 def _drawn(draw, dtype):
@@ -65,7 +68,9 @@ def laid_out(x, layout):
         return x.copy()
     if layout == "columns":
         return x.mT.copy().mT if x.ndim > 1 else x.copy()
-    if layout == "padded":
+    if layout == "padded_columns" and x.ndim > 1:
+        return laid_out(x.mT, "padded").mT
+    if layout.startswith("padded"):
         copy = poison((*x.shape[:-1], x.shape[-1] + 3), x.dtype)[..., :-3]
     else:
         step = {"strided": 2, "reversed": -1}[layout]

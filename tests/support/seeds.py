@@ -2,7 +2,7 @@
 
 import itertools
 
-import numpy as np
+from numpy.random import default_rng  # now: a child forked in mid-import would hang
 
 _seeds = itertools.count()
 
@@ -13,4 +13,4 @@ def reseed(seed=0):
 
 
 def generator():
-    return np.random.default_rng(next(_seeds))
+    return default_rng(next(_seeds))

@@ -30,7 +30,8 @@ def read(name: str) -> bytes | None:
         folder = kernel_folder()
         path = folder / f"{name}.kernel"
         status = path.stat()
-        if stat.S_ISREG(status.st_mode) and _is_private(status) and _is_private(folder.stat()):
+        is_plausible = stat.S_ISREG(status.st_mode) and status.st_size <= MAX_BYTES
+        if is_plausible and _is_private(status) and _is_private(folder.stat()):
             content = path.read_bytes()
             checksum, machine_code = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
             if checksum == _checksum(name, machine_code):
@@ -41,7 +42,9 @@ def read(name: str) -> bytes | None:
 def write(name: str, machine_code: bytes) -> None:
     with contextlib.suppress(OSError):
         folder = kernel_folder()
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Whoever can write to the parent could swap the folder for another.
+        for level in folder.parent, folder:
+            level.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not _is_private(folder.stat()):
             return
         draft = folder / f"{name}.{os.urandom(8).hex()}.kernel"
@@ -60,7 +63,8 @@ def entries() -> list[tuple[Path, os.stat_result]]:
     found = []
     for path in kernel_folder().glob("*.kernel"):
         with contextlib.suppress(FileNotFoundError):  # another process has just removed it
-            found.append((path, path.stat()))
+            if not stat.S_ISDIR((status := path.lstat()).st_mode):
+                found.append((path, status))
     return sorted(found, key=lambda entry: -entry[1].st_mtime)
 
 
