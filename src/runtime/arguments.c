@@ -48,6 +48,11 @@ static int parameter_named(PyObject *name) {
 
 static PyObject *unless_none(PyObject *value) { return value == Py_None ? NULL : value; }
 
+/* None stands for an absent argument, but is no scalar. */
+static void assign(Arguments *into, int parameter, PyObject *value) {
+    *field(into, parameter) = parameter == ALPHA || parameter == BETA ? value : unless_none(value);
+}
+
 /* `into` arrives holding the function and the defaults. */
 int parse_arguments(Arguments *into, PyObject *const *args, Py_ssize_t count, PyObject *names) {
     const char *function = signatures[into->function].name;
@@ -72,7 +77,7 @@ int parse_arguments(Arguments *into, PyObject *const *args, Py_ssize_t count, Py
             PyErr_Format(PyExc_TypeError, "%s() got multiple values for argument 'out'", function);
             return -1;
         }
-        *field(into, parameter) = parameter == ALPHA || parameter == BETA ? value : unless_none(value);
+        assign(into, parameter, value);
     }
     return 0;
 }
@@ -100,6 +105,6 @@ int arguments_from_tuple(Arguments *into, PyObject *tuple) {
         return -1;
     }
     into->function = (Function)function;
-    for (int i = 0; i < PARAMETERS; i++) *field(into, i) = unless_none(PyTuple_GET_ITEM(tuple, 1 + i));
+    for (int i = 0; i < PARAMETERS; i++) assign(into, i, PyTuple_GET_ITEM(tuple, 1 + i));
     return 0;
 }
