@@ -9,15 +9,16 @@ if [ -z "${CI_WORK:-}" ]; then
     CI_WORK=$(mktemp -d -t gemmsmith-ci-XXXXXX)
     trap 'rm -rf "$CI_WORK"' EXIT
 fi
+export PIP_DISABLE_PIP_VERSION_CHECK=1
 export CI_WORK GEMMSMITH_CACHE_DIR=$CI_WORK/cache
 
 # Installs the Debian packages that are missing.
 need_packages() {
     dpkg -s "$@" >/dev/null 2>&1 && return
-    local sudo=()
-    [ "$(id -u)" = 0 ] || sudo=(sudo)
-    "${sudo[@]}" apt-get update -qq || true # one broken source need not stop the rest
-    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+    local as_root=(flock "$CI_WORK/apt.lock") # two steps may ask at once
+    [ "$(id -u)" = 0 ] || as_root+=(sudo)
+    "${as_root[@]}" apt-get update -qq || true # one broken source need not stop the rest
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "$@" >/dev/null
 }
 

@@ -26,12 +26,14 @@ def cases():
 
 
 @pytest.mark.parametrize("program", list(cases()))
-def test_the_examples_run(program, tmp_path):
+def test_the_examples_run(program, tmp_path, monkeypatch):
     if "import torch" in program:
         pytest.importorskip("torch")
     (tmp_path / "page.py").write_text(program)
-    code = f"import os, runpy; os.chdir({str(tmp_path)!r}); runpy.run_path('page.py', {{}}, '__main__')"
-    run_python(code, XDG_DATA_HOME=tmp_path)
+    monkeypatch.chdir(tmp_path)
+    run_python(
+        "import runpy; runpy.run_path('page.py', run_name='__main__')", XDG_DATA_HOME=tmp_path
+    )
 
 
 @pytest.mark.parametrize("name", PAGES)

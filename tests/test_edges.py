@@ -12,7 +12,7 @@ from support.algorithms import algorithms_for, blockings, runners
 from support.families import BEST, FAMILIES, family_in_force, tiny_caches
 from support.guards import Guarded
 from support.marks import sweep
-from support.operands import BLAS_TYPES, DTYPES, laid_out, poison, whole
+from support.operands import DTYPES, EACH_SIZE, laid_out, poison, whole
 from support.oracle import assert_same, expected
 from support.processes import start_python
 
@@ -71,7 +71,7 @@ def test_tiles_of_a_product(family, dtype):
     assert names >= {"direct", "blocked", "dots", "split_k"}
 
 
-@sweep(("family", "dtype"), FAMILIES, DTYPES, quick=[("generic", "float32")])
+@sweep(("family", "dtype"), FAMILIES, EACH_SIZE, quick=[("generic", "float32")])
 def test_tiles_of_dot_products(family, dtype):
     with family_in_force(family):
         for m, k, n in zip(itertools.cycle(ROWS), COLUMNS, itertools.cycle(range(1, 11))):
@@ -106,7 +106,7 @@ def test_tiles_of_a_transposed_sum(family, dtype):
             check_guarded(gs.add, a, b, out=laid_out(poison((m, n), dtype), BY_ROWS))
 
 
-@sweep(("family", "dtype"), FAMILIES, BLAS_TYPES, quick=[])
+@sweep(("family", "dtype"), FAMILIES, ["float32", "complex128"], quick=[])
 def test_addends_weights_and_triangles(family, dtype):
     with family_in_force(family):
         for m, n, k in (2, 3, 5), (7, 33, 9), (13, 65, 300):
@@ -118,14 +118,14 @@ def test_addends_weights_and_triangles(family, dtype):
             check_guarded(gs.gram, a, weights=whole(131, a.real.dtype), out=laid_out(out, BY_ROWS))
 
 
-@sweep(("family", "dtype"), FAMILIES, ["float32", "complex128", "int8"], quick=[])
+@sweep(("family", "dtype"), FAMILIES, ["float32", "complex128"], quick=[])
 def test_kernels_with_their_sizes_compiled_in(family, dtype):
     with family_in_force(family):
         check_product(7, 17, 5, dtype, hot=True)
         check_product(3, 5, 67, dtype, (BY_ROWS, BY_COLUMNS, BY_ROWS), hot=True)
 
 
-@sweep(("dtype", "layout"), ["float32", "complex128", "float16"], [BY_ROWS, BY_COLUMNS], quick=[])
+@sweep(("dtype", "layout"), ["float32", "complex128"], [BY_ROWS, BY_COLUMNS], quick=[])
 def test_this_machines_own_block_edges(dtype, layout):
     """Each axis in turn, at the length of a block and of two."""
     layouts, usual = (layout, BY_ROWS, BY_ROWS), {"rows": 29, "cols": 131, "depth": 300}

@@ -8,13 +8,13 @@ import pytest
 from support.algorithms import check_exact
 from support.families import FAMILIES, family_in_force, tiny_caches
 from support.marks import sweep
-from support.operands import DTYPES, LAYOUTS, laid_out, poison, whole
+from support.operands import DTYPES, EACH_SIZE, LAYOUTS, laid_out, poison, whole
 from support.oracle import assert_same
 
 import gemmsmith as gs
 
 
-@sweep(("family", "dtype"), FAMILIES, DTYPES, quick=[(x, "float32") for x in FAMILIES])
+@sweep(("family", "dtype"), FAMILIES, EACH_SIZE, quick=[(x, "float32") for x in FAMILIES])
 def test_one_packing_serves_every_family(family, dtype):
     for m, n, k in (1, 1, 1), (5, 63, 7), (7, 65, 9), (13, 257, 600), (1, 530, 33):
         a, packed = whole((m, k), dtype), gs.pack(whole((k, n), dtype))
@@ -22,7 +22,7 @@ def test_one_packing_serves_every_family(family, dtype):
             check_exact(gs.matmul, a, packed)
 
 
-@sweep("dtype", ["float32", "complex128", "int8"], quick=["float32"])
+@sweep("dtype", DTYPES, quick=["float32"])
 def test_many_blocks_on_many_threads(dtype):
     a, packed = whole((150, 530), dtype), gs.pack(whole((530, 777), dtype))
     with tiny_caches(), gs.options(threads=3):

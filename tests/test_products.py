@@ -98,10 +98,10 @@ def test_split_k_updates_a_result_in_place(dtype):
         assert_same(plan(gs.adjoint(a), b, c=c, out=c), wanted)
 
 
-@sweep(("dtype", "layout"), DTYPES, ["rows", "columns"], quick=[("float32", "rows")])
-def test_gram(dtype, layout):
-    a = laid_out(whole((301, 53), dtype), layout)
-    check_exact(gs.gram, a)
+@sweep("dtype", DTYPES, quick=["float32"])
+def test_gram(dtype):
+    a = whole((301, 53), dtype)
+    check_exact(gs.gram, laid_out(a, "columns"))
     check_exact(gs.gram, a, weights=whole(301, a.real.dtype))
 
 

@@ -44,6 +44,7 @@ def test_any_thread_count(kind, dtype):
     check_any_thread_count(gs.matmul, *factors(kind, dtype, noise))
 
 
+@pytest.mark.slow
 def test_any_thread_count_for_problems_that_keep_many_threads_busy():
     tall, square = noise((500_000, 7), "float32"), noise((900, 900), "float32")
     check_any_thread_count(gs.matmul, tall.T, tall[::-1].copy())

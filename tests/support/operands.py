@@ -10,6 +10,7 @@ BLAS_TYPES = [np.dtype(code) for code in "fdFD"]
 HALVES = [np.dtype("float16"), BFLOAT16]
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
 DTYPES = [*BLAS_TYPES, *HALVES, *INTEGERS, np.dtype(bool)]
+EACH_SIZE = [np.dtype(x) for x in ("int8", "float16", "float32", "int64", "complex128")]
 LAYOUTS = [
     *("rows", "columns", "padded", "padded_columns"),
     *("strided", "reversed", "unaligned", "swapped"),
