@@ -17,10 +17,14 @@ from ._problem import Problem
 from ._tuning import saved
 
 
-def candidates_for(call: Call, is_small: bool, is_hot: bool) -> list[Candidate]:
-    """The ways to run a call, best first. Raises if the call is wrong."""
+def candidates_for(call: Call, is_small: bool, is_hot: bool | None) -> list[Candidate]:
+    """The ways to run a call, best first. Raises if the call is wrong.
+
+    `is_hot` is None for the one program that all small problems of its class will share.
+    """
     problem = lower(call)
-    request = Request(runnable_families()[call.kernel], call.threads, is_small, is_hot)
+    family = runnable_families()[call.kernel]
+    request = Request(family, call.threads, is_small, bool(is_hot), is_for_class=is_hot is None)
     return handed_over(call, problem) or [
         *_tuned(problem, request),
         *planner.candidates(problem, request),
@@ -46,8 +50,8 @@ def explored(problem: Problem, request: Request) -> list[Candidate]:
 
 def _tuned(problem: Problem, request: Request) -> list[Candidate]:
     """The saved choice, if there is one and this version still offers it."""
-    # Small problems share one program by class, so a choice for one size cannot apply.
-    if request.is_small or not (choices := saved.choices()):
+    # A choice for one size cannot apply to its whole class.
+    if request.is_for_class or not (choices := saved.choices()):
         return []
     choice = choices.get(saved.problem_key(problem, request.family))
     offered = explored(problem, request) if choice else []
@@ -59,5 +63,7 @@ def _marked_as_tuned(candidate: Candidate) -> Candidate:
     return candidate._replace(explain=lambda: [*candidate.explain(), note])
 
 
-def plan_program(description: tuple[Any, ...], is_small: bool, is_hot: bool) -> _runtime.Program:
+def plan_program(
+    description: tuple[Any, ...], is_small: bool, is_hot: bool | None
+) -> _runtime.Program:
     return candidates_for(Call.from_runtime(description), is_small, is_hot)[0].build()

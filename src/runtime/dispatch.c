@@ -3,9 +3,10 @@
 
 Hooks hooks;
 
-static Program *ask_planner(const Call *call, Settings *settings, bool is_small, bool is_hot) {
-    PyObject *program = PyObject_CallFunction(settings->planner, "NNN", describe_call(call),
-                                              PyBool_FromLong(is_small), PyBool_FromLong(is_hot));
+/* `is_hot` is None when the program is to serve a whole class. */
+static Program *ask_planner(const Call *call, Settings *settings, bool is_small, PyObject *is_hot) {
+    PyObject *program = PyObject_CallFunction(settings->planner, "NNO", describe_call(call),
+                                              PyBool_FromLong(is_small), is_hot);
     if (!program || Py_IS_TYPE(program, &ProgramType)) return (Program *)program;
     Py_DECREF(program);
     return (Program *)PyErr_Format(PyExc_TypeError, "the planner returned no program");
@@ -14,10 +15,10 @@ static Program *ask_planner(const Call *call, Settings *settings, bool is_small,
 /* A small program that may be replanned takes its sizes at run time, so it serves its class. */
 static bool serves_class(const Program *program) { return program->calls_until_hot > 0; }
 
-static Program *plan_call(const Call *call, Settings *settings, bool is_hot) {
+static Program *plan_call(const Call *call, Settings *settings, bool is_new, bool is_hot) {
     Geometry geometry;
     bool is_small = small_geometry(&geometry, call);
-    if (!is_small || is_hot) return ask_planner(call, settings, is_small, is_hot);
+    if (!is_small || !is_new) return ask_planner(call, settings, is_small, is_hot ? Py_True : Py_False);
 
     Key key;
     class_key(&key, call, &geometry);
@@ -25,7 +26,7 @@ static Program *plan_call(const Call *call, Settings *settings, bool is_hot) {
     Program *model = table_find(classes, &key);
     if (model) return fit_program(model, &geometry, call);
 
-    model = ask_planner(call, settings, true, false);
+    model = ask_planner(call, settings, true, Py_None);
     if (!model || !serves_class(model)) return model;
     Program *program = table_store(classes, &key, model) < 0 ? NULL : fit_program(model, &geometry, call);
     Py_DECREF(model);
@@ -36,7 +37,7 @@ static Program *plan_call(const Call *call, Settings *settings, bool is_hot) {
 Program *find_program(Call *call, const Key *key, Settings *settings) {
     Cache *cache = settings->cache;
     Program *program = table_find(&cache->exact, key);
-    bool is_hot = program != NULL;
+    bool is_new = !program, is_hot = program && !program->is_stopgap;
     if (program) {
         cache->hits++;
         if (program->calls_until_hot == 0 || --program->calls_until_hot > 0)
@@ -44,7 +45,7 @@ Program *find_program(Call *call, const Key *key, Settings *settings) {
     } else {
         cache->misses++;
     }
-    program = plan_call(call, settings, is_hot);
+    program = plan_call(call, settings, is_new, is_hot);
     if (program && table_store(&cache->exact, key, program) < 0) Py_CLEAR(program);
     return program;
 }

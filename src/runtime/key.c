@@ -3,11 +3,11 @@
 
 enum { HEADER_WORDS = 2, NDIM_SHIFT = 32 };
 
-/* A small problem fits in cache and is over before a second thread could help. */
-enum { SMALL_ELEMENTS = 1 << 14, SMALL_DEPTH = 256, SMALL_VOLUME = 1 << 18 };
+/* A small problem is over in about the time that planning it would take. */
+enum { SMALL_ELEMENTS = 1 << 18, SMALL_DEPTH = 256, SMALL_VOLUME = 1 << 24 };
 
 /* _cpu/algorithms/small.py chooses between its two kernels on these same bounds. */
-enum { FEW_LINES = 2, LONG_DOT = 16 };
+enum { FEW_LINES = 2, LONG_DOT = 16, SOME_LINES = 8, LONGER_DOT = 64 };
 
 static uint64_t dtype_code(const PyArray_Descr *dtype) {
     return dtype ? (uint64_t)(dtype->type_num + 2) << 1 | !PyArray_ISNBO(dtype->byteorder) : 0;
@@ -51,12 +51,13 @@ bool same_inputs(const Key *key, const uint64_t *other) {
 }
 
 typedef struct {
-    int64_t rows, cols;
+    int64_t count, rows, cols;
     Steps steps;
 } Matrix;
 
 static Matrix as_matrix(const Operand *operand, bool vector_is_column) {
-    Matrix matrix = {1, 1, {0, 0, 0}};
+    Matrix matrix = {1, 1, 1, {0, 0, 0}};
+    if (operand->ndim == 3 && (matrix.count = operand->shape[0]) > 1) matrix.steps.batch = operand->strides[0];
     int col = vector_is_column && operand->ndim == 1 ? -1 : operand->ndim - 1;
     int row = col < 0 ? operand->ndim - 1 : col - 1;
     if (row >= 0 && (matrix.rows = operand->shape[row]) > 1) matrix.steps.row = operand->strides[row];
@@ -64,62 +65,81 @@ static Matrix as_matrix(const Operand *operand, bool vector_is_column) {
     return matrix;
 }
 
-static bool within(int64_t rows, int64_t cols) {
-    return rows > 0 && cols > 0 && rows <= SMALL_ELEMENTS && cols <= SMALL_ELEMENTS &&
-           rows * cols <= SMALL_ELEMENTS;
+static bool within(int64_t count, int64_t rows, int64_t cols) {
+    return Py_MIN(count, Py_MIN(rows, cols)) > 0 && Py_MAX(count, Py_MAX(rows, cols)) <= SMALL_ELEMENTS &&
+           count * rows * cols <= SMALL_ELEMENTS;
 }
 
-/* Fills in the geometry of a well-formed small call on single matrices; false for any other. */
+static bool suits_dots(const Geometry *geometry, const Call *call) {
+    int64_t lines = Py_MIN(geometry->m, geometry->n), k = geometry->k;
+    return call->function <= GEMM && geometry->steps[A].col == PyDataType_ELSIZE(call->operands[A].dtype) &&
+           geometry->steps[B].row == PyDataType_ELSIZE(call->operands[B].dtype) &&
+           ((lines <= FEW_LINES && k >= LONG_DOT) || (lines <= SOME_LINES && k >= LONGER_DOT));
+}
+
+/* Roughly in multiply-adds; storing a result costs as much as a few. */
+int64_t volume_of(const Geometry *geometry) {
+    return geometry->count * geometry->m * geometry->n * Py_MAX(geometry->k, 16);
+}
+
+/* Fills in the geometry of a well-formed small call on matrices or one stack; false for any other. */
 bool small_geometry(Geometry *geometry, const Call *call) {
     const Operand *operands = call->operands;
     bool is_product = call->function <= GEMM;
     if (call->function == GRAM) return false;
 
     Matrix x[SLOTS];
+    int most_axes = is_product && operands[A].ndim > 1 && operands[B].ndim > 1 ? 3 : 2;
     bool is_column = is_product && operands[B].ndim == 1;
     for (int slot = 0; slot < SLOTS; slot++) {
         const Operand *operand = &operands[slot];
-        if (operand->dtype && (operand->ndim > 2 || operand->flags & PACKED)) return false;
-        x[slot] = operand->dtype ? as_matrix(operand, is_column && slot != A) : (Matrix){1, 1, {0, 0, 0}};
+        if (operand->dtype && (operand->ndim > most_axes || operand->flags & PACKED)) return false;
+        x[slot] = operand->dtype ? as_matrix(operand, is_column && slot != A) : (Matrix){1, 1, 1, {0, 0, 0}};
         geometry->steps[slot] = x[slot].steps;
     }
 
-    int64_t m, n, k = 1;
+    int64_t count = x[A].count == 1 ? x[B].count : x[A].count, m, n, k = 1;
     int ndim;
     if (is_product) {
         m = x[A].rows, n = x[B].cols, k = x[A].cols;
-        ndim = operands[A].ndim + operands[B].ndim - 2;
+        ndim = Py_MIN(3, operands[A].ndim + operands[B].ndim - 2);
+        if (x[B].count != count && x[B].count != 1) return false;
         if (!operands[A].ndim || !operands[B].ndim || k != x[B].rows) return false;
-        if (!within(m, k) || !within(k, n) || k > SMALL_DEPTH || m * n * k > SMALL_VOLUME) return false;
+        if (!within(x[A].count, m, k) || !within(x[B].count, k, n) || k > SMALL_DEPTH) return false;
     } else {
         m = x[A].rows == 1 ? x[B].rows : x[A].rows;
         n = x[A].cols == 1 ? x[B].cols : x[A].cols;
         ndim = operands[B].dtype ? Py_MAX(operands[A].ndim, operands[B].ndim) : operands[A].ndim;
     }
-    if (!within(m, n)) return false;
+    if (!within(count, m, n)) return false;
+    geometry->count = count, geometry->m = m, geometry->n = n, geometry->k = k;
+    /* A small problem keeps one order of summation, which would bar bfloat16's own instruction, and
+     * bar a stack of dot products with a shared factor from becoming one product. */
+    bool is_shared = count > 1 && !(x[A].steps.batch && x[B].steps.batch);
+    bool has_better_order = PyDataType_ISUSERDEF(operands[A].dtype) || (is_shared && suits_dots(geometry, call));
+    if (volume_of(geometry) > (has_better_order ? TINY_VOLUME : SMALL_VOLUME)) return false;
 
     for (int slot = is_product ? C : A; slot < OUT; slot++) {
         if (!operands[slot].dtype) continue;
-        if (operands[slot].ndim > ndim) return false;
+        if (operands[slot].ndim > ndim || (x[slot].count != count && x[slot].count != 1)) return false;
         if ((x[slot].rows != m && x[slot].rows != 1) || (x[slot].cols != n && x[slot].cols != 1))
             return false;
     }
     if (operands[OUT].dtype) {
-        if (operands[OUT].ndim != ndim || x[OUT].rows != m || x[OUT].cols != n) return false;
+        if (operands[OUT].ndim != ndim || x[OUT].count != count || x[OUT].rows != m || x[OUT].cols != n)
+            return false;
         /* Whether `out` is an input, or overlaps itself, depends on more than the class says. */
         int64_t size = PyDataType_ELSIZE(operands[OUT].dtype);
         int64_t row = llabs(x[OUT].steps.row), col = llabs(x[OUT].steps.col);
         bool by_rows = (n == 1 || col >= size) && (m == 1 || row >= (n - 1) * col + size);
         bool by_cols = (m == 1 || row >= size) && (n == 1 || col >= (m - 1) * row + size);
-        if (!by_rows && !by_cols) return false;
+        bool by_items = count == 1 || llabs(x[OUT].steps.batch) >= (m - 1) * row + (n - 1) * col + size;
+        if (!(by_rows || by_cols) || !by_items) return false;
         for (int slot = 0; slot < OUT; slot++)
             if (call->aliases & 1 << slot &&
-                (x[slot].steps.row != x[OUT].steps.row || x[slot].steps.col != x[OUT].steps.col ||
-                 (is_product && slot < C)))
+                (memcmp(&x[slot].steps, &x[OUT].steps, sizeof(Steps)) != 0 || (is_product && slot < C)))
                 return false;
     }
-    geometry->count = 1;
-    geometry->m = m, geometry->n = n, geometry->k = k;
     return true;
 }
 
@@ -138,10 +158,6 @@ void class_key(Key *key, const Call *call, const Geometry *geometry) {
         }
         word++;
     }
-    *word = (geometry->m == 1) | (geometry->n == 1) << 1;
-    if (call->function <= GEMM && geometry->k >= LONG_DOT &&
-        geometry->steps[A].col == PyDataType_ELSIZE(call->operands[A].dtype) &&
-        geometry->steps[B].row == PyDataType_ELSIZE(call->operands[B].dtype))
-        *word |= (Py_MIN(geometry->m, geometry->n) <= FEW_LINES) << 2;
+    *word = (geometry->m == 1) | (geometry->n == 1) << 1 | suits_dots(geometry, call) << 2;
     key->length = word + 1 - key->words;
 }

@@ -1,6 +1,9 @@
 /* A program: the steps that Python has planned for one call, and the result to allocate. */
 #include "runtime.h"
 
+/* What a compile, a plan and a call cost, in multiply-adds. */
+enum { HOT_VOLUME = 1 << 29, PLAN_VOLUME = 1 << 24, CALL_VOLUME = 1 << 13 };
+
 static int read_words(int64_t *words, PyObject *tuple) {
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(tuple); i++)
         if ((words[i] = PyLong_AsLongLong(PyTuple_GET_ITEM(tuple, i))) == -1 && PyErr_Occurred())
@@ -87,7 +90,10 @@ Program *fit_program(const Program *model, const Geometry *geometry, const Call 
     Steps fresh = program->is_permuted ? (Steps){0, itemsize, m * itemsize}
                                            : (Steps){0, n * itemsize, itemsize};
     int64_t *words = program->words;
-    if (program->ndim == 2) {
+    if (program->ndim == 3) {
+        fresh.batch = m * n * itemsize;
+        words[0] = geometry->count, words[1] = m, words[2] = n; /* a stack is never permuted */
+    } else if (program->ndim == 2) {
         words[0] = m, words[1] = n, words[2] = fresh.row, words[3] = fresh.col;
     } else if (program->ndim == 1) {
         words[0] = m * n;
@@ -95,12 +101,19 @@ Program *fit_program(const Program *model, const Geometry *geometry, const Call 
 
     bool flip = program->is_transposed;
     Geometry *fitted = (Geometry *)(words + program->steps[0].params);
+    fitted->count = geometry->count;
     fitted->m = flip ? n : m, fitted->n = flip ? m : n, fitted->k = geometry->k;
     for (int slot = 0; slot < SLOTS; slot++) {
         Steps steps = geometry->steps[program->sources[slot]];
         if (slot == OUT && !call->operands[OUT].dtype) steps = fresh;
-        fitted->steps[slot] = flip ? (Steps){0, steps.col, steps.row} : steps;
+        fitted->steps[slot] = flip ? (Steps){steps.batch, steps.col, steps.row} : steps;
     }
+
+    /* A shape that comes back is worth planning; a tiny one only once it can repay a compile. */
+    int64_t volume = volume_of(geometry);
+    program->is_tiny = volume <= TINY_VOLUME;
+    program->is_stopgap = !program->is_tiny;
+    program->calls_until_hot = program->is_tiny ? HOT_VOLUME / (volume + CALL_VOLUME) : 1 + PLAN_VOLUME / volume;
     return program;
 }
 

@@ -102,6 +102,8 @@ typedef struct {
 
 void exact_key(Key *key, const Call *call);
 bool same_inputs(const Key *key, const uint64_t *other);
+enum { TINY_VOLUME = 1 << 18 }; /* a few microseconds; _cpu/algorithms/small.py has it too */
+int64_t volume_of(const Geometry *geometry);
 bool small_geometry(Geometry *geometry, const Call *call);
 void class_key(Key *key, const Call *call, const Geometry *geometry);
 
@@ -121,7 +123,8 @@ typedef struct {
     int ndim, step_count, closing_steps, threads;
     int in_place; /* inputs that `out` may be */
     bool is_tiny;       /* keeps the GIL */
-    bool is_bare; /* one tiny kernel call, for good, with no scratch and an array for its result */
+    bool is_bare;       /* one tiny kernel call, for good, with no scratch, into an array */
+    bool is_stopgap;    /* its class's program, standing in for a plan that could use threads */
     bool is_transposed; /* the steps compute the transpose of the problem */
     bool is_permuted;   /* a fresh result is not row-major */
     unsigned char sources[SLOTS]; /* the argument behind each of the frame's pointers */

@@ -22,14 +22,16 @@ def read_call(description: tuple[Any, ...]) -> Call:
     return call._replace(aliases=call.aliases & ~_runtime.FROM_NUMPY)
 
 
-def plan_or_decline(description: tuple[Any, ...], is_small: bool, is_hot: bool) -> _runtime.Program:
+def plan_or_decline(
+    description: tuple[Any, ...], is_small: bool, is_hot: bool | None
+) -> _runtime.Program:
     try:
         # Small calls gain by their short way in, and share one plan among all their sizes.
         if is_small:
             return candidates_for(read_call(description), True, is_hot)[0].build()
         (dtype, a, *_), (_, b, *_) = description[1][:2]
         if not is_one_too_many(a, b, dtype) and expects_gain(call := read_call(description)):
-            program = _planned(call, is_hot, frozenset(saved.choices().items()))
+            program = _planned(call, bool(is_hot), frozenset(saved.choices().items()))
             count_as_planned(a, b, dtype)
             return program
     except Exception as error:

@@ -17,8 +17,10 @@ def candidates(problem: Problem, request: Request) -> list[Candidate]:
     if 0 in problem.result.shape:
         story = ["The result has no elements."]
         return [Candidate("empty", 1, lambda: assemble(problem, (), 0), lambda: story)]
-    if request.is_small:
+    if request.is_for_class or (request.is_small and small.is_tiny(problem) and not problem.batch):
         return [small.candidate(problem, request)]
+    if request.is_small and problem.dtype.kind == "c":
+        problem = problem._replace(is_symmetric=False)  # mirroring could change the sign of a zero
     sized = request._replace(is_hot=request.is_hot and specialise.may_specialise())
     ranked = _ranked(problem, sized)
     if (
@@ -39,6 +41,8 @@ def _ranked(problem: Problem, request: Request) -> list[Strategy]:
     """The best orientation of each algorithm; when exploring, all of them."""
     best: dict[tuple[str, str], Strategy] = {}
     for strategy in sorted(_strategies(problem, request), key=lambda x: x.cycles):
+        if request.is_small and not small.keeps_bits(problem, strategy):
+            continue
         if request.is_exploring and (strategy.name, strategy.variant) in best:
             other = f"{strategy.variant} {type(strategy.kernel).__name__.lower()}"
             strategy = strategy._replace(

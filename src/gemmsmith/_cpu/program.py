@@ -19,8 +19,9 @@ _TINY_CYCLES = 20_000
 class Request(NamedTuple):
     family: Family
     threads: int
-    is_small: bool  # the C runtime shares one program among all problems of this one's class
+    is_small: bool  # its first calls share their class's program, so it must keep that one's bits
     is_hot: bool  # worth compiling sizes in
+    is_for_class: bool = False  # this is the request for that shared program
     is_exploring: bool = False  # offer other tiles and block sizes too, for tuning
 
 

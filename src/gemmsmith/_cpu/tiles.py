@@ -42,10 +42,12 @@ def fitted_tile(family: Family, formula: Formula, m: int, n: int) -> Tile:
     )
 
 
-def product_tile(family: Family, formula: Formula, problem: Problem, is_hot: bool) -> Tile:
+def product_tile(
+    family: Family, formula: Formula, problem: Problem, is_hot: bool, may_chain: bool
+) -> Tile:
     fitted = fitted_tile(family, formula, problem.m, problem.n)
     accumulators = fitted.rows * fitted.vectors * formula.factors[0].format.parts
-    chains = chains_for(accumulators, problem.k)
+    chains = chains_for(accumulators, problem.k) if may_chain else 1
     if is_hot:
         return fitted._replace(chains=chains)
     usual = family_tile(family, formula)

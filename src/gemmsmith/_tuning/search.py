@@ -10,6 +10,7 @@ from .. import _runtime
 from .._call import CONJUGATED, OUT, PACKED, SLOT_NAMES, A, Arguments, B, Call
 from .._context import _contexts
 from .._cpu import planner
+from .._cpu.algorithms import small
 from .._cpu.families import runnable_families
 from .._cpu.program import Candidate, Request
 from .._lowering import lower
@@ -59,7 +60,7 @@ def search(
     arguments = _on_scratch(arguments)
     call = _described(arguments)[0]
     problem = lower(call)
-    request = Request(runnable_families()[call.kernel], call.threads, False, True)
+    request = Request(runnable_families()[call.kernel], call.threads, is_small, True)
     field = {_choice(x): x for x in planner.candidates(problem, request)[:1]}
     for candidate in explored(problem, request):
         field.setdefault(_choice(candidate), candidate)

@@ -67,7 +67,7 @@ def strategy(
     group = formula.grouping.size if formula.grouping else 1
     is_wide, is_lower = sums_wide(problem, formula), is_triangular(problem)
     most = int(settings.depth_scale * min(caches.l1 // 16 // a_size, 2 * SUM_DEPTH)) * group
-    depth = balanced(k, SUM_DEPTH if is_wide else most, 4)
+    depth = k if request.is_small else balanced(k, SUM_DEPTH if is_wide else most, 4)
     unit = max(tile.width, stored_width(b))
     cols = max(1, int(settings.l2_share * caches.l2) * group // (depth * b_size) // unit) * unit
 

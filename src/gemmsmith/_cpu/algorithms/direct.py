@@ -25,8 +25,8 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
 def strategy(problem: Problem, request: Request, most_depth: int = SUM_DEPTH) -> Strategy:
     family, formula, (a, b) = request.family, Formula.of(problem), problem.factors
     m, n, k, caches = problem.m, problem.n, problem.k, hardware.caches()
-    fitted = tiles.product_tile(family, formula, problem, is_hot=True)
-    tile = tiles.product_tile(family, formula, problem, request.is_hot)
+    fitted = tiles.product_tile(family, formula, problem, True, not request.is_small)
+    tile = tiles.product_tile(family, formula, problem, request.is_hot, not request.is_small)
     depth = balanced(k, most_depth * fitted.chains, 4)
     size = formula.converted(formula.factors[1]).format.size
     reuses_b = m > fitted.rows

@@ -35,6 +35,7 @@ def strategy(problem: Problem, request: Request) -> Strategy:
     )
     fitted = tiles.dot_tile(family, formula, m, n, is_hot=True)
     chains = tiles.chains_for(m * n * formula.factors[0].format.parts, k // fitted.lanes * 8)
+    chains = 1 if request.is_small else chains
     fitted = fitted._replace(chains=chains)
     tile = tiles.dot_tile(family, formula, m, n, request.is_hot)._replace(chains=chains)
     stride = tile.lanes * chains
@@ -42,6 +43,7 @@ def strategy(problem: Problem, request: Request) -> Strategy:
     # The rows of a are met again by each few columns of b, so they must stay in L2.
     budget = hardware.caches().l2 // 4 // problem.factors[0].dtype.itemsize
     depth = balanced(k, min(SUM_DEPTH * stride, max(budget // m, 32 * stride)), stride)
+    depth = k if request.is_small else depth
     rows = max(1, budget // depth // tile.rows) * tile.rows
     is_lower = problem.is_symmetric and n >= _TRIANGLE_SIDE and k >= 512
     kernel = Dots(family, formula, UNKNOWN_BOX, tile, is_lower, sums_wide(problem, formula))

@@ -1,13 +1,15 @@
-"""Single small problems: one kernel call, shared by every size until a size has earned its own.
+"""Small problems: one kernel call, shared by every size until a size has earned its own plan.
 
-Before that, nothing here may depend on more than the class that key.c works out: the dtypes,
-which strides are zero or one element, whether m or n is one, and the two bounds below.
+The shared program may depend on no more than the class that key.c works out: the dtypes, which
+strides are zero or one element, whether m or n is one, and `_suits_dots`. A later plan must add
+each sum's terms in the same order.
 """
 
 from ... import _runtime
 from ..._call import A, C
 from ..._problem import Problem
 from .. import costs, specialise, tiles
+from ..jit.records import AT_RUN_TIME
 from ..jit.values import ceil_power_of_two
 from ..kernels.abi import Box
 from ..kernels.dots import Dots
@@ -15,13 +17,37 @@ from ..kernels.formula import Formula
 from ..kernels.product import UNROLLED_DEPTH, Product
 from ..kernels.sum import Sum
 from ..program import Candidate, Request, Step, assemble
-from ..strategy import MainKernel
+from ..strategy import MainKernel, Strategy
 from . import sums
 
-FEW_LINES, LONG_DOT = 2, 16
+FEW_LINES, LONG_DOT, SOME_LINES, LONGER_DOT = 2, 16, 8, 64
+TINY_VOLUME = 1 << 18
 _MOST_DEPTH = 256
-_CALLS_UNTIL_HOT = 20_000  # a few to a hundred milliseconds of calls
 _SUM_TILE = (32, 32)
+
+
+def is_tiny(problem: Problem) -> bool:
+    """Whether it is too short for packing or threads ever to help."""
+    return problem.count * problem.m * problem.n * max(problem.k, 16) <= TINY_VOLUME
+
+
+def keeps_bits(problem: Problem, strategy: Strategy) -> bool:
+    """Whether the strategy gives the same bits as the program of the problem's class."""
+    kernel, blocking = strategy.kernel, strategy.blocking
+    if isinstance(kernel, Sum) or not kernel.formula.sums.is_float:
+        return True
+    if blocking.slices or blocking.depth < problem.k or kernel.formula.grouping:
+        return False
+    if not _suits_dots(problem):
+        return not isinstance(kernel, Dots)
+    first = Formula.of(problem.T if problem.n == 1 else problem)
+    return isinstance(kernel, Dots) and kernel.tile.lanes == tiles.full_lanes(kernel.family, first)
+
+
+def _suits_dots(problem: Problem) -> bool:
+    (a, b), lines, k = problem.factors, min(problem.m, problem.n), problem.k
+    is_long = (lines <= FEW_LINES and k >= LONG_DOT) or (lines <= SOME_LINES and k >= LONGER_DOT)
+    return a.has_dense_rows and b.has_dense_columns and is_long
 
 
 def candidate(problem: Problem, request: Request) -> Candidate:
@@ -30,7 +56,8 @@ def candidate(problem: Problem, request: Request) -> Candidate:
         problem, request._replace(is_hot=is_hot)
     )
     geometry = specialise.geometry_of(problem)
-    known = geometry if is_hot else specialise.general_geometry(problem)._replace(count=1)
+    known = geometry if is_hot else specialise.general_geometry(problem)
+    known = known._replace(count=AT_RUN_TIME if problem.batch else 1)
     kernel = kernel._replace(known=Box(known))
     roles = (C,) if problem.b else (A, C)
 
@@ -41,7 +68,7 @@ def candidate(problem: Problem, request: Request) -> Candidate:
             cycles=0,
             private_bytes=scratch,
             in_place=[role for role in roles if problem.is_out(problem.operands[role])],
-            calls_until_hot=0 if request.is_hot else _CALLS_UNTIL_HOT,
+            calls_until_hot=int(request.is_for_class),  # the runtime sets it for each size
         )
 
     story = f"It is small: one call to a kernel {'with its sizes compiled in' if is_hot else 'for all sizes'}."
@@ -50,9 +77,8 @@ def candidate(problem: Problem, request: Request) -> Candidate:
 
 
 def _product(problem: Problem, request: Request) -> tuple[Problem, MainKernel, int]:
-    family, is_hot, (a, b) = request.family, request.is_hot, problem.factors
-    is_along_k = a.has_dense_rows and b.has_dense_columns and problem.k >= LONG_DOT
-    if is_along_k and min(problem.m, problem.n) <= FEW_LINES:
+    family, is_hot, a = request.family, request.is_hot, problem.factors[0]
+    if _suits_dots(problem):
         problem = problem.T if problem.n == 1 else problem
         formula = Formula.of(problem)
         m, n = (x if is_hot or x == 1 else 8 for x in (problem.m, problem.n))
