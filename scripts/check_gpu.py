@@ -3,7 +3,7 @@
 Usage: python scripts/check_gpu.py [REPORT.json]
 
 It downloads nothing, so the environment must hold gemmsmith's dependencies, CuPy, cuda-pathfinder,
-ml_dtypes, setuptools, pytest and hypothesis. PyTorch is used if it is there.
+ml_dtypes, setuptools 77 or later, pytest and hypothesis. PyTorch is used if it is there.
 """
 
 import argparse

@@ -91,6 +91,7 @@ def test_numbers_are_operands(any_gpu):
     x = any_gpu.put(a)
     assert_same(any_gpu.get(gs.subtract(2, x)), 2 - a)
     assert_same(any_gpu.get(gs.matrix_transpose(x) + np.float32(0.5)), a.T + np.float32(0.5))
+    assert_same(any_gpu.get(gs.add(x, np.float64(0.1))), a + np.float64(0.1))
     assert_same(any_gpu.get(gs.gemm(x, x.T, c=1.5, bias=-1)), a @ a.T + np.float32(0.5))
 
 

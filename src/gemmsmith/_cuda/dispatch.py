@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _runtime, _tensors
-from .._call import OUT, PACKED, SLOT_NAMES, Activation, Arguments, B, Call, Function, Scale
+from .._call import OUT, SLOT_NAMES, Activation, Arguments, B, Call, Function, Scale
 from .._context import Context, current_settings
-from .._conversion import as_dtype, device_of, is_tensor, is_weak_scalar, library_of, weak_scalar
-from .._foreign import NEED_ONLY_A, given_operands
+from .._conversion import as_dtype, library_of
+from .._foreign import NEED_ONLY_A
 from .._views import View
 from . import driver
 from .libraries import CUPY, PYTORCH, Form, Library
+from .placing import on_one_gpu
 from .planner import Program
 from .program import FULL_ALIGNMENT, Request
 
@@ -107,12 +108,12 @@ def read(arguments: Arguments, tf32: bool) -> Reading:
         if x is None and (slot > B or (slot == B and function in NEED_ONLY_A)):
             continue
         flags = 0
-        if type(x) is View and slot != OUT:
+        if isinstance(x, View) and slot != OUT:
             x, flags = x._array, x._flags
         own = _LIBRARIES.get(library_of(type(x)))
         found = own and own.read(x, flags)
         if not found or (library and (own is not library or found[2] != device)):
-            return read(_with_scalars_on_device(arguments), tf32)
+            return read(on_one_gpu(arguments), tf32)
         library, (forms[slot], addresses[slot], device, owner) = own, found
         owners.append(owner)
         low_bits |= addresses[slot]
@@ -153,44 +154,3 @@ def _value(scalar: Any, kind: Scale) -> complex:
         return operator.index(scalar)  # keeps all 64 bits
     except TypeError:
         return complex(scalar)
-
-
-def _with_scalars_on_device(arguments: Arguments) -> Arguments:
-    """Numbers become arrays on the GPU. Raises TypeError for anything else that is not there."""
-    function, given = Function(arguments.function), given_operands(arguments)
-    if any(isinstance(x, _runtime.Wrapper) and x._flags & PACKED for x in given.values()):
-        raise TypeError(f"{function}: a Packed operand is for the CPU; on a GPU, pass the array")
-    if isinstance(arguments.out, _runtime.Wrapper):
-        raise TypeError("a View is an input; it cannot be `out`")
-    numbers = {
-        slot: x
-        for slot, x in given.items()
-        if slot != OUT and (is_weak_scalar(x) or isinstance(x, np.number | np.bool))
-    }
-    arrays = {
-        slot: x._array if isinstance(x, _runtime.Wrapper) else x
-        for slot, x in given.items()
-        if slot not in numbers
-    }
-    if any(x is None for x in arrays.values()):
-        raise TypeError("None is not an array")
-    first, like = next((slot, x) for slot, x in arrays.items() if device_of(x).startswith("cuda"))
-    library = PYTORCH if is_tensor(like) else CUPY
-    for slot, x in arrays.items():
-        if device_of(x) != device_of(like):
-            raise TypeError(
-                f"{function}: {SLOT_NAMES[first]} is on {device_of(like)} but "
-                f"{SLOT_NAMES[slot]} is on {device_of(x)}; move them to one device"
-            )
-        if is_tensor(x) != is_tensor(like):
-            raise TypeError(
-                f"{function}: {SLOT_NAMES[first]} is a {library.name} but {SLOT_NAMES[slot]} is "
-                "not; convert one with cupy.from_dlpack(x) or torch.from_dlpack(x)"
-            )
-
-    dtypes = [as_dtype(x.dtype) for slot, x in arrays.items() if slot != OUT]
-    with driver.Current(int(device_of(like).removeprefix("cuda:"))):
-        for slot, x in numbers.items():
-            value = weak_scalar(x, dtypes) if is_weak_scalar(x) else np.asarray(x)
-            given[slot] = library.scalar(like, value)
-    return arguments._replace(**{SLOT_NAMES[slot]: x for slot, x in given.items()})
