@@ -15,7 +15,7 @@ from .._cpu.families import runnable_families
 from .._cpu.program import Candidate, Request
 from .._lowering import lower
 from .._planning import explored, handed_over
-from .._samples import hollow_like, random_like
+from .._samples import random_like
 from .._timing import Timed
 from .._views import View
 from . import saved
@@ -47,8 +47,7 @@ def require_tunable(arguments: Arguments) -> None:
         raise NothingToTune("it does not run on gemmsmith's kernels")
     if problem.a is None or 0 in problem.result.shape:
         raise NothingToTune("it has no arithmetic to do")
-    # An `out` that is also an input would hide that the problem is small.
-    if _described(arguments._replace(out=hollow_like(problem.result)))[1]:
+    if small.is_tiny(problem):
         raise NothingToTune("small problems share their kernels")
 
 
@@ -58,7 +57,7 @@ def search(
     """Reads and writes no element of `arguments`. Raises NothingToTune."""
     require_tunable(arguments)
     arguments = _on_scratch(arguments)
-    call = _described(arguments)[0]
+    call, is_small = _described(arguments)
     problem = lower(call)
     request = Request(runnable_families()[call.kernel], call.threads, is_small, True)
     field = {_choice(x): x for x in planner.candidates(problem, request)[:1]}

@@ -169,6 +169,14 @@ class Value:
         mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
         return self.emit(self.type.by(len(lanes)), f"shufflevector {self}, {second}, {mask}")
 
+    def hidden(self) -> Value:
+        """The same value, but LLVM cannot see how it was made.
+
+        Addresses built from a hidden offset stay `base + offset`. Otherwise LLVM steps from one
+        row to the next, in a chain of additions that is longer than the loop's arithmetic.
+        """
+        return self.emit(self.type, f"freeze {self}")
+
     def lane(self, index: int) -> Value:
         return self.emit(self.type.by(0), f"extractelement {self}, i32 {index}")
 

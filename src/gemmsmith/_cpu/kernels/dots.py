@@ -79,6 +79,8 @@ class Dots(NamedTuple):
         ]
 
         def step(p: Index, span: Span, chain: int) -> None:
+            p = p.hidden() if isinstance(p, Value) else p
+
             def load(line: Matrix) -> Value:
                 return math.load(line.at(0, p), span, zeroes_rest=True)
 

@@ -184,11 +184,17 @@ class _Generator:
             {cell: code.variable(start[cell[-1]]) for cell in cells} for _ in range(tile.chains)
         ]
 
-        def step(p: Index, offset: int, chain: int) -> None:
+        def rows_at(p: Index) -> list[Matrix]:
+            shift = times(p, top.col)
+            is_ragged = isinstance(shift, Value) and not all(isinstance(x, int) for x in (top.row, *lines))
+            shift = code.integer(shift).hidden() if is_ragged else shift
+            return [row.moved(shift) for row in a]
+
+        def step(a: list[Matrix], p: Index, offset: int, chain: int) -> None:
             b = row_of_b(p + offset)
             for i, row in enumerate(a):
                 for part in parts:
-                    x = math.broadcast(row.at(0, p).at(0, offset), part, b[0].type.lanes)
+                    x = math.broadcast(row.at(0, offset), part, b[0].type.lanes)
                     for v, y in enumerate(b):
                         total = chains[chain][i, part, v]
                         total.value = math.multiply_add(x, y, total.value)
@@ -197,17 +203,18 @@ class _Generator:
         shared = self.k - self.k % tile.chains
         if self.is_unrolled:
             for p in range(self.k):
-                step(p, 0, p % tile.chains if p < shared else 0)
+                step(rows_at(p), p, 0, p % tile.chains if p < shared else 0)
         else:
             unroll = max(tile.chains, self.spec.unroll if rows.size == tile.rows else 1)
             done: Index = 0
             for stride in dict.fromkeys((unroll, tile.chains, 1)):
                 begin, done = done, self.k - self.k % stride
                 for p in code.range(begin, done, stride):
+                    here = rows_at(p)
                     if stride == unroll:
-                        self._prefetch_factors(a, p, stride, len(spans))
+                        self._prefetch_factors(here, p, stride, len(spans))
                     for offset in range(stride):
-                        step(p, offset, offset % tile.chains)
+                        step(here, p, offset, offset % tile.chains)
 
         sums = []
         for i in range(rows.size):
@@ -229,9 +236,9 @@ class _Generator:
         prefetch = self.spec.prefetch
         if prefetch.next_rows:
             for row in a:
-                self.code.prefetch(row.at(len(a), p).address, level=2)
+                self.code.prefetch(row.at(len(a)).address, level=2)
         if prefetch.a:
-            self._prefetch_block(a[0].T.at(p + prefetch.a), depth, len(a))
+            self._prefetch_block(a[0].T.at(prefetch.a), depth, len(a))
         if prefetch.b:
             self._prefetch_block(
                 self.streamed_b.at(p + prefetch.b), depth, vectors * self.tile.lanes
