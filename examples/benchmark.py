@@ -25,7 +25,7 @@ from gemmsmith._timing import rounds
 # Each example, and its arguments for a trial run.
 EXAMPLES = {
     randomized_svd: (600, 200),
-    gaussian_mixture: (5_000, 8),
+    gaussian_mixture: (2_000, 16),
     lobpcg: (12,),
     cholesky_qr2: (3_000, 16),
     kalman_bank: (50, 30),
