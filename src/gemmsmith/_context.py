@@ -15,6 +15,7 @@ from ._planning import plan_program
 from ._threads import DEFAULT_THREADS
 
 _Resource = TypeVar("_Resource")
+GPU_PLANS = "gemmsmith.cuda.plans"  # the resource that holds them, an lru_cache
 
 
 class CacheInfo(NamedTuple):
@@ -39,11 +40,18 @@ class Context:
         _contexts.add(self)
 
     def cache_info(self) -> CacheInfo:
-        return CacheInfo(*self._cache.info())
+        """GPU plans count too. They have a limit of `maxsize` to themselves."""
+        hits, misses, limit, size = self._cache.info()
+        if plans := self._resources.get(GPU_PLANS):
+            gpu = plans.cache_info()
+            hits, misses, size = hits + gpu.hits, misses + gpu.misses, size + gpu.currsize
+        return CacheInfo(hits, misses, limit, size)
 
     def cache_clear(self) -> None:
         """Drops every plan and zeroes the counts. Resources stay."""
         self._cache.clear()
+        if plans := self._resources.get(GPU_PLANS):
+            plans.cache_clear()
 
     def resource(self, key: Hashable, factory: Callable[[], _Resource]) -> _Resource:
         """The result of `factory()`, which is called once for each key."""

@@ -11,12 +11,6 @@ from support.oracle import assert_same
 import gemmsmith as gs
 
 
-def gpu_plans(context):
-    from gemmsmith._cuda.dispatch import plans_of
-
-    return plans_of(context).cache_info()
-
-
 def launched(gpu, function, *args, **kwargs):
     """The names of what one checked call launches."""
     gpu.stand_in.launches.clear()
@@ -29,7 +23,9 @@ def test_addresses_and_scalar_values_are_not_part_of_the_key(any_gpu, context):
         a, b = whole((5, 7)), whole((7, 3))
         result = gs.gemm(any_gpu.put(a), any_gpu.put(b), alpha=alpha)
         assert_same(any_gpu.get(result), alpha * a @ b)
-    assert gpu_plans(context)[:2] == (2, 1)
+    assert context.cache_info() == (2, 1, 1024, 1)
+    context.cache_clear()
+    assert context.cache_info() == (0, 0, 1024, 0)
 
 
 def test_a_cached_call_makes_no_descriptor(pretended, monkeypatch):
@@ -56,7 +52,7 @@ def test_the_oldest_plan_goes_and_takes_its_descriptors(pretended, monkeypatch):
             x = pretended.put(whole((size, size)))
             gs.matmul(x, x)
     gc.collect()
-    assert tuple(gpu_plans(small)) == (2, 4, 2, 2)
+    assert small.cache_info() == (2, 4, 2, 2)
     assert destroyed == [0, 0]
 
 

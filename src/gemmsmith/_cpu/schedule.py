@@ -194,26 +194,26 @@ def _partials(layout: Layout, private_offset: int) -> tuple[Partials, int]:
 
 def _known_box(layout: Layout, call: Extent, is_hot: bool) -> Box:
     strategy, problem = layout.strategy, layout.strategy.problem
-    geometry = general_geometry(problem)
+    geometry = general_geometry(problem, strategy.kernel)
     if is_hot:
-        geometry = geometry_of(problem)
-        fits = (
-            call.items == 1,
-            problem.m <= call.rows,
-            problem.n <= call.cols,
-            problem.k <= call.depth,
+        has_all_cols = problem.n <= call.cols
+        has_all_rows = problem.m <= call.rows and (has_all_cols or not _is_lower(strategy))
+        fits = call.items == 1, has_all_rows, has_all_cols, problem.k <= call.depth
+        sizes = (
+            size if fit and size <= _LONGEST_KNOWN_AXIS else AT_RUN_TIME
+            for size, fit in zip((1, problem.m, problem.n, problem.k), fits, strict=True)
         )
-        sizes = (1, problem.m, problem.n, problem.k)
-        known = (
-            x if ok and x <= _LONGEST_KNOWN_AXIS else AT_RUN_TIME
-            for x, ok in zip(sizes, fits, strict=True)
-        )
-        geometry = Geometry(*known, *geometry.steps)
-    box = UNKNOWN_BOX._replace(geometry=geometry)
+        geometry = Geometry(*sizes, *geometry_of(problem).steps)
     if layout.home is None and (is_hot or not strategy.blocking.packs_b):
-        return Box(geometry, panel=AT_RUN_TIME, diagonal=AT_RUN_TIME)
-    box = box._replace(partial_steps=Steps(0, AT_RUN_TIME, _partial(strategy).size))
-    return box._replace(finishes=0) if layout.home is Home.SHARED else box
+        has_panels = getattr(strategy.kernel, "panel_width", 0) or strategy.blocking.packs_b
+        panel, diagonal = (AT_RUN_TIME if x else 0 for x in (has_panels, _is_lower(strategy)))
+        return Box(geometry, panel=panel, diagonal=diagonal)
+    steps = Steps(0, AT_RUN_TIME, _partial(strategy).size)
+    box = UNKNOWN_BOX._replace(geometry=geometry, partial_steps=steps)
+    if layout.home is Home.SHARED and (is_hot or not problem.out.has_dense_rows):
+        unused = Steps(0, 0, 0)
+        return box._replace(geometry=geometry._replace(c=unused, out=unused), finishes=0)
+    return box
 
 
 def _is_lower(strategy: Strategy) -> bool:

@@ -4,6 +4,7 @@ from .._problem import Operand, Problem
 from .jit import compiler
 from .jit.records import AT_RUN_TIME
 from .kernels.abi import Geometry, Steps
+from .kernels.product import Product
 
 # About 30 ms, a typical compile. A shape gets its own kernel once it has run for that long.
 COMPILE_CYCLES = 100_000_000
@@ -30,9 +31,12 @@ def geometry_of(problem: Problem) -> Geometry:
     return Geometry(count, problem.m, problem.n, problem.k, *steps)
 
 
-def general_geometry(problem: Problem) -> Geometry:
+def general_geometry(problem: Problem, kernel: object = None) -> Geometry:
     """Fixes only what changes the instructions: which axis is dense, and which is broadcast."""
-    return Geometry(*[AT_RUN_TIME] * 4, *map(general_steps, problem.operands))
+    geometry = Geometry(*[AT_RUN_TIME] * 4, *map(general_steps, problem.operands))
+    if isinstance(kernel, Product) and not kernel.panel_width:
+        return geometry._replace(a=Steps())  # it is read an element at a time in any case
+    return geometry
 
 
 def general_steps(operand: Operand | None) -> Steps:

@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import _runtime, _tensors
 from .._call import OUT, SLOT_NAMES, Activation, Arguments, B, Call, Function, Scale
-from .._context import Context, current_settings
+from .._context import GPU_PLANS, Context, current_settings
 from .._conversion import as_dtype, library_of
 from .._foreign import NEED_ONLY_A
 from .._views import View
@@ -20,7 +20,6 @@ from .placing import on_one_gpu
 from .planner import Program
 from .program import FULL_ALIGNMENT, Request
 
-PLANS = "gemmsmith.cuda.plans"  # the context's resource that holds them
 _FIXED_VALUES = {Scale.ZERO: 0, Scale.ONE: 1, Scale.MINUS_ONE: -1}
 _NO_OPTIONS = Scale.ONE, Scale.ONE, False, Activation.NONE, None
 _ANY_SUM = Arguments(Function.GEAM, np.zeros(()))[:-4]
@@ -55,7 +54,7 @@ def run(arguments: Arguments) -> Any:
 def plans_of(context: Context) -> Any:
     """`program_for`, behind the context's cache."""
     return context.resource(
-        PLANS, lambda: functools.lru_cache(context.cache_info().maxsize)(program_for)
+        GPU_PLANS, lambda: functools.lru_cache(context.cache_info().maxsize)(program_for)
     )
 
 

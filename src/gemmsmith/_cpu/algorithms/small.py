@@ -9,7 +9,6 @@ from ... import _runtime
 from ..._call import A, C
 from ..._problem import Problem
 from .. import costs, specialise, tiles
-from ..jit.records import AT_RUN_TIME
 from ..jit.values import ceil_power_of_two
 from ..kernels.abi import Box
 from ..kernels.dots import Dots
@@ -56,8 +55,7 @@ def candidate(problem: Problem, request: Request) -> Candidate:
         problem, request._replace(is_hot=is_hot)
     )
     geometry = specialise.geometry_of(problem)
-    known = geometry if is_hot else specialise.general_geometry(problem)
-    known = known._replace(count=AT_RUN_TIME if problem.batch else 1)
+    known = geometry if is_hot else specialise.general_geometry(problem, kernel)
     kernel = kernel._replace(known=Box(known))
     roles = (C,) if problem.b else (A, C)
 

@@ -13,6 +13,7 @@ from .arithmetic import Arithmetic
 from .epilogue import Epilogue, Results
 from .formula import Formula
 from .memory import Matrix, Span
+from .memory import spans as spans_of
 from .pack import converted, copy_strip
 from .transpose import rows_of
 
@@ -75,6 +76,7 @@ class _Generator:
         if grouping := spec.formula.grouping:
             self.k = (self.k + (grouping.size - 1)) // grouping.size
         self.is_unrolled = isinstance(self.k, int) and self.k <= UNROLLED_DEPTH
+        self.is_staged = spec.stages_b and not self.is_unrolled
 
     def generate(self) -> None:
         geometry = self.box.geometry
@@ -90,7 +92,7 @@ class _Generator:
                     for j, spans in self._strips(self._needed_columns(rows)):
                         self._tile(rows, self._strip_of_b(j, spans), results.at(0, j), spans)
                 continue
-            for j, spans in self._strips(geometry.n):
+            for j, spans in self._staged_strips(geometry.n):
                 row_of_b = self._strip_of_b(j, spans)
                 for rows in self._row_groups(j):
                     self._tile(rows, row_of_b, results.at(0, j), spans)
@@ -116,6 +118,31 @@ class _Generator:
             step = _LEFTOVER_ROWS if size > _LEFTOVER_ROWS else 1
             for i in code.range(whole, m, step):
                 yield _Rows(i, step, m - i)
+
+    def _staged_strips(self, n: Index) -> Iterator[tuple[Index, list[Span]]]:
+        """The strips, each already in scratch if b is staged."""
+        if not self.is_staged:
+            yield from self._strips(n)
+        elif isinstance(n, int):
+            for j, spans in self._strips(n):
+                self._stage(j, sum(span.used for span in spans))
+                yield j, spans
+        else:
+            for j in self.code.range(0, n, self.tile.width):
+                cols = minimum(n - j, self.tile.width)
+                self._stage(j, cols)  # once, not in each kind of strip
+                for _, spans in self._strips(cols):
+                    yield j, spans
+
+    def _staged(self) -> Matrix:
+        format = self.spec.formula.converted(self.spec.formula.factors[1]).format
+        steps = self.tile.width * format.size, format.size
+        return Matrix(self.code, self.spec.family, format, self.code.scratch, *steps)
+
+    def _stage(self, j: Index, cols: Index) -> None:
+        for left, span in spans_of(self.code, cols, self.tile.lanes):
+            source, target = self.b.at(0, j + left), self._staged().at(0, left)
+            copy_strip(self.math, source, self.weights, target, self.k, span)
 
     def _strips(self, n: Index) -> Iterator[tuple[Index, list[Span]]]:
         """Whole strips, then one that has as many vectors as the rest needs."""
@@ -150,13 +177,8 @@ class _Generator:
                 for x, span in pieces
             ]
             return lambda p: [column[p] for column in columns]  # type: ignore[index]
-        if spec.stages_b:
-            format = spec.formula.converted(spec.formula.factors[1]).format
-            row = len(spans) * lanes * format.size
-            staged = b._replace(format=format, address=self.code.scratch, row=row, col=format.size)
-            for v, (piece, span) in enumerate(pieces):
-                copy_strip(math, piece, weights, staged.at(0, v * lanes), self.k, span)
-            whole = Span.whole(lanes)
+        if self.is_staged:
+            staged, whole = self._staged(), Span.whole(lanes)
             return lambda p: [staged.at(p, v * lanes).load(whole) for v in range(len(spans))]
 
         def row_of_b(p: Index) -> list[Value]:
@@ -186,7 +208,9 @@ class _Generator:
 
         def rows_at(p: Index) -> list[Matrix]:
             shift = times(p, top.col)
-            is_ragged = isinstance(shift, Value) and not all(isinstance(x, int) for x in (top.row, *lines))
+            is_ragged = isinstance(shift, Value) and not all(
+                isinstance(x, int) for x in (top.row, *lines)
+            )
             shift = code.integer(shift).hidden() if is_ragged else shift
             return [row.moved(shift) for row in a]
 
