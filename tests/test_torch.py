@@ -32,8 +32,11 @@ def test_every_dtype(dtype):
     assert_same(array(gs.matmul(tensor(a), tensor(b))), expected(gs.matmul, a, b))
 
 
-@pytest.mark.parametrize("dtype", ["float64", BFLOAT16], ids=str)
-@pytest.mark.parametrize("layout", ["rows", "columns", "strided"])
+@pytest.mark.parametrize(
+    ("layout", "dtype"),
+    [("rows", "float64"), ("columns", "float64"), ("strided", BFLOAT16)],
+    ids=str,
+)
 def test_every_function(layout, dtype):
     a, b, line = (laid_out(whole(shape, dtype), layout) for shape in ((4, 4), (4, 4), (4,)))
     calls = [

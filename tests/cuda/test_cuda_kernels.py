@@ -45,7 +45,7 @@ def sweep(*quick):
 
 
 @pytest.mark.parametrize("architecture", [80, 90])
-@pytest.mark.parametrize("dtype", sweep("float16", "complex128"), ids=str)
+@pytest.mark.parametrize("dtype", sweep("float16"), ids=str)
 def test_nvrtc_builds_each_kernel(libraries, dtype, architecture):
     from gemmsmith._cuda.launches import TILE, source_for
 

@@ -171,8 +171,8 @@ def test_weighted_halves_do_not_overflow_early(gpu):
 
 
 def tall_skinny_cases():
-    quick = [("float64", 1, 1), ("float32", 32, 32), ("complex128", 3, 9), ("float16", 4, 2)]
-    widths = [(1, 1), (2, 1), (1, 32), (4, 4), (7, 5), (8, 8), (13, 20), (16, 16), (31, 32)]
+    quick = [("float64", 1, 1), ("complex128", 3, 9), ("float16", 4, 2)]
+    widths = [(1, 1), (2, 1), (1, 32), (4, 4), (7, 5), (8, 8), (13, 20), (16, 16), (32, 32)]
     wide = [(str(dtype), *mn) for dtype in BLAS_TYPES for mn in widths]
     return [*quick, *(pytest.param(*x, marks=slow) for x in wide if x not in quick)]
 

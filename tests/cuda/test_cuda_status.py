@@ -23,6 +23,7 @@ def test_without_cupy(monkeypatch):
     assert "cuda12 and cuda13" in status.obstacle()
 
 
+@pytest.mark.slow
 def test_a_gpu_tensor_without_cupy_says_what_to_install():
     pytest.importorskip("torch")
     message = run_python(

@@ -123,11 +123,11 @@ def read(arguments: Arguments, tf32: bool) -> Reading:
     if (out := addresses[OUT]) and addresses.index(out) != OUT:
         aliases = sum(1 << slot for slot in range(OUT) if addresses[slot] == out)
     if type(alpha) is type(beta) is int and alpha == beta == 1 and activation is dtype is None:
-        options, beta = _NO_OPTIONS, -1 if function == _SUBTRACT else 1
+        options = _NO_OPTIONS
     else:
         options, alpha, beta = _read_options(alpha, beta, activation, dtype)
     key = function, tuple(forms), alignments, aliases, options, library, device, tf32
-    return _record(Key, key), addresses, alpha, beta, owners
+    return _record(Key, key), addresses, alpha, -1 if function == _SUBTRACT else beta, owners
 
 
 def _read_options(
