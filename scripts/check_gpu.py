@@ -7,6 +7,7 @@ ml_dtypes, setuptools 77 or later, pytest and hypothesis. PyTorch is used if it 
 """
 
 import argparse
+import importlib.util
 import json
 import os
 import shutil
@@ -94,6 +95,8 @@ def probes(work, seconds):
 def tests(work, seconds):
     junit = work / "junit.xml"
     options = "-q", "--tb=short", "-p", "no:cacheprovider", f"--junitxml={junit}"
+    if importlib.util.find_spec("xdist"):
+        options += "-n", "4"  # most of the time goes to compiling kernels
     outcome = python(work, seconds, "-m", "pytest", "-m", "gpu", *options, "tests/cuda")
     if junit.exists():
         counts = ElementTree.parse(junit).find("testsuite").attrib
