@@ -74,7 +74,7 @@ class Problem(NamedTuple):
         return self.a, self.b
 
     def with_operands(self, operands: list[Operand | None], **changes: object) -> Self:
-        return self._make((*operands, *self[6:]))._replace(**changes)  # type: ignore[arg-type]
+        return type(self)(*operands, *self[6:])._replace(**changes)  # type: ignore[arg-type, call-arg]
 
     @property
     def T(self) -> Self:

@@ -41,20 +41,15 @@ def task_size(strategy: Strategy, threads: int, most_rows: int, has_rounds: bool
     stacks = ceil_div(count, items)
     if has_rounds:
         wanted = for_threads
-    while (
-        tasks() * stacks < wanted
-        or 1 < tasks() * stacks % threads + 1
-        and tasks() * stacks < 4 * threads
-    ):
-        # Each cut across one factor reads the other once more, so blocks stay near square.
-        fewer_rows, fewer_cols = (
-            _shorter(m, rows, blocking.row_unit),
-            _shorter(n, cols, blocking.col_unit),
-        )
-        is_enough = tasks() * stacks >= max(threads, 1 if has_rounds else for_interrupts)
-        if is_enough and (blocking.slices or _is_costly_to_cut(strategy, rows, cols)):
+    while (total := tasks() * stacks) < wanted or (total % threads and total < 4 * threads):
+        is_enough = total >= max(threads, 1 if has_rounds else for_interrupts)
+        is_even = total % threads == 0
+        if is_enough and (blocking.slices or (is_even and _is_costly_to_cut(strategy, rows, cols))):
             break
-        if fewer_rows < rows and (rows >= cols or fewer_cols == cols):
+        # Each cut across one factor reads the other once more, so blocks stay near square.
+        fewer_rows = _shorter(m, rows, blocking.row_unit)
+        fewer_cols = _shorter(n, cols, blocking.col_unit)
+        if fewer_rows < rows and (rows >= cols or fewer_cols >= cols):
             rows = fewer_rows
         elif fewer_cols < cols:
             cols = fewer_cols

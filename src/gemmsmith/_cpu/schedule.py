@@ -203,7 +203,7 @@ def _known_box(layout: Layout, call: Extent, is_hot: bool) -> Box:
             size if fit and size <= _LONGEST_KNOWN_AXIS else AT_RUN_TIME
             for size, fit in zip((1, problem.m, problem.n, problem.k), fits, strict=True)
         )
-        geometry = Geometry(*sizes, *geometry_of(problem).steps)
+        geometry = Geometry._make((*sizes, *geometry_of(problem).steps))
     if layout.home is None and (is_hot or not strategy.blocking.packs_b):
         has_panels = getattr(strategy.kernel, "panel_width", 0) or strategy.blocking.packs_b
         panel, diagonal = (AT_RUN_TIME if x else 0 for x in (has_panels, _is_lower(strategy)))

@@ -23,6 +23,12 @@ def family_tile(family: Family, formula: Formula) -> Tile:
     )
 
 
+def unroll_for(family: Family, formula: Formula) -> int:
+    """LLVM reorders the additions of an unrolled integer loop, and then runs out of registers."""
+    takes_bytes = formula.grouping and formula.grouping.size == 4
+    return family.unroll if formula.sums.is_float or takes_bytes else 1
+
+
 def chains_for(accumulators: int, steps: int) -> int:
     """Enough independent sums to cover a multiply-add's latency."""
     return 1 if steps < _CHAINED_DEPTH or accumulators > 4 else 2 if accumulators > 2 else 4

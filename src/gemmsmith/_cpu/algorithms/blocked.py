@@ -26,6 +26,9 @@ class Settings(NamedTuple):
     repacks: bool = True  # False reads gs.pack's panels as they are
 
 
+_USUAL = Settings()
+
+
 def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     formula = Formula.of(problem)
     if problem.factors[1].is_packed:
@@ -49,7 +52,7 @@ def _variants(request: Request, formula: Formula) -> Iterator[tuple[str, Setting
 
 
 def strategy(
-    problem: Problem, request: Request, formula: Formula, settings: Settings = Settings()
+    problem: Problem, request: Request, formula: Formula, settings: Settings = _USUAL
 ) -> Strategy:
     (a, b), family, caches = problem.factors, request.family, hardware.caches()
     m, n, k = problem.m, problem.n, problem.k
@@ -72,13 +75,14 @@ def strategy(
     cols = max(1, int(settings.l2_share * caches.l2) * group // (depth * b_size) // unit) * unit
 
     packs_a = formula.converts(formula.factors[0]) or not (a.has_dense_rows or k == 1)
+    unroll = tiles.unroll_for(family, formula)
     kernel = Product(
         *(family, formula, UNKNOWN_BOX, tile),
-        unroll=4,
+        unroll=unroll,
         panel_width=tile.width if settings.repacks else stored_width(b),
         is_lower=is_lower,
         is_wide=is_wide,
-        prefetch=Prefetch(results=True, next_rows=True),
+        prefetch=Prefetch(results=True, next_rows=unroll > 1),
     )
     rows = tile.rows * _PACKED_TILES if packs_a else m
     blocking = Blocking(

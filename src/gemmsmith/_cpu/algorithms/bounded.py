@@ -44,10 +44,10 @@ def candidate(problem: Problem, request: Request, exact: Strategy) -> Candidate 
         choices = [*limited, (exact, 0, 0)]
         parts = [schedule.parts_of(strategy, request, is_hot=False) for strategy, _, _ in choices]
         options, offset = [], len(choices) * size_of(Option())
-        for part, (_, *limits) in zip(parts, choices, strict=True):
+        for part, (_, element, product) in zip(parts, choices, strict=True):
             main = part.steps[0]
             options.append(
-                Option(*limits, address_of(main.kernel), main.tasks, part.rounds, offset)
+                Option(element, product, address_of(main.kernel), main.tasks, part.rounds, offset)
             )
             offset += size_of(main.params)
         params = (*options, *(part.steps[0].params for part in parts))

@@ -51,7 +51,7 @@ def strategy(problem: Problem, request: Request, most_depth: int = SUM_DEPTH) ->
         )
     kernel = Product(
         *(family, formula, UNKNOWN_BOX, tile),
-        unroll=4 if request.is_hot and k >= 32 else 1,
+        unroll=tiles.unroll_for(family, formula) if request.is_hot and k >= 32 else 1,
         stages_b=stages_b,
         is_lower=is_lower,
         is_wide=sums_wide(problem, formula),
@@ -70,7 +70,8 @@ def strategy(problem: Problem, request: Request, most_depth: int = SUM_DEPTH) ->
 
     def story() -> list[str]:
         return [
-            f"Tiles of {tile.rows} x {tile.width} results stay in registers for {min(depth, k)} terms at a time.",
+            f"Tiles of {tile.rows} x {tile.width} results stay in registers "
+            f"for {min(depth, k)} terms at a time.",
             "One factor is copied a strip at a time; the other is read where it lies."
             if stages_b
             else "Both factors are read where they lie.",

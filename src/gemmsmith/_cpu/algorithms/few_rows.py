@@ -32,7 +32,12 @@ def _strategy(problem: Problem, request: Request, depth: int) -> Strategy:
     # Thousands of shallow blocks are added in turn, so float32 needs help sooner than elsewhere.
     is_wide = sums_wide(problem._replace(k=problem.k * 4), formula)
     kernel = Product(
-        family, formula, UNKNOWN_BOX, tile, unroll=4 if request.is_hot else 1, is_wide=is_wide
+        family,
+        formula,
+        UNKNOWN_BOX,
+        tile,
+        unroll=tiles.unroll_for(family, formula) if request.is_hot else 1,
+        is_wide=is_wide,
     )
     cols = max(hardware.caches().l1 // 2 // problem.m, 4096) // formula.sums.size
     blocking = Blocking(problem.m, max(cols, tile.width), depth, problem.m, tile.width)

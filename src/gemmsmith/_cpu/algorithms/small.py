@@ -69,7 +69,8 @@ def candidate(problem: Problem, request: Request) -> Candidate:
             calls_until_hot=int(request.is_for_class),  # the runtime sets it for each size
         )
 
-    story = f"It is small: one call to a kernel {'with its sizes compiled in' if is_hot else 'for all sizes'}."
+    kind = "with its sizes compiled in" if is_hot else "for all sizes"
+    story = f"It is small: one call to a kernel {kind}."
     cycles = 50 + costs.total_cycles(problem, problem.m * problem.n * max(problem.k, 1) / 16)
     return Candidate("small", cycles, build, lambda: [story])
 
@@ -101,7 +102,14 @@ def _product(problem: Problem, request: Request) -> tuple[Problem, MainKernel, i
         problem.n > 1 and not b.has_dense_rows and not (is_hot and problem.k <= UNROLLED_DEPTH)
     )
     scratch = _MOST_DEPTH * tile.width * formula.converted(formula.factors[1]).format.size
-    kernel = Product(family, formula, Box(), tile, unroll=4 if is_hot else 1, stages_b=stages_b)
+    kernel = Product(
+        family,
+        formula,
+        Box(),
+        tile,
+        unroll=tiles.unroll_for(family, formula) if is_hot else 1,
+        stages_b=stages_b,
+    )
     return problem, kernel, scratch * stages_b
 
 

@@ -100,7 +100,7 @@ def _is_transposed_out(problem: Problem, role: int) -> bool:
 
 def _strategy(problem: Problem, kernel: Sum) -> Strategy:
     m, n, lanes = problem.m, problem.n, kernel.lanes
-    each = m * (2 + 2 * ceil_div(n, lanes))
+    each: float = m * (2 + 2 * ceil_div(n, lanes))
     each += sum(
         costs.copy_cycles(x, m, n, lanes)
         for x in (problem.a, problem.c)

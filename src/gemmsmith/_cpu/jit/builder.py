@@ -161,8 +161,14 @@ class Builder:
                 incoming = f"[{old.name}, %{skipped_from}], [{variable.value.name}, %{ran_until}]"
                 variable.value = self.emit(old.type, f"phi {old.type} {incoming}")
 
-    def range(self, start: Index, stop: Index, step: Index = 1) -> Iterator[Index]:
-        """A loop in the generated code: the body of the `for` is emitted at most once."""
+    def range(
+        self, start: Index, stop: Index, step: Index = 1, *, is_unrolled: bool = False
+    ) -> Iterator[Index]:
+        """A loop in the generated code: the body of the `for` is emitted once, unless unrolled."""
+        if is_unrolled:
+            assert isinstance(start, int) and isinstance(stop, int) and isinstance(step, int)
+            yield from range(start, stop, step)
+            return
         if (start + step >= stop) is True or (start >= stop) is True:
             yield from [start] if start < stop else []
             return

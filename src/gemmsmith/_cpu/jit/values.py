@@ -105,6 +105,8 @@ class Value:
     def __and__(self, other: Index) -> Value:
         return self._binary("and", "", other)
 
+    __rand__ = __and__
+
     def __or__(self, other: Index) -> Value:
         return self._binary("or", "", other)
 

@@ -24,6 +24,14 @@ class Frame(NamedTuple):
     alpha: Scalar = Scalar()
     beta: Scalar = Scalar()
 
+    @property
+    def addresses(self) -> tuple[Any, ...]:
+        """By role."""
+        return self[:6]
+
+    def moved_to(self, addresses: list[Any]) -> "Frame":
+        return Frame._make((*addresses, *self[6:]))
+
 
 class Steps(NamedTuple):
     """Strides in bytes."""
@@ -34,7 +42,7 @@ class Steps(NamedTuple):
 
 
 class Geometry(NamedTuple):
-    count: Any = AT_RUN_TIME  # type: ignore[assignment]
+    count: Any = AT_RUN_TIME
     m: Any = AT_RUN_TIME
     n: Any = AT_RUN_TIME
     k: Any = AT_RUN_TIME
@@ -65,4 +73,6 @@ class Box(NamedTuple):
     diagonal: Any = 0  # the box's first row less its first column
 
 
-UNKNOWN_BOX = Box(Geometry(), *[AT_RUN_TIME] * 3, Steps(), AT_RUN_TIME, AT_RUN_TIME)
+UNKNOWN_BOX = Box(
+    Geometry(), AT_RUN_TIME, AT_RUN_TIME, AT_RUN_TIME, Steps(), AT_RUN_TIME, AT_RUN_TIME
+)

@@ -28,7 +28,7 @@ class Arithmetic(NamedTuple):
         return [
             Matrix(self.code, self.family, format, address, steps.row, steps.col)
             for format, address, steps in zip(
-                [*formats, self.formula.out], frame, geometry.steps, strict=False
+                [*formats, self.formula.out], frame.addresses, geometry.steps, strict=True
             )
         ]
 

@@ -18,7 +18,7 @@ class Lines(NamedTuple):
     """A factor, turned so that its rows are dense if any are."""
 
     role: Any = AT_RUN_TIME
-    count: Any = AT_RUN_TIME  # type: ignore[assignment]
+    count: Any = AT_RUN_TIME
     rows: Any = AT_RUN_TIME
     cols: Any = AT_RUN_TIME
     steps: Steps = Steps()

@@ -1,5 +1,6 @@
 """A tile of dot products, with vectors along k. Nothing is transposed or packed."""
 
+import itertools
 from typing import NamedTuple
 
 from ..families import Family
@@ -129,7 +130,7 @@ def _lane_sums(math: Arithmetic, vectors: list[Value], lanes: int) -> Value:
     run = vectors[0].type.lanes  # lanes that belong to one sum
     element = run // lanes
     while run > element or len(vectors) > 1:
-        pairs = zip(vectors[::2], vectors[1::2] or [None], strict=True)
+        pairs = itertools.zip_longest(vectors[::2], vectors[1::2])
         width = vectors[0].type.lanes * min(2, len(vectors))
         if run == element:
             vectors = [x.shuffle(range(width), y) for x, y in pairs]

@@ -97,13 +97,11 @@ class Driver(NamedTuple):
             first = rest * plan.outer_run
             for outer in code.range(first, minimum(first + plan.outer_run, plan.outer_items)):
                 addresses = _outer_addresses(code, frame, plan, outer)
-                _run_block(
-                    code, Frame(*addresses, *frame[OUT + 1 :]), plan, start, stop, outer, slice_
-                )
+                _run_block(code, frame.moved_to(addresses), plan, start, stop, outer, slice_)
 
 
 def _outer_addresses(code: Builder, frame: Frame, plan: Schedule, outer: Index) -> list[Value]:
-    addresses, rest = [code.variable(x) for x in frame[: OUT + 1]], code.variable(outer)
+    addresses, rest = [code.variable(x) for x in frame.addresses], code.variable(outer)
     for position in code.range(0, plan.axis_count):
         place = code.params + records.size_of(plan) + position * records.size_of(Axis())
         size, *steps = (code.load(I64, place + word * I64.size) for word in range(OUT + 2))
@@ -144,7 +142,7 @@ def _run_block(
     for item, items in _pieces(code, start.items, stop.items, plan.call.items):
 
         def address(role: int, row: Index, col: Index, item: Index = item) -> Value:
-            return _offset(frame[role], geometry.steps[role], item, row, col)
+            return _offset(frame.addresses[role], geometry.steps[role], item, row, col)
 
         for p, depth in _pieces(code, start.depth, stop.depth, plan.call.depth):
             weights = address(WEIGHTS, p, 0)
@@ -171,7 +169,7 @@ def _run_block(
                     panel=plan.b.panel,
                     diagonal=i - j,
                 )
-                moved = records.spill(code, Frame(a, b, c, bias, weights, out, *frame[OUT + 1 :]))
+                moved = records.spill(code, frame.moved_to([a, b, c, bias, weights, out]))
                 code.call(plan.kernel, moved, records.spill(code, box), code.scratch)
 
 

@@ -7,7 +7,7 @@ from ..jit.values import F32, I8, I16, I32, Type, Value
 
 
 class Grouping(NamedTuple):
-    """The packers put `size` neighbours along k into each lane; the kernel then sees a shorter k."""
+    """The packers put `size` neighbours along k into each lane, so the kernel sees a shorter k."""
 
     instruction: str
     size: int

@@ -41,7 +41,7 @@ class Lanes(NamedTuple):
                 for j in code.range(0, geometry.n):
                     totals = [code.variable(math.zeros(self.lanes)) for _ in range(a.format.parts)]
                     is_unrolled = isinstance(k, int) and k <= _UNROLLED_DEPTH
-                    for p in range(k) if is_unrolled else code.range(0, k):
+                    for p in code.range(0, k, is_unrolled=is_unrolled):
                         x = math.load(across(a.at(i, p), geometry.a), span)
                         y = math.load(across(b.at(p, j), geometry.b), span)
                         if self.formula.weights:

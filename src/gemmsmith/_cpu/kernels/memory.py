@@ -51,7 +51,7 @@ def spans(
 ) -> Iterator[tuple[Index, Span]]:
     """Covers `size` elements: a loop of whole vectors, then the rest."""
     rest = (size - start) % lanes
-    for position in (range if is_unrolled else code.range)(start, size - rest, lanes):
+    for position in code.range(start, size - rest, lanes, is_unrolled=is_unrolled):
         yield position, Span.whole(lanes)
     if rest != 0:
         with code.when(rest > 0):

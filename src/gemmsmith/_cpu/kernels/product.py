@@ -226,8 +226,8 @@ class _Generator:
         # Which chain takes a term must not depend on the unrolling.
         shared = self.k - self.k % tile.chains
         if self.is_unrolled:
-            for p in range(self.k):
-                step(rows_at(p), p, 0, p % tile.chains if p < shared else 0)
+            for term in range(self.k):
+                step(rows_at(term), term, 0, term % tile.chains if term < shared else 0)
         else:
             unroll = max(tile.chains, self.spec.unroll if rows.size == tile.rows else 1)
             done: Index = 0

@@ -193,7 +193,8 @@ class _Generator:
             self._row(_at(operands, i), n)
 
     def _row(self, row: Operands, n: Index) -> None:
-        code, lanes, done = self.code, self.spec.lanes, 0
+        code, lanes = self.code, self.spec.lanes
+        done: Index = 0
         if self.spec.streams:
             out = row[-1]
             is_aligned = (out.address & out.format.size - 1).equals(0)

@@ -26,7 +26,7 @@ def rows_of(
     code = matrix.code
     height = span.lanes if whole_lines else min(span.lanes, _SEGMENT_BYTES // matrix.format.size)
     if matrix.has_dense_rows or not matrix.T.has_dense_rows or height == 1:
-        for i in range(rows) if is_unrolled else code.range(0, rows):
+        for i in code.range(0, rows, is_unrolled=is_unrolled):
             yield i, matrix.at(i).load(span)
         return
     columns = [matrix.T.at(span.clamp(lane)) for lane in range(span.lanes)]
