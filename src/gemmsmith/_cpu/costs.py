@@ -76,15 +76,12 @@ def scatter_cycles(problem: Problem) -> float:
 
 
 def memory_cycles(problem: Problem) -> float:
-    m, n, k = problem.m, problem.n, problem.k
-    shapes = ((m, k), (k, n)) if problem.b else ((m, n), (0, 0))
-    moved = sum(
-        x.dtype.itemsize * rows * cols * (problem.count if any(x.batch) else 1)
-        for x, (rows, cols) in zip(
-            problem.operands, (*shapes, (m, n), (0, 0), (k, 1), (m, n)), strict=True
-        )
-        if x
-    )
+    m, n, k, count = problem.m, problem.n, problem.k, problem.count
+    sizes = (m * k if problem.b else m * n, k * n, m * n, 0, k, m * n)
+    moved = 0
+    for x, size in zip(problem.operands, sizes, strict=True):
+        if x:
+            moved += x.dtype.itemsize * size * (count if any(x.batch) else 1)
     return moved / _BYTES_PER_CYCLE if moved > hardware.caches().l2 else 0
 
 

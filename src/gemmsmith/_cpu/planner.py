@@ -9,7 +9,7 @@ from .algorithms import across_stack, blocked, bounded, direct, dots, few_rows, 
 from .program import Candidate, Request, assemble
 from .strategy import Strategy
 
-_PRODUCT_ALGORITHMS = (direct, blocked, dots, few_rows, across_stack)
+_PRODUCT_ALGORITHMS = (direct, blocked, dots, few_rows)
 
 
 def candidates(problem: Problem, request: Request) -> list[Candidate]:
@@ -60,12 +60,16 @@ def _strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     if problem.factors[1].is_packed:
         yield from blocked.strategies(problem, request)
         return
-    for turned in (problem, problem.T):
-        for algorithm in _PRODUCT_ALGORITHMS:
-            for strategy in algorithm.strategies(turned, request):
-                yield strategy
-                if algorithm is not across_stack and (sliced := split_k.split(strategy)):
-                    yield sliced
+    wholes = [
+        strategy
+        for turned in (problem, problem.T)
+        for algorithm in _PRODUCT_ALGORITHMS
+        for strategy in algorithm.strategies(turned, request)
+    ]
+    yield from wholes
+    wholes.sort(key=lambda x: x.cycles)
+    yield from filter(None, map(split_k.split, wholes if request.is_exploring else wholes[:1]))
+    yield from across_stack.strategies(problem, request)
 
 
 def _candidate(strategy: Strategy, request: Request, is_hot: bool) -> Candidate:

@@ -1,5 +1,7 @@
 """Chooses register tiles. Of a tile, only its chains, and a dot's lanes, can change any bits."""
 
+import functools
+
 from .._problem import Problem
 from .families import Family
 from .jit.values import ceil_div, ceil_power_of_two
@@ -16,6 +18,7 @@ def full_lanes(family: Family, formula: Formula) -> int:
     return max(1, family.vector_bytes // formula.converted(formula.factors[1]).format.size)
 
 
+@functools.lru_cache(maxsize=1024)
 def family_tile(family: Family, formula: Formula) -> Tile:
     is_complex = formula.factors[0].format.parts == 2
     return Tile(
@@ -74,6 +77,12 @@ def dot_tile(family: Family, formula: Formula, m: int, n: int, is_hot: bool) -> 
             rows, 1 if n == 1 else 2 if n == 2 else 8 // parts if m == 1 else side, lanes
         )
 
+    # Beyond this, edge tiles are too few to matter.
+    return _fitted_dot_tile(family.registers, parts, lanes, min(m, 120), min(n, 120))
+
+
+@functools.lru_cache(maxsize=1024)
+def _fitted_dot_tile(registers: int, parts: int, lanes: int, m: int, n: int) -> DotTile:
     def cost(tile: DotTile) -> float:
         multiplies = tile.rows * tile.cols * parts
         step = max(multiplies, 1.5 * (tile.rows + tile.cols)) + 0.5 * (tile.rows + tile.cols)
@@ -83,6 +92,6 @@ def dot_tile(family: Family, formula: Formula, m: int, n: int, is_hot: bool) -> 
         DotTile(rows, cols, lanes)
         for rows in range(1, min(m, 6) + 1)
         for cols in range(1, min(n, 8) + 1)
-        if rows * parts * (cols + 1) + 2 <= family.registers
+        if rows * parts * (cols + 1) + 2 <= registers
     )
     return min(fitting, key=cost)

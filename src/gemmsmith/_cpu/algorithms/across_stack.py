@@ -15,7 +15,7 @@ from .common import SUM_DEPTH
 
 def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     m, n, k = problem.m, problem.n, problem.k
-    if not problem.batch or k > SUM_DEPTH or problem.is_transposed:
+    if not problem.batch or k > SUM_DEPTH:
         return
     (a, b), formula = problem.factors, Formula.of(problem)
     if not any(x.batch[-1] == x.dtype.itemsize for x in (a, b)):

@@ -23,7 +23,8 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
 
 def applies(problem: Problem) -> bool:
     a, b = problem.factors
-    is_along_k = a.has_dense_rows or b.has_dense_columns or problem.m == problem.n == 1
+    # Gathering a strided factor pays only when it is a line or two.
+    is_along_k = (a.has_dense_rows or problem.m <= 2) and (b.has_dense_columns or problem.n <= 2)
     return is_along_k and problem.k >= _LEAST_DEPTH
 
 

@@ -47,7 +47,7 @@ class Format(NamedTuple):
         return F32 if self.is_half else self.raw
 
     def with_parts(self, parts: int) -> "Format":
-        return self._replace(parts=parts)
+        return self if parts == self.parts else self._replace(parts=parts)
 
 
 @functools.lru_cache(maxsize=256)

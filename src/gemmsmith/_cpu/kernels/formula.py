@@ -54,9 +54,8 @@ class Formula(NamedTuple):
     @property
     def sums(self) -> Format:
         """Of `a @ b`, which stays real when both are, whatever the result is."""
-        return (self.working or self.accumulator).with_parts(
-            max(x.format.parts for x in self.factors)
-        )
+        a, b = self.factors
+        return (self.working or self.accumulator).with_parts(max(a.format.parts, b.format.parts))
 
     def for_packing(self) -> "Formula":
         """Without all that a copy of b does not depend on, so that more problems share a packer."""
@@ -66,7 +65,10 @@ class Formula(NamedTuple):
 
     def converted(self, operand: Input) -> Input:
         """The operand once it has been copied in the form that the arithmetic uses."""
-        return operand._replace(format=self.sums.with_parts(operand.format.parts))
+        return Input(
+            (self.working or self.accumulator).with_parts(operand.format.parts),
+            operand.is_conjugated,
+        )
 
     def converts(self, factor: Input) -> bool:
         """Whether loading an element of it takes more than a load."""
