@@ -1,7 +1,9 @@
 """`gemmsmith.dask`: its graphs on one thread, then a cluster of real processes on loopback."""
 
 import os
+import runpy
 import signal
+from pathlib import Path
 
 import dask
 import dask.array as da
@@ -9,7 +11,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from dask.core import get_deps
-from distributed import Client, LocalCluster
+from distributed import Client
 from support.operands import noise, whole
 from support.oracle import assert_same, expected
 from support.processes import PATIENCE, run_python
@@ -191,17 +193,9 @@ def test_without_dask_the_import_names_the_extra():
 
 @pytest.fixture(scope="module")
 def client():
-    with (
-        LocalCluster(
-            n_workers=WORKERS,
-            threads_per_worker=1,
-            memory_limit=MEMORY_LIMIT,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "dask_gram.py"))
+    cluster = example["local_cluster"](WORKERS, MEMORY_LIMIT)
+    with cluster, Client(cluster, set_as_default=False) as client:
         yield client
 
 
