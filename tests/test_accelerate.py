@@ -221,11 +221,19 @@ def test_other_dtypes_give_numpys_result(multiply, dtype):
 @both_depths
 @pytest.mark.parametrize(
     ("a", "b"),
-    [((128, 128), (128, 128)), ((200, 200), (200,)), ((20_000,), (20_000,)), ((4, 0), (0, 4))],
+    [((128, 128), (128, 128)), ((600, 600), (600,)), ((20_000,), (20_000,)), ((4, 0), (0, 4))],
     ids=str,
 )
 def test_what_blas_does_well_is_left_to_it(multiply, a, b):
     check(multiply, whole(a), whole(b), is_ours=False)
+
+
+def test_a_plan_shared_by_sizes_does_not_take_what_blas_does_well():
+    narrow, bulky = whole((100, 128)), whole((128, 128))
+    with gs.accelerate(), takers() as taken:
+        for _ in range(50):  # past the point at which each shape gets its own plan
+            narrow @ bulky, bulky[::-1] @ bulky.copy(), bulky @ bulky.copy()
+    assert taken == [True, True, False] * 50
 
 
 @both_depths
@@ -303,7 +311,7 @@ def test_ctrl_c_ends_a_long_product():
 
 def test_ever_new_brief_shapes_stop_being_planned(monkeypatch):
     monkeypatch.setattr(gain, "_MOST_BRIEF_SHAPES", 3)
-    stacks = [whole((count, 3, 3)) for count in range(1000, 1005)]
+    stacks = [whole((count, 2, 3, 3)) for count in range(500, 505)]
     long, small = whole((200_000, 3, 3)), whole((30, 31))
     with gs.Context(cache_size=2), gs.accelerate(), takers() as taken:
         for a in [*stacks, long, small] * 2:

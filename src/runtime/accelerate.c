@@ -14,6 +14,10 @@
 /* An inner loop must take the GIL to find a program, which is not worth fewer multiplications. */
 #define LEAST_LOOP_VOLUME 16384.0
 
+/* Small calls that BLAS may do as well get classes of their own, which the planner can decline.
+ * _accelerate/gain.py repeats these numbers. */
+enum { BLAS_SIZE = 128, BULKY = FROM_NUMPY << 1 };
+
 static PyUFuncObject *ufunc;
 static vectorcallfunc numpy_entry;
 static PyUFuncGenericFunction numpy_loops[NPY_NTYPES_LEGACY];
@@ -24,6 +28,12 @@ static _Thread_local bool is_declined; /* by the entry, so the loops need not as
 
 /* ---- What both depths share. All of it needs the GIL. ---- */
 
+static bool is_bulky(const Operand *operand) {
+    if (operand->ndim < 2) return false;
+    const npy_intp *shape = operand->shape + operand->ndim - 2, *strides = operand->strides + operand->ndim - 2;
+    return Py_MIN(shape[0], shape[1]) >= BLAS_SIZE && Py_MIN(strides[0], strides[1]) > 0;
+}
+
 static void start_call(Call *call, Operand a, Operand b, Operand out) {
     call->function = MATMUL;
     for (int slot = C; slot < OUT; slot++) call->operands[slot] = (Operand){0};
@@ -32,6 +42,7 @@ static void start_call(Call *call, Operand a, Operand b, Operand out) {
     call->alpha_kind = call->beta_kind = ONE;
     call->activation = NO_ACTIVATION;
     call->aliases = FROM_NUMPY | (a.data == b.data ? A_IS_B : 0);
+    if (is_bulky(&a) && is_bulky(&b) && (!out.dtype || is_bulky(&out))) call->aliases |= BULKY;
     call->dtype = NULL;
     call->threads = 1, call->kernel = 0;
 }

@@ -1,13 +1,18 @@
 """Which of NumPy's products to take. No clock is read, so a program repeats its bits."""
 
 import math
+from collections.abc import Sequence
 
-from .._call import A, Array, B, Call, DType
+from .. import _runtime
+from .._call import A, B, DType
 
 Sizes = tuple[int, ...]
+# As the runtime describes an array. Building a Call would take longer than many a product.
+_Array = tuple[DType, Sizes, Sizes, int]
 
 # With every size at least this, a product is what BLAS is tuned for.
 _BLAS_SIZE = 128
+BULKY = _runtime.FROM_NUMPY << 1  # among the aliases of a call of such sizes, with forward strides
 
 # Planning a shape takes about a tenth of this, so a briefer product repays it only by repeating.
 _BRIEF_NANOSECONDS = 5e6
@@ -15,16 +20,15 @@ _MOST_BRIEF_SHAPES = 256
 _brief_shapes: set[tuple[Sizes, Sizes]] = set()
 
 
-def expects_gain(call: Call) -> bool:
-    a, b = call.arrays[A], call.arrays[B]
-    assert a and b
-    if 0 in a.shape or 0 in b.shape:
+def expects_gain(arrays: Sequence[_Array]) -> bool:
+    (a_dtype, a, *_), (b_dtype, b, *_) = arrays[A], arrays[B]
+    if 0 in a or 0 in b:
         return False
-    if a.dtype != b.dtype or not all(_suits_blas(x) for x in call.arrays if x):
+    if a_dtype != b_dtype or not all(map(_suits_blas, filter(None, arrays))):
         return True
     # A size of one does not count: BLAS already runs dots and wide matrices by vectors at the
     # speed of memory. An outer product is another matter, which NumPy does not give to BLAS.
-    m, k, n = _core_sizes(a.shape, b.shape)
+    m, k, n = _core_sizes(a, b)
     return k < _BLAS_SIZE or 1 < m < _BLAS_SIZE or 1 < n < _BLAS_SIZE
 
 
@@ -51,7 +55,8 @@ def _core_sizes(a: Sizes, b: Sizes) -> tuple[int, int, int]:
     return a[-2] if len(a) > 1 else 1, a[-1], b[-1] if len(b) > 1 else 1
 
 
-def _suits_blas(array: Array) -> bool:
-    steps = [x for x, size in zip(array.strides[-2:], array.shape[-2:], strict=True) if size > 1]
-    is_dense = not steps or min(steps) == array.dtype.itemsize
-    return array.dtype.char in "fdFD" and array.dtype.isnative and is_dense
+def _suits_blas(array: _Array) -> bool:
+    dtype, shape, strides, _ = array
+    steps = strides[-2:] if len(shape) > 1 and 1 not in shape[-2:] else ()
+    is_dense = not steps or (dtype.itemsize in steps and min(steps) > 0)
+    return is_dense and dtype.char in "fdFD" and dtype.isnative

@@ -14,24 +14,27 @@ from .._cpu.program import handed_to
 from .._lowering import lower
 from .._planning import candidates_for
 from .._tuning import saved
-from .gain import count_as_planned, expects_gain, is_one_too_many
+from .gain import BULKY, count_as_planned, expects_gain, is_one_too_many
 
 
 def read_call(description: tuple[Any, ...]) -> Call:
     call = Call.from_runtime(description)
-    return call._replace(aliases=call.aliases & ~_runtime.FROM_NUMPY)
+    return call._replace(aliases=call.aliases & ~(_runtime.FROM_NUMPY | BULKY))
 
 
 def plan_or_decline(
     description: tuple[Any, ...], is_small: bool, is_hot: bool | None
 ) -> _runtime.Program:
+    arrays, aliases = description[1], description[-3]
+    (dtype, a, *_), (_, b, *_) = arrays[:2]
     try:
-        # Small calls gain by their short way in, and share one plan among all their sizes.
         if is_small:
-            return candidates_for(read_call(description), True, is_hot)[0].build()
-        (dtype, a, *_), (_, b, *_) = description[1][:2]
-        if not is_one_too_many(a, b, dtype) and expects_gain(call := read_call(description)):
-            program = _planned(call, bool(is_hot), frozenset(saved.choices().items()))
+            # These gain by their short way in, and share one plan among all their sizes.
+            if not aliases & BULKY or expects_gain(arrays):
+                return candidates_for(read_call(description), True, is_hot)[0].build()
+        elif not is_one_too_many(a, b, dtype) and expects_gain(arrays):
+            tuning = frozenset(saved.choices().items())
+            program = _planned(read_call(description), bool(is_hot), tuning)
             count_as_planned(a, b, dtype)
             return program
     except Exception as error:
