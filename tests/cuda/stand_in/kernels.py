@@ -18,7 +18,9 @@ def _compiled(language, text):
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, "library.so")
         command = ["g++", "-x", language, "-", "-shared", "-fPIC", "-pipe", "-o", library]
-        subprocess.run([*command, "-nostdlib", "-lm", "-lc"], input=text, text=True, check=True)
+        subprocess.run(
+            [*command, "-nostdlib", "-lgcc", "-lm", "-lc"], input=text, text=True, check=True
+        )
         return library.read_bytes()
 
 
