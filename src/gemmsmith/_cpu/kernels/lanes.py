@@ -20,6 +20,7 @@ class Lanes(NamedTuple):
     formula: Formula
     known: Box
     lanes: int
+    prefetch_bytes: int = 0
 
     def generate(self, code: Builder) -> None:
         frame, box = (
@@ -44,6 +45,9 @@ class Lanes(NamedTuple):
                     for p in code.range(0, k, is_unrolled=is_unrolled):
                         x = math.load(across(a.at(i, p), geometry.a), span)
                         y = math.load(across(b.at(p, j), geometry.b), span)
+                        if self.prefetch_bytes:
+                            for z, steps in ((a.at(i, p), geometry.a), (b.at(p, j), geometry.b)):
+                                code.prefetch(across(z, steps).address + self.prefetch_bytes, 2)
                         if self.formula.weights:
                             weight = math.load(across(weights.at(p), geometry.weights), span)
                             y = math.weighted(y, weight)
@@ -52,4 +56,6 @@ class Lanes(NamedTuple):
                     sums = math.combine([total.value for total in totals])
                     code.forget(totals)
                     place = Results(*map(across, epilogue.results(0).at(i, j), result_steps))
+                    if self.prefetch_bytes:
+                        code.prefetch(place.out.address + self.prefetch_bytes, 2)
                     epilogue.finish_sums(sums, place, span)

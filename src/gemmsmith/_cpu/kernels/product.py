@@ -7,7 +7,7 @@ from ..families import Family
 from ..hardware import LINE
 from ..jit import records
 from ..jit.builder import Builder
-from ..jit.values import Index, Value, minimum, times
+from ..jit.values import Index, ceil_div, Value, minimum, times
 from .abi import Box, Frame
 from .arithmetic import Arithmetic
 from .epilogue import Epilogue, Results
@@ -41,6 +41,8 @@ class Prefetch(NamedTuple):
     b: int = 0
     results: bool = False
     next_rows: bool = False  # of a
+    level: int = 1
+    onward: int = 0  # bytes ahead in operands that go by in order: a stack's, or a tall a and out
 
 
 class Product(NamedTuple):
@@ -87,6 +89,7 @@ class _Generator:
                 for x, steps in zip(matrices, geometry.steps, strict=True)
             )
             results = self.epilogue.results(item)
+            self._start_lookahead([self.a, self.b, results.out])
             if self.spec.panel_width:
                 for rows in self._row_groups(0):
                     for j, spans in self._strips(self._needed_columns(rows)):
@@ -195,6 +198,7 @@ class _Generator:
         places = [[results.at(i).at(0, v * tile.lanes) for v in range(len(spans))] for i in lines]
         if self.spec.prefetch.results:
             self._prefetch_results(places)
+        self._look_ahead(top, results.out, rows)
         parts = range(top.format.parts)
         cells = [
             (i, part, v) for i in range(rows.size) for part in parts for v in range(len(spans))
@@ -248,6 +252,30 @@ class _Generator:
         code.forget([x for chain in chains for x in chain.values()])
         self.epilogue.deliver(sums)
 
+    def _start_lookahead(self, matrices: list[Matrix]) -> None:
+        """Each tile of a stack's item fetches its share of a later item."""
+        geometry, self.cursors = self.box.geometry, []
+        if not self.spec.prefetch.onward or geometry.count == 1:
+            return
+        tiles = ceil_div(geometry.m, self.tile.rows) * ceil_div(geometry.n, self.tile.width)
+        for matrix, steps in zip(matrices, (geometry.a, geometry.b, geometry.out), strict=True):
+            if steps.batch > 0:
+                start = matrix.address + max(self.spec.prefetch.onward, steps.batch)
+                self.cursors.append(
+                    (self.code.variable(start), ceil_div(steps.batch, tiles * LINE))
+                )
+
+    def _look_ahead(self, a: Matrix, out: Matrix, rows: _Rows) -> None:
+        prefetch = self.spec.prefetch
+        for cursor, lines in self.cursors:
+            for line in range(lines):
+                self.code.prefetch(cursor.value + line * LINE, prefetch.level)
+            cursor.value += lines * LINE
+        if prefetch.onward and not self.cursors:
+            for matrix in (a, out):
+                for offset in range(0, rows.size * matrix.row, LINE):
+                    self.code.prefetch(matrix.address + (prefetch.onward + offset), prefetch.level)
+
     def _prefetch_results(self, places: list[list[Results]]) -> None:
         for row in places:
             first = (
@@ -278,4 +306,4 @@ class _Generator:
         )
         for i in range(0, rows, rows_a_line):
             for offset in range(0, cols * matrix.format.size, LINE):
-                self.code.prefetch(matrix.at(i).address + offset)
+                self.code.prefetch(matrix.at(i).address + offset, self.spec.prefetch.level)
