@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, note, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
-from support.algorithms import runners
+from support.algorithms import cold_plan, runners
 from support.guards import Guarded
-from support.operands import DTYPES, LAYOUTS, laid_out, poison, whole
-from support.oracle import assert_same, expected, result_type
+from support.operands import DTYPES, LAYOUTS, laid_out, noise, poison, whole
+from support.oracle import assert_same, assert_same_bits, expected, result_type
 from support.seeds import reseed
 
 import gemmsmith as gs
@@ -124,6 +124,40 @@ def test_operands_cut_from_one_array(count):
         return gs.gemm, (cut(), cut()), {"c": cut(), "out": cut()}
 
     check_property(count, draw_call)
+
+
+@examples
+def test_bits_stay_as_a_shape_earns_better_kernels(count):
+    sizes = st.sampled_from([1, 2, 3, 8, 9, 15, 16, 33, 63, 64, 100, 256, 257])
+
+    @settings(max_examples=count)
+    @given(st.data(), st.sampled_from("fdFD"), st.sampled_from([(), (), (5,), (70,)]))
+    def check(data, dtype, stack):
+        def factor(*shape):
+            x = noise((*data.draw(st.sampled_from([stack, ()])), *shape), dtype)
+            return laid_out(x, data.draw(st.sampled_from(["rows", "columns"])))
+
+        reseed()
+        m, n, k = (data.draw(sizes) for _ in range(3))
+        a = factor(m, k)
+        b = data.draw(st.sampled_from([factor(k, n)] * 3 + [gs.adjoint(a)]))
+        with gs.Context():
+            first = gs.matmul(a, b)
+        for planner in cold_plan, gs.plan:
+            assert_same_bits(planner(gs.matmul, a, b)(a, b), first)
+
+    check()
+
+
+@settings(max_examples=300)
+@given(st.lists(st.integers(1, 9), min_size=4, max_size=4), st.lists(st.booleans(), min_size=3))
+def test_any_small_stack_through_the_plan_cache(sizes, flags):
+    reseed()
+    (count, m, n, k), (shares_a, shares_b, has_out, *_) = sizes, flags
+    a = whole((1 if shares_a else count, m, k), "float32")
+    b = whole((k, n) if shares_b else (count, k, n), "float32")
+    out = poison((count, m + 1, n), "float32")[::-1, :m] if has_out else None
+    assert_same(gs.matmul(a, b, out), expected(gs.matmul, a, b, out=out))
 
 
 @settings(max_examples=300)

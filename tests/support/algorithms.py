@@ -22,11 +22,12 @@ def algorithms_for(function, *args, **kwargs):
     return str(refusal.value).split("these do: ")[1].split(", ")
 
 
-def cold_plan(function, *args, algorithm, **kwargs):
-    """Like gs.plan, but with the kernels of a first call, which serve every size."""
+def cold_plan(function, *args, algorithm=None, **kwargs):
+    """Like gs.plan, but with the general kernels, which serve every size."""
 
-    def planner(description, *_):
-        candidates = candidates_for(Call.from_runtime(description), False, False)
+    def planner(description, is_small, _):
+        call = Call.from_runtime(description)
+        candidates = candidates_for(call, is_small and algorithm is None, False)
         # An overlap is resolved by a second call, to which the algorithm need not apply.
         chosen = next((x for x in candidates if x.name == algorithm), candidates[0])
         # The runtime would take a small program that can be replanned for one of a whole class.
