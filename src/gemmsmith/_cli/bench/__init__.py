@@ -48,9 +48,10 @@ def add_parser(subparsers: Subparsers) -> None:
         "sweep": "m, n and k across the boundaries between algorithms, on one thread and two",
         "transposes": "transposed sums against untransposed ones, from 1000 to 8193 square",
         "startup": "the cost of importing, of compiling and of shapes that never repeat",
-        "device": "products and sums on the GPU",
     }.items():
         modes.add_argument(f"--{name}", action="store_true", help=purpose)
+    purpose = "products and sums on the GPU"
+    modes.add_argument("--device", nargs="?", const="cuda", choices=["cuda"], help=purpose)
     parser.set_defaults(handler=_bench)
 
 

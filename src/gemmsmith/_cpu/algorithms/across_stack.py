@@ -12,6 +12,8 @@ from ..program import Request
 from ..strategy import Blocking, Strategy
 from .common import SUM_DEPTH
 
+_AHEAD = 1024  # bytes; there are more streams than the hardware can follow
+
 
 def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     m, n, k = problem.m, problem.n, problem.k
@@ -26,7 +28,9 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     )
     vectors = ceil_div(problem.batch[-1], lanes) / problem.batch[-1]
     each = vectors * m * n * (k * 2 * (a_load + b_load) + 2 * store + 2)
-    kernel = Lanes(request.family, formula, UNKNOWN_BOX, lanes)
+    kernel = Lanes(
+        request.family, formula, UNKNOWN_BOX, lanes, _AHEAD if costs.memory_cycles(problem) else 0
+    )
 
     def story() -> list[str]:
         return [f"The batch axis is stored last, so each vector holds {lanes} products."]

@@ -14,6 +14,8 @@ from ..program import Request
 from ..strategy import Blocking, Strategy
 from .common import SUM_DEPTH, is_triangular, sums_wide
 
+_STACK_AHEAD = 4096
+
 
 def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     yield strategy(problem, request)
@@ -40,15 +42,15 @@ def strategy(problem: Problem, request: Request, most_depth: int = SUM_DEPTH) ->
     cols = max(1, caches.l2 // 4 // (depth * size) // tile.width) * tile.width
     row_bytes = depth * a.dtype.itemsize + min(n, cols) * problem.out.dtype.itemsize
     rows = m if n <= fitted.width else max(4, caches.l2 // 4 // row_bytes // tile.rows) * tile.rows
-    streams = costs.memory_cycles(problem) > 0
+    is_streamed, is_one_tile = costs.memory_cycles(problem) > 0, not reuses_b and n <= fitted.width
     prefetch = Prefetch()
-    if streams and request.is_hot and k > depth:
-        ahead = max(8, 1024 // max(abs(b.row), 1))
-        prefetch = Prefetch(
-            a=0 if a.has_dense_rows else ahead,
-            b=0 if stages_b else ahead,
-            next_rows=a.has_dense_rows and reuses_b,
-        )
+    # One tile reads in storage order, which the hardware follows. Several go back and forth.
+    if is_streamed and request.is_hot and not is_one_tile:
+        if k > depth:
+            a_ahead, b_ahead = 0 if a.has_dense_rows else depth, 0 if stages_b else depth
+            prefetch = Prefetch(a_ahead, b_ahead, next_rows=a.has_dense_rows and reuses_b)
+        elif problem.batch:
+            prefetch = Prefetch(stack=_STACK_AHEAD)
     kernel = Product(
         *(family, formula, UNKNOWN_BOX, tile),
         unroll=tiles.unroll_for(family, formula) if request.is_hot and k >= 32 else 1,
@@ -63,6 +65,9 @@ def strategy(problem: Problem, request: Request, most_depth: int = SUM_DEPTH) ->
         each += ceil_div(m, rows) * costs.copy_cycles(b, k, n, fitted.lanes)
     elif reuses_b:
         each *= 1 + _crowding(b.row, depth, min(n, fitted.width) * size)
+    if not stages_b and n > 2 * fitted.width and k > 32:
+        # From memory, each strip would start on a new stream for every row.
+        each += costs.memory_cycles(problem._replace(a=None)) / problem.count / 2
     if not a.has_dense_rows:
         each *= 1 + _crowding(a.col, depth, LINE)
     if formula.converts(formula.factors[0]):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..._problem import Problem
-from .. import costs, hardware, tiles
+from .. import costs, tiles
 from ..kernels.abi import UNKNOWN_BOX
 from ..kernels.formula import Formula
 from ..kernels.product import Product
@@ -13,6 +13,7 @@ from .common import sums_wide
 
 _MOST_ROWS = 32
 _STREAMS = 16  # rows of b in flight; hardware prefetchers follow about this many
+_RUN_BYTES = 16384  # of each row at a time; 4096 took up to 15% longer
 _LEAST_ROW_BYTES = 1024
 
 
@@ -20,7 +21,7 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     b = problem.factors[1]
     is_long = problem.n * b.dtype.itemsize >= _LEAST_ROW_BYTES and problem.k > _STREAMS
     if problem.m <= _MOST_ROWS and b.has_dense_rows and is_long and not problem.is_symmetric:
-        yield _strategy(problem, request, _STREAMS // 2 if problem.m <= 2 else _STREAMS)
+        yield _strategy(problem, request, _STREAMS)
         for depth in (4, 8, 16, 32) if request.is_exploring else ():
             yield _strategy(problem, request, depth)._replace(variant=f"depth {depth}")
 
@@ -39,7 +40,7 @@ def _strategy(problem: Problem, request: Request, depth: int) -> Strategy:
         unroll=tiles.unroll_for(family, formula) if request.is_hot else 1,
         is_wide=is_wide,
     )
-    cols = max(hardware.caches().l1 // 2 // problem.m, 4096) // formula.sums.size
+    cols = _RUN_BYTES // formula.sums.size
     blocking = Blocking(problem.m, max(cols, tile.width), depth, problem.m, tile.width)
     cycles = costs.total_cycles(problem, costs.tile_cycles(problem, fitted, depth * 4, formula))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..families import Family
 from ..hardware import LINE
 from ..jit import records
-from ..jit.builder import Builder
+from ..jit.builder import Builder, Variable
 from ..jit.values import Index, ceil_div, Value, minimum, times
 from .abi import Box, Frame
 from .arithmetic import Arithmetic
@@ -17,6 +17,7 @@ from .memory import spans as spans_of
 from .pack import converted, copy_strip
 from .transpose import rows_of
 
+_MOST_LINES_A_TILE = 64
 _LEFTOVER_ROWS = 2  # at a time, when m is not compiled in
 UNROLLED_DEPTH = 8  # a known k up to this needs no loop, and b stays in registers
 
@@ -41,8 +42,7 @@ class Prefetch(NamedTuple):
     b: int = 0
     results: bool = False
     next_rows: bool = False  # of a
-    level: int = 1
-    onward: int = 0  # bytes ahead in operands that go by in order: a stack's, or a tall a and out
+    stack: int = 0  # in bytes; needs sizes and strides compiled in
 
 
 class Product(NamedTuple):
@@ -78,6 +78,7 @@ class _Generator:
         if grouping := spec.formula.grouping:
             self.k = (self.k + (grouping.size - 1)) // grouping.size
         self.is_unrolled = isinstance(self.k, int) and self.k <= UNROLLED_DEPTH
+        self.cursors: list[tuple[Variable, int]] = []
         self.is_staged = spec.stages_b and not self.is_unrolled
 
     def generate(self) -> None:
@@ -171,7 +172,7 @@ class _Generator:
             b = b.at(0, j)
         pieces = [(b.at(0, v * lanes), span) for v, span in enumerate(spans)]
 
-        if self.is_unrolled and not panel_width:
+        if self.is_unrolled and not panel_width and (spec.stages_b or self._has_room_for_b(spans)):
             columns = [
                 [
                     converted(math, raw, b, weights.at(p))
@@ -190,6 +191,9 @@ class _Generator:
         self.streamed_b = b
         return row_of_b
 
+    def _has_room_for_b(self, spans: list[Span]) -> bool:
+        return bool((self.k + self.tile.rows) * len(spans) < self.spec.family.registers)
+
     def _tile(self, rows: _Rows, row_of_b: RowOfB, results: Results, spans: list[Span]) -> None:
         code, math, tile = self.code, self.math, self.tile
         lines = [Span(rows.size, rows.used).clamp(i) for i in range(rows.size)]
@@ -198,7 +202,7 @@ class _Generator:
         places = [[results.at(i).at(0, v * tile.lanes) for v in range(len(spans))] for i in lines]
         if self.spec.prefetch.results:
             self._prefetch_results(places)
-        self._look_ahead(top, results.out, rows)
+        self._look_ahead()
         parts = range(top.format.parts)
         cells = [
             (i, part, v) for i in range(rows.size) for part in parts for v in range(len(spans))
@@ -254,27 +258,22 @@ class _Generator:
 
     def _start_lookahead(self, matrices: list[Matrix]) -> None:
         """Each tile of a stack's item fetches its share of a later item."""
-        geometry, self.cursors = self.box.geometry, []
-        if not self.spec.prefetch.onward or geometry.count == 1:
+        geometry = self.box.geometry
+        if not self.spec.prefetch.stack or not all(isinstance(x, int) for x in geometry[1:3]):
             return
         tiles = ceil_div(geometry.m, self.tile.rows) * ceil_div(geometry.n, self.tile.width)
         for matrix, steps in zip(matrices, (geometry.a, geometry.b, geometry.out), strict=True):
-            if steps.batch > 0:
-                start = matrix.address + max(self.spec.prefetch.onward, steps.batch)
+            if 0 < steps.batch <= tiles * _MOST_LINES_A_TILE * LINE:
+                start = matrix.address + max(self.spec.prefetch.stack, steps.batch)
                 self.cursors.append(
                     (self.code.variable(start), ceil_div(steps.batch, tiles * LINE))
                 )
 
-    def _look_ahead(self, a: Matrix, out: Matrix, rows: _Rows) -> None:
-        prefetch = self.spec.prefetch
+    def _look_ahead(self) -> None:
         for cursor, lines in self.cursors:
             for line in range(lines):
-                self.code.prefetch(cursor.value + line * LINE, prefetch.level)
+                self.code.prefetch(cursor.value + line * LINE, level=2)
             cursor.value += lines * LINE
-        if prefetch.onward and not self.cursors:
-            for matrix in (a, out):
-                for offset in range(0, rows.size * matrix.row, LINE):
-                    self.code.prefetch(matrix.address + (prefetch.onward + offset), prefetch.level)
 
     def _prefetch_results(self, places: list[list[Results]]) -> None:
         for row in places:
@@ -306,4 +305,4 @@ class _Generator:
         )
         for i in range(0, rows, rows_a_line):
             for offset in range(0, cols * matrix.format.size, LINE):
-                self.code.prefetch(matrix.at(i).address + offset, self.spec.prefetch.level)
+                self.code.prefetch(matrix.at(i).address + offset, level=2)
