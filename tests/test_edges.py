@@ -12,7 +12,7 @@ from support.algorithms import algorithms_for, blockings, runners
 from support.families import BEST, FAMILIES, family_in_force, tiny_caches
 from support.guards import Guarded
 from support.marks import sweep
-from support.operands import DTYPES, EACH_SIZE, laid_out, poison, whole
+from support.operands import DTYPES, laid_out, poison, whole
 from support.oracle import assert_same, expected
 from support.processes import start_python
 
@@ -28,10 +28,11 @@ ROWS = range(1, 14)
 COLUMNS = around(2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)
 DEPTHS = around(2, 4, 8, 16, 32, 64, 128)
 BY_ROWS, BY_COLUMNS = "padded", "padded_columns"
+ALONG_K = BY_ROWS, BY_COLUMNS, BY_ROWS
 
 
-def check_guarded(function, *args, hot=False, **kwargs):
-    """Returns the names of the runners."""
+def check_guarded(function, *args, hot=False, only=None, **kwargs):
+    """Through every algorithm, or `only` that one. Returns their names."""
     wanted = expected(function, *args, **kwargs)
     arrays = {name: x for name, x in kwargs.items() if isinstance(x, np.ndarray)}
     placings = []
@@ -39,60 +40,58 @@ def check_guarded(function, *args, hot=False, **kwargs):
         guards = {name: Guarded(x, end, is_writable=name == "out") for name, x in arrays.items()}
         inputs = [Guarded(x, end).array for x in args]
         placings.append((inputs, kwargs | {x: guards[x].array for x in guards}, guards["out"]))
-    names = set()
-    for name, runner in runners(function, *placings[0][0], hot=hot, **placings[0][1]):
+    ways = dict(runners(function, *placings[0][0], hot=hot, **placings[0][1]))
+    for name in [only] if only else ways:
         print(function.__name__, name, [(x.shape, x.strides) for x in (*args, *arrays.values())])
-        names.add(name)
         for inputs, keywords, out in placings:
             out.array[...] = kwargs["out"]
-            assert_same(runner(*inputs, **keywords), wanted)
+            assert_same(ways[name](*inputs, **keywords), wanted)
             assert out.stray_bytes() == 0
-    return names
+    return set(ways)
 
 
-def check_product(m, n, k, dtype, layouts=(BY_ROWS,) * 3, hot=False):
-    a, b, out = map(
-        laid_out, (whole((m, k), dtype), whole((k, n), dtype), poison((m, n), dtype)), layouts
-    )
-    return check_guarded(gs.matmul, a, b, out=out, hot=hot)
-
-
-def tile_sizes():
-    """Every width, height and depth occurs."""
-    return zip(itertools.cycle(ROWS), COLUMNS, itertools.cycle(DEPTHS), strict=False)
+def check_product(m, n, k, dtype, layouts=(BY_ROWS,) * 3, **choices):
+    arrays = whole((m, k), dtype), whole((k, n), dtype), poison((m, n), dtype)
+    a, b, out = map(laid_out, arrays, layouts)
+    return check_guarded(gs.matmul, a, b, out=out, **choices)
 
 
 @sweep(("family", "dtype"), FAMILIES, DTYPES, quick=[(x, "float32") for x in FAMILIES])
 def test_tiles_of_a_product(family, dtype):
     with family_in_force(family):
-        names = set().union(*(check_product(*sizes, dtype) for sizes in tile_sizes()))
+        for m, n, k in zip(itertools.cycle(ROWS), COLUMNS, itertools.cycle(DEPTHS)):
+            assert check_product(m, n, k, dtype) >= {"direct", "blocked", "split_k"}
         for side in around(48):  # large enough for integers to be bounded
             check_product(side, side + 16, side - 8, dtype)
-    assert names >= {"direct", "blocked", "dots", "split_k"}
 
 
-@sweep(("family", "dtype"), FAMILIES, EACH_SIZE, quick=[("generic", "float32")])
+@sweep(("family", "dtype"), FAMILIES, DTYPES, quick=[(x, "float32") for x in FAMILIES])
 def test_tiles_of_dot_products(family, dtype):
     with family_in_force(family):
-        for m, k, n in zip(itertools.cycle(ROWS), COLUMNS, itertools.cycle(range(1, 11))):
-            check_product(m, n, k, dtype, (BY_ROWS, BY_COLUMNS, BY_ROWS))
+        for m, n, k in zip(
+            itertools.cycle(range(3, 10)), itertools.cycle(range(3, 9)), COLUMNS[3:]
+        ):
+            check_product(m, n, k, dtype, ALONG_K, only="dots")
+
+
+@sweep(("family", "dtype"), FAMILIES, ["float32", "complex128"], quick=[])
+def test_a_line_or_two_of_dot_products(family, dtype):
+    with family_in_force(family):
+        for m, n in (1, 1), (2, 2), (1, 9):
+            for k in around(16, 512):
+                check_product(m, n, k, dtype, ALONG_K)
 
 
 @sweep(("family", "dtype"), FAMILIES, DTYPES, quick=[(BEST, "float32")])
 def test_few_rows_and_stacks_stored_last(family, dtype):
     with family_in_force(family):
         for m, n, k in zip((1, 2, 7), around(1088), around(32), strict=True):
-            assert "few_rows" in check_product(m, n, k, dtype)
+            check_product(m, n, k, dtype, only="few_rows")
         for count in around(4, 16, 64):
-            a, b, out = (
-                np.moveaxis(laid_out(x, BY_ROWS), -1, 0)
-                for x in (
-                    whole((2, 3, count), dtype),
-                    whole((3, 4, count), dtype),
-                    poison((2, 4, count), dtype),
-                )
-            )
-            assert "across_stack" in check_guarded(gs.matmul, a, b, out=out)
+            a, b = whole((2, 3, count), dtype), whole((3, 4, count), dtype)
+            arrays = a, b, poison((2, 4, count), dtype)
+            a, b, out = (np.moveaxis(laid_out(x, BY_ROWS), -1, 0) for x in arrays)
+            check_guarded(gs.matmul, a, b, out=out, only="across_stack")
 
 
 @sweep(("family", "dtype"), FAMILIES, DTYPES, quick=[(x, "float32") for x in FAMILIES])
@@ -122,7 +121,7 @@ def test_addends_weights_and_triangles(family, dtype):
 def test_kernels_with_their_sizes_compiled_in(family, dtype):
     with family_in_force(family):
         check_product(7, 17, 5, dtype, hot=True)
-        check_product(3, 5, 67, dtype, (BY_ROWS, BY_COLUMNS, BY_ROWS), hot=True)
+        check_product(3, 5, 67, dtype, ALONG_K, hot=True)
 
 
 @sweep(("dtype", "layout"), ["float32", "complex128"], [BY_ROWS, BY_COLUMNS], quick=[])
@@ -153,9 +152,8 @@ def test_many_blocks_along_every_axis(family, dtype):
 def test_every_algorithm_is_among_those_swept():
     a, b, last = whole((2, 40)), whole((40, 2000)), whole((3, 3, 50)).T
     wide = whole((40, 40), "int64")
-    names = {
-        x for args in ((a, b), (last, last), (wide, wide)) for x in algorithms_for(gs.matmul, *args)
-    }
+    pairs = (a, b), (last, last), (wide, wide.T)
+    names = {name for args in pairs for name in algorithms_for(gs.matmul, *args)}
     assert names == {"across_stack", "blocked", "bounded", "direct", "dots", "few_rows", "split_k"}
 
 

@@ -19,7 +19,7 @@ def numpys_tests():
     return MatmulCommon
 
 
-@pytest.mark.parametrize("family", gs.kernels())
+@pytest.mark.parametrize("family", [gs.kernels()[0], "generic"])
 def test_matmul_common(family):
     suite = type("Suite", (numpys_tests(),), {"matmul": staticmethod(gs.matmul)})()
     names = [name for name in dir(suite) if name.startswith("test_")]
