@@ -9,7 +9,8 @@ from ..division import balanced
 from ..jit.values import ceil_div
 from ..kernels.abi import UNKNOWN_BOX
 from ..kernels.formula import Formula
-from ..kernels.product import Prefetch, Product, Tile
+from ..kernels.prefetching import Prefetch
+from ..kernels.product import Product, Tile
 from ..panels import stored_width
 from ..program import Request
 from ..strategy import Blocking, Strategy

@@ -9,7 +9,8 @@ from ..hardware import LINE
 from ..jit.values import ceil_div
 from ..kernels.abi import UNKNOWN_BOX
 from ..kernels.formula import Formula
-from ..kernels.product import Prefetch, Product
+from ..kernels.prefetching import Prefetch
+from ..kernels.product import Product
 from ..program import Request
 from ..strategy import Blocking, Strategy
 from .common import SUM_DEPTH, is_triangular, sums_wide

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from ..families import Family
 from ..hardware import LINE
-from ..jit import records
 from ..jit.builder import Builder
-from ..jit.values import Index, Value, ceil_power_of_two, minimum, times
-from .abi import Box, Frame
+from ..jit.values import Index, Value, ceil_power_of_two, minimum
+from .abi import Box
 from .arithmetic import Arithmetic
-from .epilogue import Epilogue, Results
+from .epilogue import Results
 from .formula import Formula
 from .memory import Matrix, Span, spans
+from .task import Task
 
 
 class DotTile(NamedTuple):
@@ -34,19 +34,10 @@ class Dots(NamedTuple):
     prefetch_bytes: int = 0
 
     def generate(self, code: Builder) -> None:
-        frame, box = (
-            records.read(code, Frame(), code.frame),
-            records.read(code, self.known, code.params),
-        )
-        math, geometry = Arithmetic(code, self.family, self.formula), box.geometry
-        epilogue = Epilogue(math, frame, box, self.is_wide)
+        task = Task(code, self.family, self.formula, self.known, self.is_wide)
+        box, math, epilogue, geometry = task.box, task.math, task.epilogue, task.box.geometry
         rows, cols = self.tile[:2]
-        for item in code.range(0, geometry.count):
-            a, b, _, _, weights, _ = (
-                x.moved(times(item, steps.batch))
-                for x, steps in zip(math.matrices(frame, geometry), geometry.steps, strict=True)
-            )
-            results = epilogue.results(item)
+        for (a, b, _, _, weights, _), results in task.items():
             for j in code.range(0, geometry.n, cols):
                 across = Span(ceil_power_of_two(cols), _used(geometry.n, j, cols))
                 columns = [b.T.at(j + across.clamp(x)) for x in range(cols)]

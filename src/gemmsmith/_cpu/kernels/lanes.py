@@ -3,14 +3,13 @@
 from typing import NamedTuple
 
 from ..families import Family
-from ..jit import records
 from ..jit.builder import Builder
 from ..jit.values import Index, times
-from .abi import Box, Frame, Steps
-from .arithmetic import Arithmetic
-from .epilogue import Epilogue, Results
+from .abi import Box, Steps
+from .epilogue import Results
 from .formula import Formula
 from .memory import Matrix, spans
+from .task import Task
 
 _UNROLLED_DEPTH = 8
 
@@ -23,13 +22,9 @@ class Lanes(NamedTuple):
     prefetch_bytes: int = 0
 
     def generate(self, code: Builder) -> None:
-        frame, box = (
-            records.read(code, Frame(), code.frame),
-            records.read(code, self.known, code.params),
-        )
-        math, geometry = Arithmetic(code, self.family, self.formula), box.geometry
-        epilogue = Epilogue(math, frame, box)
-        a, b, _, _, weights, _ = math.matrices(frame, geometry)
+        task = Task(code, self.family, self.formula, self.known)
+        box, math, epilogue, geometry = task.box, task.math, task.epilogue, task.box.geometry
+        a, b, _, _, weights, _ = task.operands
         result_steps = geometry.c, geometry.bias, geometry.out, box.partial_steps
         k = geometry.k
 

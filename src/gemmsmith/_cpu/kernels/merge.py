@@ -3,13 +3,11 @@
 from typing import NamedTuple
 
 from ..families import Family
-from ..jit import records
 from ..jit.builder import Builder
-from .abi import Box, Frame
-from .arithmetic import Arithmetic
-from .epilogue import Epilogue
+from .abi import Box
 from .formula import Formula
 from .memory import spans
+from .task import Task
 
 
 class Merge(NamedTuple):
@@ -22,16 +20,12 @@ class Merge(NamedTuple):
     is_wide: bool
 
     def generate(self, code: Builder) -> None:
-        frame, box = (
-            records.read(code, Frame(), code.frame),
-            records.read(code, self.known, code.params),
-        )
-        math, geometry = Arithmetic(code, self.family, self.formula), box.geometry
-        epilogue = Epilogue(math, frame, box, self.is_wide)
-        for item in code.range(0, geometry.count):
+        task = Task(code, self.family, self.formula, self.known, self.is_wide)
+        box, math, epilogue, geometry = task.box, task.math, task.epilogue, task.box.geometry
+        for _, results in task.items():
             for i in code.range(0, geometry.m):
                 for j, span in spans(code, geometry.n, self.lanes):
-                    place = epilogue.results(item).at(i, j)
+                    place = results.at(i, j)
                     total = code.variable(place.partial.load(span))
                     for index in code.range(1, geometry.k):
                         term = place.partial.moved(index * box.panel).load(span)

@@ -4,20 +4,18 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ..families import Family
-from ..hardware import LINE
-from ..jit import records
-from ..jit.builder import Builder, Variable
-from ..jit.values import Index, ceil_div, Value, minimum, times
-from .abi import Box, Frame
-from .arithmetic import Arithmetic
-from .epilogue import Epilogue, Results
+from ..jit.builder import Builder
+from ..jit.values import Index, Value, ceil_div, minimum, times
+from .abi import Box
+from .epilogue import Results
 from .formula import Formula
 from .memory import Matrix, Span
 from .memory import spans as spans_of
 from .pack import converted, copy_strip
+from .prefetching import Prefetch, StackCursors, prefetch_block
+from .task import Task
 from .transpose import rows_of
 
-_MOST_LINES_A_TILE = 64
 _LEFTOVER_ROWS = 2  # at a time, when m is not compiled in
 UNROLLED_DEPTH = 8  # a known k up to this needs no loop, and b stays in registers
 
@@ -33,16 +31,6 @@ class Tile(NamedTuple):
     @property
     def width(self) -> int:
         return self.vectors * self.lanes
-
-
-class Prefetch(NamedTuple):
-    """Distances along k, in elements; zero for none."""
-
-    a: int = 0
-    b: int = 0
-    results: bool = False
-    next_rows: bool = False  # of a
-    stack: int = 0  # in bytes; needs sizes and strides compiled in
 
 
 class Product(NamedTuple):
@@ -70,27 +58,19 @@ class _Rows(NamedTuple):
 class _Generator:
     def __init__(self, code: Builder, spec: Product) -> None:
         self.code, self.spec, self.tile = code, spec, spec.tile
-        self.frame = records.read(code, Frame(), code.frame)
-        self.box = records.read(code, spec.known, code.params)
-        self.math = Arithmetic(code, spec.family, spec.formula)
-        self.epilogue = Epilogue(self.math, self.frame, self.box, spec.is_wide)
+        self.task = Task(code, spec.family, spec.formula, spec.known, spec.is_wide)
+        self.box, self.math = self.task.box, self.task.math
         self.k = self.box.geometry.k
         if grouping := spec.formula.grouping:
             self.k = (self.k + (grouping.size - 1)) // grouping.size
         self.is_unrolled = isinstance(self.k, int) and self.k <= UNROLLED_DEPTH
-        self.cursors: list[tuple[Variable, int]] = []
         self.is_staged = spec.stages_b and not self.is_unrolled
 
     def generate(self) -> None:
         geometry = self.box.geometry
-        for item in self.code.range(0, geometry.count):
-            matrices = self.math.matrices(self.frame, geometry)
-            self.a, self.b, _, _, self.weights, _ = (
-                x.moved(times(item, steps.batch))
-                for x, steps in zip(matrices, geometry.steps, strict=True)
-            )
-            results = self.epilogue.results(item)
-            self._start_lookahead([self.a, self.b, results.out])
+        for operands, results in self.task.items():
+            self.a, self.b, _, _, self.weights, _ = operands
+            self.cursors = self._stack_cursors(operands)
             if self.spec.panel_width:
                 for rows in self._row_groups(0):
                     for j, spans in self._strips(self._needed_columns(rows)):
@@ -200,9 +180,10 @@ class _Generator:
         top, results = self.a.at(rows.first), results.at(rows.first)
         a = [top.at(i) for i in lines]
         places = [[results.at(i).at(0, v * tile.lanes) for v in range(len(spans))] for i in lines]
-        if self.spec.prefetch.results:
-            self._prefetch_results(places)
-        self._look_ahead()
+        for first, *_ in places if self.spec.prefetch.results else ():
+            target = first.out if self.box.resumes == 0 else first.partial
+            prefetch_block(target, 1, len(spans) * tile.lanes, level=1)
+        self.cursors.advance()
         parts = range(top.format.parts)
         cells = [
             (i, part, v) for i in range(rows.size) for part in parts for v in range(len(spans))
@@ -254,55 +235,20 @@ class _Generator:
                 by_part = [math.total([x[i, part, v].value for x in chains]) for part in parts]
                 sums.append((math.combine(by_part), places[i][v], span, i == 0 or rows.used > i))
         code.forget([x for chain in chains for x in chain.values()])
-        self.epilogue.deliver(sums)
+        self.task.epilogue.deliver(sums)
 
-    def _start_lookahead(self, matrices: list[Matrix]) -> None:
-        """Each tile of a stack's item fetches its share of a later item."""
-        geometry = self.box.geometry
-        if not self.spec.prefetch.stack or not all(isinstance(x, int) for x in geometry[1:3]):
-            return
+    def _stack_cursors(self, operands: list[Matrix]) -> StackCursors:
+        geometry, ahead = self.box.geometry, self.spec.prefetch.stack
+        if not (ahead and isinstance(geometry.m, int) and isinstance(geometry.n, int)):
+            return StackCursors([], 1, 0)
         tiles = ceil_div(geometry.m, self.tile.rows) * ceil_div(geometry.n, self.tile.width)
-        for matrix, steps in zip(matrices, (geometry.a, geometry.b, geometry.out), strict=True):
-            if 0 < steps.batch <= tiles * _MOST_LINES_A_TILE * LINE:
-                start = matrix.address + max(self.spec.prefetch.stack, steps.batch)
-                self.cursors.append(
-                    (self.code.variable(start), ceil_div(steps.batch, tiles * LINE))
-                )
-
-    def _look_ahead(self) -> None:
-        for cursor, lines in self.cursors:
-            for line in range(lines):
-                self.code.prefetch(cursor.value + line * LINE, level=2)
-            cursor.value += lines * LINE
-
-    def _prefetch_results(self, places: list[list[Results]]) -> None:
-        for row in places:
-            first = (
-                row[0].out if self.box.finishes == 1 and self.box.resumes == 0 else row[0].partial
-            )
-            for offset in range(0, len(row) * self.tile.lanes * first.format.size, LINE):
-                self.code.prefetch(first.address + offset)
+        return StackCursors(list(zip(operands, geometry.steps, strict=True)), tiles, ahead)
 
     def _prefetch_factors(self, a: list[Matrix], p: Index, depth: int, vectors: int) -> None:
         prefetch = self.spec.prefetch
-        if prefetch.next_rows:
-            for row in a:
-                self.code.prefetch(row.at(len(a)).address, level=2)
+        for row in a if prefetch.next_rows else ():
+            self.code.prefetch(row.at(len(a)).address, level=2)
         if prefetch.a:
-            self._prefetch_block(a[0].T.at(prefetch.a), depth, len(a))
+            prefetch_block(a[0].T.at(prefetch.a), depth, len(a))
         if prefetch.b:
-            self._prefetch_block(
-                self.streamed_b.at(p + prefetch.b), depth, vectors * self.tile.lanes
-            )
-
-    def _prefetch_block(self, matrix: Matrix, rows: int, cols: int) -> None:
-        if not matrix.has_dense_rows:
-            if matrix.T.has_dense_rows:
-                self._prefetch_block(matrix.T, cols, rows)
-            return
-        rows_a_line = (
-            max(1, LINE // abs(matrix.row)) if isinstance(matrix.row, int) and matrix.row else 1
-        )
-        for i in range(0, rows, rows_a_line):
-            for offset in range(0, cols * matrix.format.size, LINE):
-                self.code.prefetch(matrix.at(i).address + offset, level=2)
+            prefetch_block(self.streamed_b.at(p + prefetch.b), depth, vectors * self.tile.lanes)

@@ -5,14 +5,12 @@ from typing import NamedTuple
 from ..._call import BIAS, OUT, A, C
 from ..families import Family
 from ..hardware import LINE
-from ..jit import records
 from ..jit.builder import Builder
 from ..jit.values import Index, Value, minimum, round_up, select, times
-from .abi import Box, Frame
-from .arithmetic import Arithmetic
-from .epilogue import Epilogue
+from .abi import Box
 from .formula import Formula
 from .memory import Matrix, Span, spans
+from .task import Task
 from .transpose import rows_of, transposed
 
 _DOWN_AHEAD = 256  # bytes
@@ -61,18 +59,13 @@ def _at(operands: Operands, i: Index, j: Index = 0) -> Operands:
 class _Generator:
     def __init__(self, code: Builder, spec: Sum) -> None:
         self.code, self.spec = code, spec
-        self.frame = records.read(code, Frame(), code.frame)
-        self.box = records.read(code, spec.known, code.params)
-        self.math = Arithmetic(code, spec.family, spec.formula)
-        self.epilogue = Epilogue(self.math, self.frame, self.box)
+        self.task = Task(code, spec.family, spec.formula, spec.known)
+        self.box, self.epilogue = self.task.box, self.task.epilogue
         self.run = max(spec.lanes, LINE // spec.formula.out.size)  # elements streamed together
 
     def generate(self) -> None:
         code, spec, geometry = self.code, self.spec, self.box.geometry
-        for item in code.range(0, geometry.count):
-            matrices = self.math.matrices(self.frame, geometry)
-            pairs = zip(matrices, geometry.steps, strict=True)
-            operands = [x.moved(times(item, steps.batch)) for x, steps in pairs]
+        for operands, _ in self.task.items():
             if spec.strip:
                 self._by_columns(operands, spec.strip)
             elif spec.tile and spec.streams and not spec.is_paired:
