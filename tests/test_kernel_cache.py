@@ -5,9 +5,11 @@ import stat
 
 import numpy as np
 import pytest
-from support.processes import finish, run_python, start_python
+from support.processes import finish, isolated, run_python, start_python
 
+import gemmsmith as gs
 from gemmsmith._cpu.jit import disk_cache
+from gemmsmith._cpu.jit.compiler import statistics
 
 PRODUCT = """
 import numpy as np, gemmsmith as gs
@@ -150,3 +152,11 @@ def test_the_cache_is_bounded_and_the_oldest_go_first(entry, monkeypatch):
         disk_cache.write(f"k{number}", CODE)
     assert not entry.exists()
     assert 10 <= len(disk_cache.entries()) <= 10 + 64
+
+
+@pytest.mark.slow
+@isolated
+def test_200_assorted_shapes_share_a_few_kernels():
+    for m, n, k in (1000 ** np.random.default_rng(0).random((200, 3))).astype(int):
+        assert gs.matmul(np.ones((m, k)), np.ones((k, n)))[-1, -1] == k
+    assert statistics.loaded <= 25  # about three seconds of compiling

@@ -23,11 +23,6 @@ def in_place(function, x, *args):
     return function, (x, *args), {"out": x}
 
 
-def square_sum():
-    x = full((5000, 5000))
-    return gs.add, (x, x.T), {"out": x}
-
-
 # A copy or conversion of any large operand here would pass the allowance.
 CALLS = {
     "wide": lambda: (gs.matmul, (full((64, 600)), full((600, 50_000))), {}),
@@ -47,7 +42,9 @@ CALLS = {
     ),
     "stack": lambda: (gs.matmul, (full((3_000_000, 3, 3)),) * 2, {"out": full((3_000_000, 3, 3))}),
     "points_in_place": lambda: in_place(gs.matmul, full((8_000_000, 3)), full((3, 3))),
-    "sum_in_place": square_sum,
+    "columns_in_place": lambda: in_place(gs.matmul, full((3, 8_000_000)).T, full((3, 3))),
+    "sum_in_place": lambda: in_place(gs.add, x := full((5000, 5000)), x.T),
+    "bounded": lambda: (gs.matmul, (full((3500, 3500), "i8"), full((3500, 40), "i8")), {}),
     "transposed_in_place": lambda: (gs.geam, ((x := full((5000, 5000))).T,), {"out": x}),
 }
 
