@@ -15,7 +15,7 @@ import gemmsmith as gs
 
 SIZES = st.integers(0, 9) | st.integers(1, 70) | st.integers(1, 600)
 # Nearly every example with a new mixture of strides and scalars compiles a kernel.
-examples = pytest.mark.parametrize("count", [6, pytest.param(100, marks=pytest.mark.slow)])
+examples = pytest.mark.parametrize("count", [6, pytest.param(200, marks=pytest.mark.slow)])
 
 
 def check_property(count, draw_call):
