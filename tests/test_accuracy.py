@@ -84,6 +84,8 @@ def test_millions_of_equal_float32_terms(a, b, order):
     a, b = np.full((*a, k), term, order=order), np.ones((k, *b), np.float32)
     for function in gs.matmul, gs.plan(gs.matmul, a, b):
         np.testing.assert_allclose(function(a, b), k * float(term), rtol=1e-5)
+    for result in results(gs.matmul, a, b) if a.ndim == 1 else ():
+        np.testing.assert_allclose(result, k * float(term), rtol=1e-5)
     if a.ndim == 2:
         np.testing.assert_allclose(gs.gram(a.T), k * float(term) ** 2, rtol=1e-5)
 

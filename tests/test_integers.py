@@ -59,6 +59,7 @@ def test_each_call_proves_its_own_values_small_enough(family, dtype):
     for turn, value in enumerate(limits_of(dtype)):
         for other in {value, 1, 3}:
             x, y = np.full_like(a, value), np.full_like(b, other)
+            assert_same(plan(x, y), x @ y)
             x[:, 0] = y[0] = 1  # an odd sum, which a float that is too short must round
             assert_same(plan(x, y), x @ y)
         x, y = a.copy(), b.copy()

@@ -71,7 +71,7 @@ def test_an_update_in_place_in_any_layout(layout, k):
     check_exact(gs.gemm, whole((37, k)), whole((k, 45)), c=x, beta=2, out=x)
 
 
-@sweep(("width", "layout"), [3, 16, 70], ["rows", "columns"], quick=[(3, "rows"), (3, "columns")])
+@sweep(("width", "layout"), [3, 16, 70], ["rows", "columns"], quick=[(70, "rows"), (3, "columns")])
 def test_many_points_rotated_in_place(width, layout):
     points = laid_out(whole((20_003, width)), layout)
     check_exact(gs.matmul, points, whole((width, width)), out=points)

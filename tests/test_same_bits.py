@@ -4,8 +4,8 @@ import hashlib
 
 import numpy as np
 import pytest
-from support.algorithms import runners
-from support.operands import noise, shifted
+from support.algorithms import cold_plan, runners
+from support.operands import laid_out, noise, shifted
 from support.oracle import assert_same_bits
 from support.processes import isolated, run_python
 from support.products import PRODUCTS, factors
@@ -82,6 +82,15 @@ def test_a_plan_gives_the_bits_of_a_first_call(kind, dtype):
         with gs.Context():
             first = gs.gemm(*args, **kwargs)
         assert_same_bits(gs.plan(gs.gemm, *args, **kwargs)(*args, **kwargs), first)
+
+
+@pytest.mark.parametrize(("m", "n", "k"), [(9, 9, 256), (8, 120, 64), (30, 60, 250), (100, 12, 63)])
+@pytest.mark.parametrize("layout", ["rows", "columns"])
+def test_a_medium_product_as_it_leaves_the_program_of_its_class(m, n, k, layout):
+    a, b = noise((3, m, k), "float32"), laid_out(noise((3, k, n), "float32"), layout)
+    with gs.Context():
+        first = gs.matmul(a, b)
+    assert_same_bits(cold_plan(gs.matmul, a, b)(a, b), first)
 
 
 @pytest.mark.parametrize("n", [1, 2, 3, 17])
