@@ -120,3 +120,8 @@ def test_out_that_overlaps_itself_gets_one_of_the_values_written_there():
     a, b, memory = whole((300, 40)), whole((40, 50)), np.full(50, np.nan)
     gs.matmul(a, b, out=as_strided(memory, (300, 50), (0, 8)))
     assert (memory == expected(gs.matmul, a, b)).any(axis=0).all()
+
+
+def test_outs_transpose_beside_another_turned_input_within_out():
+    x = np.arange(10_000.0).reshape(100, 100)
+    check_exact(gs.add, x.T, x[::-1].T, out=x)

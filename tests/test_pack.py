@@ -84,3 +84,13 @@ def test_refusals():
         gs.pack(np.ones((3, 3), object))
     with pytest.raises(TypeError, match="out"):
         gs.matmul(np.eye(3), np.eye(3), out=gs.pack(np.eye(3)))
+
+
+@pytest.mark.parametrize(
+    ("rows", "stored", "dtype"), [(1, "f8", "f8"), (4, "f8", "f4"), (4, "i8", "i2")]
+)
+def test_a_tile_never_reaches_past_its_panel(rows, stored, dtype):
+    """Few rows, or a narrower dtype=, would make the tile wider than a panel."""
+    a = (np.arange(rows * 20) % 3).reshape(rows, 20).astype(stored)
+    b = (np.arange(20 * 1100) % 7).reshape(20, 1100).astype(stored)
+    check_exact(gs.matmul, a, gs.pack(b), dtype=dtype, hot=True)

@@ -149,8 +149,11 @@ def _made_safe_in_place(strategy: Strategy) -> tuple[Strategy, tuple[int, ...]]:
     """A factor may be `out` if each task copies its whole part of it before writing there."""
     problem, blocking, kernel = strategy.problem, strategy.blocking, strategy.kernel
     if isinstance(kernel, Sum):
-        roles = [role for role in (A, C) if problem.is_out(problem.operands[role])]
-        return strategy, (*roles, *(kernel.turned if kernel.is_paired else ()))
+        return strategy, tuple(
+            role
+            for role, x in ((A, problem.a), (C, problem.c))
+            if x and (problem.is_out(x) or (kernel.is_paired and problem.is_out(x.T)))
+        )
     in_place = (C,) if problem.is_out(problem.c) else ()
     is_shallow = problem.k <= blocking.depth and not blocking.slices and not problem.is_symmetric
     if isinstance(kernel, Product) and is_shallow:

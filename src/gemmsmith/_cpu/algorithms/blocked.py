@@ -63,8 +63,9 @@ def strategy(
         fitted = fitted._replace(lanes=usual.lanes)
     is_narrow = n < 4 * usual.width or m < 4 * usual.rows
     tile = settings.tile or (fitted if is_narrow and request.is_hot else usual)
-    if stored_width(b) % tile.width:
-        tile = tile._replace(vectors=1 << tile.vectors.bit_length() - 1)
+    if b.is_packed:
+        vectors = min(tile.vectors, stored_width(b) // tile.lanes)
+        tile = tile._replace(vectors=1 << vectors.bit_length() - 1)  # it must divide a panel
 
     # A tile's rows of a take about a third of L1, and the block of b a share of L2.
     a_size, b_size = (formula.converted(x).format.size for x in formula.factors)
