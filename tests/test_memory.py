@@ -1,6 +1,7 @@
 """Promise 5: scratch is bounded at any size. test_edges.py checks what is read and written."""
 
 import gc
+import mmap
 import sys
 from pathlib import Path
 
@@ -120,3 +121,25 @@ def test_memory_is_flat_over_100_000_shapes():
     call(sizes[30_000:])
     assert memory("VmRSS") - before < 8 << 20
     assert gs.current_context().cache_info().currsize == 1024
+
+
+@isolated
+def test_a_kernel_is_not_loaded_on_both_sides_of_a_large_array():
+    """Code reaches its constants by 32-bit offsets, and the system fills the highest gap first."""
+
+    def address(mapping):
+        return np.frombuffer(mapping, np.uint8).ctypes.data
+
+    a = np.ones((5, 5))
+    gs.matmul(a, a)
+    large = mmap.mmap(-1, 5 << 30, mmap.MAP_PRIVATE, mmap.PROT_READ)
+    pages = []
+    for width in range(1, 5):
+        while not pages or address(pages[-1]) > address(large):
+            pages.append(mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE))
+        for page in pages[:width]:  # the only gap above the array
+            page.close()
+        del pages[:width]
+        x = np.ones((width, 1))
+        assert np.allclose(gs.plan(gs.gemm, x, x.T, activation="gelu")(x, x.T), 0.841192)
+        pages.append(mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE))
