@@ -30,6 +30,7 @@ def _evaluate(problem: Problem, arguments: Arguments) -> np.ndarray:
     is_sum = arguments.function >= Function.GEAM
     terms = []
     if problem.a:
+        assert a is not None
         first = a if is_sum else _gram(a, weights) if b is None else np.matmul(a, b)
         terms.append(_scaled(first, problem.alpha, arguments.alpha, dtype))
     if problem.c:

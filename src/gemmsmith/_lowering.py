@@ -72,13 +72,11 @@ def _product(call: Call, dtype: DType) -> Problem:
         and (x.dtype, x.batch, x.row, x.col) == (y.dtype, y.batch, y.col, y.row)
         and not (c or bias or y.is_packed or call.alpha is Scale.COMPLEX)
     )
-    factors = (None, None) if k == 0 or call.alpha is Scale.ZERO else (x, y)
     out = _operand(OUT, _as_matrices(result, has_rows, has_cols), batch)
-    return Problem(
-        *(*factors, c, bias, None, out),
-        *(batch, m, n, k),
-        *(call.alpha, call.beta, call.activation, dtype, result, call.aliases, is_symmetric),
-    )
+    problem = _without_inputs(call, dtype, result, out, (batch, m, n, k))
+    if k == 0 or call.alpha is Scale.ZERO:
+        return problem._replace(c=c, bias=bias, is_symmetric=is_symmetric)
+    return problem._replace(a=x, b=y, c=c, bias=bias, is_symmetric=is_symmetric)
 
 
 def _gram(call: Call, dtype: DType) -> Problem:
@@ -101,13 +99,9 @@ def _gram(call: Call, dtype: DType) -> Problem:
     right = _operand(A, a, batch)
     left = right.T._replace(is_conjugated=a.dtype.kind == "c" and not right.is_conjugated)
     column = weights and _operand(WEIGHTS, _as_matrices(weights, True, False), batch)
-    return Problem(
-        *((left, right, None, None, column) if k else (None,) * 5),
-        *(_operand(OUT, result, batch), batch, n, n, k),
-        *(call.alpha, call.beta, call.activation, dtype, result, call.aliases),
-        is_symmetric=True,
-        is_gram=True,
-    )
+    problem = _without_inputs(call, dtype, result, _operand(OUT, result, batch), (batch, n, n, k))
+    problem = problem._replace(is_symmetric=True, is_gram=True)
+    return problem._replace(a=left, b=right, weights=column) if k else problem
 
 
 def _sum(call: Call, dtype: DType) -> Problem:
@@ -129,11 +123,15 @@ def _sum(call: Call, dtype: DType) -> Problem:
             return None
         return _operand(slot, _stretched(call, slot, array, out.shape), batch)
 
-    return Problem(
-        *(term(A, call.alpha), None, term(B, beta), None, None, _operand(OUT, out, batch)),
-        *(batch, m, n, 0),
-        *(call.alpha, beta, call.activation, dtype, result, call.aliases),
-    )
+    problem = _without_inputs(call, dtype, result, _operand(OUT, out, batch), (batch, m, n, 0))
+    return problem._replace(a=term(A, call.alpha), c=term(B, beta), beta=beta)
+
+
+def _without_inputs(
+    call: Call, dtype: DType, result: Array, out: Operand, sizes: tuple[Shape, int, int, int]
+) -> Problem:
+    rest = *sizes, call.alpha, call.beta, call.activation, dtype, result, call.aliases
+    return Problem(None, None, None, None, None, out, *rest)
 
 
 def _broadcast(x: Shape, y: Shape) -> Shape | None:
