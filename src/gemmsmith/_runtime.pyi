@@ -70,6 +70,7 @@ class Program:
         is_tiny: bool,
         is_transposed: bool,
         is_permuted: bool,
+        serves_class: bool,
         calls_until_hot: int,
         fallback: Callable[[tuple[Any, ...], Any], Any] | None,
     ) -> Self: ...

@@ -12,9 +12,6 @@ static Program *ask_planner(const Call *call, Settings *settings, bool is_small,
     return (Program *)PyErr_Format(PyExc_TypeError, "the planner returned no program");
 }
 
-/* A small program that may be replanned takes its sizes at run time, so it serves its class. */
-static bool serves_class(const Program *program) { return program->calls_until_hot > 0; }
-
 static Program *plan_call(const Call *call, Settings *settings, bool is_new, bool is_hot) {
     Geometry geometry;
     bool is_small = small_geometry(&geometry, call);
@@ -27,7 +24,7 @@ static Program *plan_call(const Call *call, Settings *settings, bool is_new, boo
     if (model) return fit_program(model, &geometry, call);
 
     model = ask_planner(call, settings, true, Py_None);
-    if (!model || !serves_class(model)) return model;
+    if (!model || !model->serves_class) return model;
     Program *program = table_store(classes, &key, model) < 0 ? NULL : fit_program(model, &geometry, call);
     Py_DECREF(model);
     return program;

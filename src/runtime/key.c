@@ -77,6 +77,13 @@ static bool suits_dots(const Geometry *geometry, const Call *call) {
            ((lines <= FEW_LINES && k >= LONG_DOT) || (lines <= SOME_LINES && k >= LONGER_DOT));
 }
 
+static int laid_out_like_out(const Geometry *geometry) {
+    int slots = 0;
+    for (int slot = 0; slot < OUT; slot++)
+        slots |= !memcmp(&geometry->steps[slot], &geometry->steps[OUT], sizeof(Steps)) << slot;
+    return slots;
+}
+
 /* Roughly in multiply-adds; storing a result costs as much as a few. */
 int64_t volume_of(const Geometry *geometry) {
     return geometry->count * geometry->m * geometry->n * Py_MAX(geometry->k, 16);
@@ -128,19 +135,16 @@ bool small_geometry(Geometry *geometry, const Call *call) {
     if (operands[OUT].dtype) {
         if (operands[OUT].ndim != ndim || x[OUT].count != count || x[OUT].rows != m || x[OUT].cols != n)
             return false;
-        /* Whether `out` is an input, or overlaps itself, depends on more than the class says. */
+        /* Whether `out` overlaps itself depends on more than the class says. */
         int64_t size = PyDataType_ELSIZE(operands[OUT].dtype);
         int64_t row = llabs(x[OUT].steps.row), col = llabs(x[OUT].steps.col);
         bool by_rows = (n == 1 || col >= size) && (m == 1 || row >= (n - 1) * col + size);
         bool by_cols = (m == 1 || row >= size) && (n == 1 || col >= (m - 1) * row + size);
         bool by_items = count == 1 || llabs(x[OUT].steps.batch) >= (m - 1) * row + (n - 1) * col + size;
         if (!(by_rows || by_cols) || !by_items) return false;
-        for (int slot = 0; slot < OUT; slot++)
-            if (call->aliases & 1 << slot &&
-                (memcmp(&x[slot].steps, &x[OUT].steps, sizeof(Steps)) != 0 || (is_product && slot < C)))
-                return false;
     }
-    return true;
+    /* A sum has no order to keep, and its own plan can transpose in place. */
+    return is_product || !(call->aliases & (OUT_IS_A | OUT_IS_B) & ~laid_out_like_out(geometry));
 }
 
 static uint64_t step_class(int64_t step, int64_t itemsize) { return step == 0 ? 0 : step == itemsize ? 1 : 2; }
@@ -158,6 +162,7 @@ void class_key(Key *key, const Call *call, const Geometry *geometry) {
         }
         word++;
     }
-    *word = (geometry->m == 1) | (geometry->n == 1) << 1 | suits_dots(geometry, call) << 2;
+    *word = (geometry->m == 1) | (geometry->n == 1) << 1 | suits_dots(geometry, call) << 2 |
+            (call->aliases & laid_out_like_out(geometry)) << 3;
     key->length = word + 1 - key->words;
 }

@@ -15,17 +15,17 @@ static int read_words(int64_t *words, PyObject *tuple) {
 static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
     static char *names[] = {"dtype", "ndim", "words", "steps", "closing_steps", "rounds", "threads",
                             "private_bytes", "shared_bytes", "sources", "in_place", "is_tiny",
-                            "is_transposed", "is_permuted", "calls_until_hot", "fallback", NULL};
+                            "is_transposed", "is_permuted", "serves_class", "calls_until_hot", "fallback", NULL};
     PyObject *dtype, *words, *steps, *fallback;
-    int ndim, closing_steps, threads, in_place, is_tiny, is_transposed, is_permuted;
+    int ndim, closing_steps, threads, in_place, is_tiny, is_transposed, is_permuted, serves_class;
     long long rounds, private_bytes, shared_bytes, calls_until_hot;
     unsigned char from[SLOTS];
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!iO!O!iLiLL(bbbbbb)ipppLO", names,
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!iO!O!iLiLL(bbbbbb)ippppLO", names,
                                      &PyArrayDescr_Type, &dtype, &ndim, &PyTuple_Type, &words,
                                      &PyTuple_Type, &steps, &closing_steps, &rounds, &threads,
                                      &private_bytes, &shared_bytes, from, from + 1, from + 2, from + 3,
                                      from + 4, from + 5, &in_place, &is_tiny, &is_transposed,
-                                     &is_permuted, &calls_until_hot, &fallback))
+                                     &is_permuted, &serves_class, &calls_until_hot, &fallback))
         return NULL;
     if (PyTuple_GET_SIZE(steps) > MAX_STEPS)
         return PyErr_Format(PyExc_ValueError, "a program has at most %d steps", MAX_STEPS);
@@ -42,6 +42,7 @@ static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *kwarg
     self->is_tiny = is_tiny;
     self->is_transposed = is_transposed;
     self->is_permuted = is_permuted;
+    self->serves_class = serves_class;
     self->rounds = rounds;
     self->private_bytes = private_bytes;
     self->shared_bytes = shared_bytes;
@@ -58,7 +59,7 @@ static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *kwarg
         self->steps[i].count = count;
     }
     self->is_bare = is_tiny && self->step_count == 1 && self->steps[0].count == 1 && rounds == 1 &&
-                    ndim > 0 && !private_bytes && !shared_bytes && !calls_until_hot;
+                    ndim > 0 && !private_bytes && !shared_bytes && !calls_until_hot && !serves_class;
     if (failed) Py_CLEAR(self);
     return (PyObject *)self;
 }

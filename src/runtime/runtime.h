@@ -124,6 +124,7 @@ typedef struct {
     int in_place; /* inputs that `out` may be */
     bool is_tiny;       /* keeps the GIL */
     bool is_bare;       /* one tiny kernel call, for good, with no scratch, into an array */
+    bool serves_class;  /* one kernel call that takes every size and stride at run time */
     bool is_stopgap;    /* its class's program, standing in for a plan that could use threads */
     bool is_transposed; /* the steps compute the transpose of the problem */
     bool is_permuted;   /* a fresh result is not row-major */

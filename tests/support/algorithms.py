@@ -30,9 +30,7 @@ def cold_plan(function, *args, algorithm=None, **kwargs):
         candidates = candidates_for(call, is_small and algorithm is None, False)
         # An overlap is resolved by a second call, to which the algorithm need not apply.
         chosen = next((x for x in candidates if x.name == algorithm), candidates[0])
-        # The runtime would take a small program that can be replanned for one of a whole class.
-        with mock.patch.object(schedule, "calls_until_hot", return_value=0):
-            return chosen.build()
+        return chosen.build()
 
     arguments = on_host(bind(function, *args, **kwargs))
     kernel = Call.from_runtime(_runtime.describe(arguments)[0]).kernel

@@ -17,7 +17,10 @@ def candidates(problem: Problem, request: Request) -> list[Candidate]:
     if 0 in problem.result.shape:
         story = ["The result has no elements."]
         return [Candidate("empty", 1, lambda: assemble(problem, (), 0), lambda: story)]
-    if request.is_for_class or (request.is_small and small.is_tiny(problem) and not problem.batch):
+    is_tiny = request.is_small and small.is_tiny(problem) and not problem.batch
+    # Only a plan of its own can overwrite a factor without a temporary.
+    overwrites_factor = problem.b and (problem.is_out(problem.a) or problem.is_out(problem.b))
+    if (request.is_for_class or is_tiny) and not overwrites_factor:
         return [small.candidate(problem, request)]
     if request.is_small and problem.dtype.kind == "c":
         problem = problem._replace(is_symmetric=False)  # mirroring could change the sign of a zero
@@ -43,13 +46,21 @@ def _ranked(problem: Problem, request: Request) -> list[Strategy]:
     for strategy in sorted(_strategies(problem, request), key=lambda x: x.cycles):
         if request.is_small and not small.keeps_bits(problem, strategy):
             continue
-        if request.is_exploring and (strategy.name, strategy.variant) in best:
-            other = f"{strategy.variant} {type(strategy.kernel).__name__.lower()}"
-            strategy = strategy._replace(
-                variant=other.strip() + " turned" * strategy.problem.is_transposed
-            )
+        if request.is_exploring:
+            strategy = strategy._replace(variant=_full_variant(strategy))
         best.setdefault((strategy.name, strategy.variant), strategy)
     return list(best.values())
+
+
+def _full_variant(strategy: Strategy) -> str:
+    """Tuning saves it, so it must not depend on how the strategies rank."""
+    marks = {
+        strategy.variant: True,
+        "turned": strategy.problem.is_transposed,
+        "grouped": strategy.kernel.formula.grouping is not None,
+        "repacked": strategy.blocking.packs_b and strategy.problem.factors[1].is_packed,
+    }
+    return ", ".join(mark for mark, applies in marks.items() if mark and applies) or "as given"
 
 
 def _strategies(problem: Problem, request: Request) -> Iterator[Strategy]:

@@ -52,6 +52,7 @@ def assemble(
     private_bytes: int = 0,
     shared_bytes: int = 0,
     in_place: Sequence[int] = (),
+    serves_class: bool = False,
     calls_until_hot: int = 0,
     fallback: Callable[[tuple[Any, ...], Any], Any] | None = None,
 ) -> _runtime.Program:
@@ -81,6 +82,7 @@ def assemble(
         is_tiny=cycles < _TINY_CYCLES and threads == 1,
         is_transposed=problem.is_transposed,
         is_permuted=moving != sorted(moving, reverse=True),
+        serves_class=serves_class,
         calls_until_hot=calls_until_hot,
         fallback=fallback,
     )

@@ -176,7 +176,8 @@ def _home(strategy: Strategy) -> Home | None:
         return Home.SHARED
     if problem.b is None or problem.k <= blocking.depth:
         return None
-    holds_sums = problem.out.col == problem.out.dtype.itemsize == _partial(strategy).size
+    is_dense = problem.out.has_dense_rows or problem.n == 1
+    holds_sums = is_dense and problem.out.dtype.itemsize == _partial(strategy).size
     return Home.OUT if holds_sums and not problem.is_out(problem.c) else Home.PRIVATE
 
 

@@ -31,7 +31,7 @@ class Strategy(NamedTuple):
     problem: Problem  # turned the way that the kernel sees it
     kernel: MainKernel  # its `known` is filled in later
     blocking: Blocking
-    cycles: float  # on one thread
+    cycles: float  # on one thread; it must not follow `is_hot`, or bits could change
     story: Callable[[], list[str]]
     variant: str = ""
     gains_from_sizes: bool = True  # compiling them in makes it quicker

@@ -47,7 +47,7 @@ def require_tunable(arguments: Arguments) -> None:
         raise NothingToTune("it does not run on gemmsmith's kernels")
     if problem.a is None or 0 in problem.result.shape:
         raise NothingToTune("it has no arithmetic to do")
-    if small.is_tiny(problem):
+    if _described(arguments)[1] and small.is_tiny(problem):
         raise NothingToTune("small problems share their kernels")
 
 

@@ -74,7 +74,8 @@ def strategy(
     most = int(settings.depth_scale * min(caches.l1 // 16 // a_size, 2 * SUM_DEPTH)) * group
     depth = k if request.is_small else balanced(k, SUM_DEPTH if is_wide else most, 4)
     unit = max(tile.width, stored_width(b))
-    cols = max(1, int(settings.l2_share * caches.l2) * group // (depth * b_size) // unit) * unit
+    room = max(usual.width, int(settings.l2_share * caches.l2) * group // (depth * b_size))
+    cols = max(1, room // unit) * unit
 
     packs_a = formula.converts(formula.factors[0]) or not (a.has_dense_rows or k == 1)
     unroll = tiles.unroll_for(family, formula)
@@ -94,7 +95,7 @@ def strategy(
     shorter = problem._replace(k=ceil_div(k, group))
     each = costs.tile_cycles(shorter, fitted, ceil_div(depth, group), formula)
     each += _BLOCK_CYCLES * ceil_div(k, depth)
-    each += ceil_div(n, cols) * costs.copy_cycles(a, m, k, usual.lanes) * packs_a / group
+    each += ceil_div(n, room) * costs.copy_cycles(a, m, k, usual.lanes) * packs_a / group
     if settings.repacks:
         each += costs.copy_cycles(b, k, n, usual.lanes)
     elif formula.converts(formula.factors[1]):

@@ -6,7 +6,7 @@ from ..._problem import Problem
 from .. import costs, hardware, tiles
 from ..division import balanced
 from ..hardware import LINE
-from ..jit.values import ceil_div
+from ..jit.values import ceil_div, round_up
 from ..kernels.abi import UNKNOWN_BOX
 from ..kernels.formula import Formula
 from ..kernels.prefetching import Prefetch
@@ -40,9 +40,9 @@ def strategy(problem: Problem, request: Request, most_depth: int = SUM_DEPTH) ->
     is_lower = is_triangular(problem)
 
     # Strips of b go by one after another, so the rows of a and out that they meet must stay cached.
-    cols = max(1, caches.l2 // 4 // (depth * size) // tile.width) * tile.width
+    cols = caches.l2 // 4 // (depth * size)
     row_bytes = depth * a.dtype.itemsize + min(n, cols) * problem.out.dtype.itemsize
-    rows = m if n <= fitted.width else max(4, caches.l2 // 4 // row_bytes // tile.rows) * tile.rows
+    rows = m if n <= fitted.width else max(24, caches.l2 // 4 // row_bytes)
     is_streamed, is_one_tile = costs.memory_cycles(problem) > 0, not reuses_b and n <= fitted.width
     prefetch = Prefetch()
     # One tile reads in storage order, which the hardware follows. Several go back and forth.
@@ -83,7 +83,9 @@ def strategy(problem: Problem, request: Request, most_depth: int = SUM_DEPTH) ->
             else "Both factors are read where they lie.",
         ]
 
-    blocking = Blocking(rows, cols, depth, tile.rows, tile.width)
+    blocking = Blocking(
+        round_up(rows, tile.rows), round_up(cols, tile.width), depth, tile.rows, tile.width
+    )
     scratch = min(depth, k) * tile.width * size if stages_b else 0
     return Strategy(
         "direct",

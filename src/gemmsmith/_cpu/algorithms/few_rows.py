@@ -19,7 +19,7 @@ _LEAST_ROW_BYTES = 1024
 
 def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     b = problem.factors[1]
-    is_long = problem.n * b.dtype.itemsize >= _LEAST_ROW_BYTES and problem.k > _STREAMS
+    is_long = problem.n * b.dtype.itemsize >= _LEAST_ROW_BYTES and problem.k > _MOST_ROWS
     if problem.m <= _MOST_ROWS and b.has_dense_rows and is_long and not problem.is_symmetric:
         yield _strategy(problem, request, _STREAMS)
         for depth in (4, 8, 16, 32) if request.is_exploring else ():

@@ -66,7 +66,7 @@ def candidate(problem: Problem, request: Request) -> Candidate:
             cycles=0,
             private_bytes=scratch,
             in_place=[role for role in roles if problem.is_out(problem.operands[role])],
-            calls_until_hot=int(request.is_for_class),  # the runtime sets it for each size
+            serves_class=request.is_for_class,
         )
 
     kind = "with its sizes compiled in" if is_hot else "for all sizes"

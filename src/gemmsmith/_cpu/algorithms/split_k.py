@@ -8,6 +8,7 @@ _MOST_SLICES = 64
 _PARTIAL_BYTES = 32 << 20
 # A result with this many tiles or more gives the threads enough to share without splitting k.
 _AMPLE_RESULT = 256 * 256
+_ENDLESS_DEPTH = 1 << 22  # one tile's whole sum would keep Ctrl-C waiting
 
 
 def split(whole: Strategy) -> Strategy | None:
@@ -23,7 +24,8 @@ def split(whole: Strategy) -> Strategy | None:
     worthwhile = int(whole.cycles / problem.count / CYCLES_PER_THREAD / 2)
     most = min(_MOST_SLICES, fitting, repaid, worthwhile, ceil_div(k, blocking.depth))
     slices = 1 << max(most, 1).bit_length() - 1
-    is_needed = slices > 1 and results < _AMPLE_RESULT and problem.count < 8 and k > 2 * max(m, n)
+    is_scarce = results < _AMPLE_RESULT and problem.count < 8 and k > 2 * max(m, n)
+    is_needed = slices > 1 and (is_scarce or k > _ENDLESS_DEPTH)
 
     def story() -> list[str]:
         merging = f"k is cut into at most {slices} slices, whose sums are added in a fixed order."
@@ -35,5 +37,5 @@ def split(whole: Strategy) -> Strategy | None:
         # No quicker on one thread, but otherwise threads would each read all of one factor.
         cycles=whole.cycles * 0.95 if is_needed else whole.cycles * 1.05 + 500,
         story=story,
-        variant=whole.variant and f"{whole.name}, {whole.variant}",
+        variant=f"{whole.name} {whole.variant}".strip(),
     )

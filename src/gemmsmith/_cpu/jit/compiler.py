@@ -50,10 +50,6 @@ def address_of(kernel: Kernel) -> int:
     return address
 
 
-def is_loaded(kernel: Kernel) -> bool:
-    return (type(kernel), kernel) in _addresses
-
-
 def assembly_of(kernel: Kernel) -> str:
     """Compiles for the family's own architecture, whatever the host is."""
     with _lock:
@@ -129,7 +125,10 @@ _target_machine = functools.cache(_new_target_machine)
 def _engine() -> Any:
     """One for all kernels: each engine costs most of a megabyte."""
     llvm = _llvm()
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_target_machine(None, ""))
+    # LLVM's own memory manager may put code and its constants gigabytes apart, and then aborts.
+    engine = llvm.create_mcjit_compiler(
+        llvm.parse_assembly(""), _new_target_machine(None, ""), use_lmm=True
+    )
     # A daemon thread may still be inside a kernel when the interpreter exits.
     engine._dispose = lambda: None
     return engine
