@@ -18,6 +18,7 @@ OVERLAPS = {
     "one_column_on": lambda x: x[:-1, 1:],
     "one_row_on": lambda x: x[1:, :-1],
     "reversed": lambda x: x[-2::-1, -2::-1],
+    "reversed_columns": lambda x: x[-2::-1, :-1].T,
     "first_row": lambda x: np.broadcast_to(x[0, :-1], (len(x) - 1,) * 2),
     "first_column": lambda x: np.broadcast_to(x[:-1, :1], (len(x) - 1,) * 2),
 }
