@@ -49,7 +49,7 @@ def task_size(strategy: Strategy, threads: int, most_rows: int, has_rounds: bool
         # Each cut across one factor reads the other once more, so blocks stay near square.
         fewer_rows = _shorter(m, rows, blocking.row_unit)
         fewer_cols = _shorter(n, cols, blocking.col_unit)
-        if fewer_rows < rows and (rows >= cols or fewer_cols >= cols):
+        if fewer_rows < rows and (blocking.cuts_rows_first or rows >= cols or fewer_cols >= cols):
             rows = fewer_rows
         elif fewer_cols < cols:
             cols = fewer_cols

@@ -55,7 +55,7 @@ def packed(
         a = Packing(address_of(_row_packer(original, problem.factors[0])), used, row)
         used += call.rows * row
         geometry = geometry._replace(a=Steps(0, row, copy.format.size))
-        formula, prefetch = formula._replace(a=copy), prefetch._replace(a=0, next_rows=False)
+        formula, prefetch = formula._replace(a=copy), prefetch._replace(a=0, next_rows=0)
     known = known._replace(geometry=geometry)
     return kernel._replace(formula=formula, known=known, prefetch=prefetch), a, b, used
 

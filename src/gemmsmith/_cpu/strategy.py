@@ -22,6 +22,7 @@ class Blocking(NamedTuple):
     col_unit: int = 1
     item_unit: int = 1
     slices: int = 0  # of k, each with its own partial result; 0: k is not split
+    cuts_rows_first: bool = False  # or else tasks stay near square
     packs_a: bool = False
     packs_b: bool = False
 

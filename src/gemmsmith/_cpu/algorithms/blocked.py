@@ -67,11 +67,12 @@ def strategy(
         vectors = min(tile.vectors, stored_width(b) // tile.lanes)
         tile = tile._replace(vectors=1 << vectors.bit_length() - 1)  # it must divide a panel
 
-    # A tile's rows of a take about a third of L1, and the block of b a share of L2.
+    # A tile's rows of a nearly fill L1, and the block of b takes a share of L2. Half this depth
+    # cost narrow tiles 10 to 25%, in extra passes over the result.
     a_size, b_size = (formula.converted(x).format.size for x in formula.factors)
     group = formula.grouping.size if formula.grouping else 1
     is_wide, is_lower = sums_wide(problem, formula), is_triangular(problem)
-    most = int(settings.depth_scale * min(caches.l1 // 16 // a_size, 2 * SUM_DEPTH)) * group
+    most = int(settings.depth_scale * min(caches.l1 // 8 // a_size, 2 * SUM_DEPTH)) * group
     depth = k if request.is_small else balanced(k, SUM_DEPTH if is_wide else most, 4)
     unit = max(tile.width, stored_width(b))
     room = max(usual.width, int(settings.l2_share * caches.l2) * group // (depth * b_size))
@@ -79,13 +80,14 @@ def strategy(
 
     packs_a = formula.converts(formula.factors[0]) or not (a.has_dense_rows or k == 1)
     unroll = tiles.unroll_for(family, formula)
+    next_rows = 0 if unroll == 1 else 1 if min(n, cols) >= tile.rows * tile.width else tile.rows
     kernel = Product(
         *(family, formula, UNKNOWN_BOX, tile),
         unroll=unroll,
         panel_width=tile.width if settings.repacks else stored_width(b),
         is_lower=is_lower,
         is_wide=is_wide,
-        prefetch=Prefetch(results=True, next_rows=unroll > 1),
+        prefetch=Prefetch(results=True, next_rows=next_rows),
     )
     rows = tile.rows * _PACKED_TILES if packs_a else m
     blocking = Blocking(

@@ -49,8 +49,10 @@ def strategy(problem: Problem, request: Request, most_depth: int = SUM_DEPTH) ->
     if is_streamed and request.is_hot and not is_one_tile:
         if k > depth:
             a_ahead, b_ahead = 0 if a.has_dense_rows else depth, 0 if stages_b else depth
-            prefetch = Prefetch(a_ahead, b_ahead, next_rows=a.has_dense_rows and reuses_b)
-        elif problem.batch:
+            prefetch = Prefetch(
+                a_ahead, b_ahead, next_rows=tile.rows * (a.has_dense_rows and reuses_b)
+            )
+        elif problem.batch and not stages_b:
             prefetch = Prefetch(stack=_STACK_AHEAD)
     kernel = Product(
         *(family, formula, UNKNOWN_BOX, tile),

@@ -12,7 +12,7 @@ from ..program import Request
 from ..strategy import Blocking, Strategy
 from .common import SUM_DEPTH, sums_wide
 
-_AHEAD = 512  # bytes
+_AHEAD = 512  # bytes. A matrix by a vector is 10% quicker without.
 _LEAST_DEPTH = 4
 _TRIANGLE_SIDE = 8
 
@@ -48,7 +48,7 @@ def strategy(problem: Problem, request: Request) -> Strategy:
     depth = k if request.is_small else depth
     rows = max(1, budget // depth // tile.rows) * tile.rows
     is_lower = problem.is_symmetric and n >= _TRIANGLE_SIDE and k >= 512
-    ahead = _AHEAD if request.is_hot and costs.memory_cycles(problem) and m * n > 1 else 0
+    ahead = _AHEAD if request.is_hot and costs.memory_cycles(problem) and min(m, n) > 2 else 0
     kernel = Dots(family, formula, UNKNOWN_BOX, tile, is_lower, sums_wide(problem, formula), ahead)
     each = costs.dot_cycles(problem, fitted, depth, formula) * (1 if m <= fitted.rows else 1.15)
     cycles = (

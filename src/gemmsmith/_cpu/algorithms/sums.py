@@ -16,6 +16,7 @@ from ..strategy import Blocking, Strategy
 
 _MOST_LANES = 16  # in a transpose; a larger square would not fit the registers
 _OTHER_TILES = ((64, 64), (128, 128), (256, 64), (64, 512), (256, 256))
+_STRIP_ROWS = 64
 _PAIRED_SIDE = 64
 
 
@@ -49,12 +50,12 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
         yield _strategy(problem, kernel._replace(tile=tile, is_paired=True, prefetches=True))
         return
     size = problem.out.dtype.itemsize
-    if len(turned) == 1 and (n <= lanes or m * n * size <= hardware.caches().l1 // 2):
+    if len(turned) == 1 and (n <= lanes or _suits_registers(problem, *turned)):
         yield _strategy(problem, kernel)
         return
 
     # Streaming skips reading out, which pays once it could not have stayed in the caches anyway.
-    is_large = problem.count * m * n * size > hardware.caches().l3 // 2
+    is_large = problem.count * m * n * size > hardware.caches().l3 // (5 if turned else 2)
     may_stream = (
         family.architecture == "x86_64"
         and problem.out.has_dense_rows
@@ -71,15 +72,25 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
         yield _strategy(problem, other)._replace(variant=f"tile {rows}x{cols}")
 
 
+def _suits_registers(problem: Problem, role: int) -> bool:
+    """Without a buffer, strips are walked against the grain, so they have to stay cached."""
+    caches, turned = hardware.caches(), problem.operands[role]
+    assert turned
+    is_crowded = turned.col % 512 == 0 or problem.out.row % 512 == 0
+    size = problem.m * problem.n * problem.out.dtype.itemsize
+    return size <= (4 * caches.l1 if is_crowded else caches.l2)
+
+
 def _tiled(problem: Problem, kernel: Sum) -> Sum:
     """Memory is slow to start on a run of reads, but streamed writes can land anywhere."""
     if not kernel.turned:
-        return kernel
+        is_long = problem.out.has_dense_rows and problem.n >= 16 * kernel.lanes
+        return kernel._replace(aligns=is_long and not kernel.streams)
     line = max(kernel.lanes, LINE // problem.out.dtype.itemsize)
     kernel = kernel._replace(prefetches=True)
     inputs = (x for role, x in enumerate(problem.operands[:OUT]) if x and role not in kernel.turned)
     if not kernel.streams:
-        return kernel._replace(tile=(min(8 * line, 128), min(16 * line, 256)))
+        return kernel._replace(tile=(min(4 * line, 128), min(64 * line, 1024)))
     if any(x.row and x.col for x in inputs):
         return kernel._replace(tile=(min(16 * line, 256), min(64 * line, 1024)))
     # Every input can be read in its own order, from top to bottom.
@@ -107,7 +118,7 @@ def _strategy(problem: Problem, kernel: Sum) -> Strategy:
         if x and not x.has_dense_rows
     )
     row_unit, col_unit = kernel.tile or ((lanes if kernel.turned else 1), 1024)
-    if kernel.strip or kernel.goes_down:
+    if goes_down := bool(kernel.strip or kernel.goes_down):
         row_unit, col_unit = min(m, 1 << 14), 256
 
     def story() -> list[str]:
@@ -121,7 +132,8 @@ def _strategy(problem: Problem, kernel: Sum) -> Strategy:
             *(["The result is large, so it is written past the caches."] if kernel.streams else []),
         ]
 
-    blocking = Blocking(m, n, 1, row_unit, col_unit)
+    rows = _STRIP_ROWS if kernel.turned and n > lanes and not (kernel.tile or kernel.strip) else m
+    blocking = Blocking(rows, n, 1, row_unit, col_unit, cuts_rows_first=not goes_down)
     cycles = costs.total_cycles(problem, each)
     return Strategy(
         "sum",

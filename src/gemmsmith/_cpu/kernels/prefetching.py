@@ -15,7 +15,7 @@ class Prefetch(NamedTuple):
     a: int = 0  # how far ahead along k, in elements; zero for not at all
     b: int = 0
     results: bool = False
-    next_rows: bool = False  # of a
+    next_rows: int = 0  # of a; each tile of a row of tiles takes this many of them
     stack: int = 0  # how far ahead in a stack, in bytes; needs sizes and strides compiled in
 
 

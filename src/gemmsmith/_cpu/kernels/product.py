@@ -74,12 +74,12 @@ class _Generator:
             if self.spec.panel_width:
                 for rows in self._row_groups(0):
                     for j, spans in self._strips(self._needed_columns(rows)):
-                        self._tile(rows, self._strip_of_b(j, spans), results.at(0, j), spans)
+                        self._tile(rows, j, self._strip_of_b(j, spans), results, spans)
                 continue
             for j, spans in self._staged_strips(geometry.n):
                 row_of_b = self._strip_of_b(j, spans)
                 for rows in self._row_groups(j):
-                    self._tile(rows, row_of_b, results.at(0, j), spans)
+                    self._tile(rows, j, row_of_b, results, spans)
 
     def _needed_columns(self, rows: _Rows) -> Index:
         n: Index = self.box.geometry.n
@@ -174,16 +174,19 @@ class _Generator:
     def _has_room_for_b(self, spans: list[Span]) -> bool:
         return bool((self.k + self.tile.rows) * len(spans) < self.spec.family.registers)
 
-    def _tile(self, rows: _Rows, row_of_b: RowOfB, results: Results, spans: list[Span]) -> None:
+    def _tile(
+        self, rows: _Rows, j: Index, row_of_b: RowOfB, results: Results, spans: list[Span]
+    ) -> None:
         code, math, tile = self.code, self.math, self.tile
         lines = [Span(rows.size, rows.used).clamp(i) for i in range(rows.size)]
-        top, results = self.a.at(rows.first), results.at(rows.first)
+        top, results = self.a.at(rows.first), results.at(rows.first, j)
         a = [top.at(i) for i in lines]
         places = [[results.at(i).at(0, v * tile.lanes) for v in range(len(spans))] for i in lines]
         for first, *_ in places if self.spec.prefetch.results else ():
             target = first.out if self.box.resumes == 0 else first.partial
             prefetch_block(target, 1, len(spans) * tile.lanes, level=1)
         self.cursors.advance()
+        self.next_rows = self._next_rows(top, rows, j)
         parts = range(top.format.parts)
         cells = [
             (i, part, v) for i in range(rows.size) for part in parts for v in range(len(spans))
@@ -244,10 +247,16 @@ class _Generator:
         tiles = ceil_div(geometry.m, self.tile.rows) * ceil_div(geometry.n, self.tile.width)
         return StackCursors(list(zip(operands, geometry.steps, strict=True)), tiles, ahead)
 
+    def _next_rows(self, top: Matrix, rows: _Rows, j: Index) -> list[Matrix]:
+        """Asking again for a line that has arrived costs as much of L2's time as reading it."""
+        share = min(self.spec.prefetch.next_rows, rows.size)
+        first = minimum(j // self.tile.width * share, rows.size - share) if share < rows.size else 0
+        return [top.at(rows.size + first).at(i) for i in range(share)]
+
     def _prefetch_factors(self, a: list[Matrix], p: Index, depth: int, vectors: int) -> None:
         prefetch = self.spec.prefetch
-        for row in a if prefetch.next_rows else ():
-            self.code.prefetch(row.at(len(a)).address, level=2)
+        for row in self.next_rows:
+            self.code.prefetch(row.at(0, p).address, level=2)
         if prefetch.a:
             prefetch_block(a[0].T.at(prefetch.a), depth, len(a))
         if prefetch.b:

@@ -25,6 +25,7 @@ class Sum(NamedTuple):
     tile: tuple[int, int] | None = None  # without one, a single role is turned in registers
     is_paired: bool = False  # reads each tile and its mirror image before it writes either
     streams: bool = False
+    aligns: bool = False  # starts each row with a short store, so that no later one is split
     goes_down: bool = False  # takes the tiles column by column
     prefetches: bool = False
     strip: int = 0  # in place of tiles: columns that are read from top to bottom together
@@ -198,6 +199,9 @@ class _Generator:
                 place = _at(row, 0, j)
                 self._prefetch(place)
                 code.stream(self._vector(place, Span.whole(lanes)), place[-1].address)
+        elif self.spec.aligns:
+            done = minimum(n, self._head(row[-1]))
+            self._stored(row, 0, done)
         self._stored(row, done, n)
 
     def _head(self, out: Matrix) -> Value:
