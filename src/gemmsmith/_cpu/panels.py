@@ -7,6 +7,7 @@ from .jit.compiler import Kernel, address_of
 from .jit.records import AT_RUN_TIME
 from .jit.values import ceil_div, round_up
 from .kernels.abi import Box, Steps
+from .kernels.dots import Dots
 from .kernels.driver import Extent, Packing
 from .kernels.pack import Block, Pack
 from .kernels.pack_groups import PackPanelGroups, PackRowGroups
@@ -29,20 +30,21 @@ def packed(
     problem, blocking, kernel = strategy.problem, strategy.blocking, strategy.kernel
     a = b = NO_PACKING
     used = 0 if blocking.packs_b else round_up(strategy.scratch_bytes, LINE)
-    if not isinstance(kernel, Product):
+    if not isinstance(kernel, Product | Dots):
         return kernel._replace(known=known), a, b, used
-    geometry, formula, prefetch = known.geometry, kernel.formula, kernel.prefetch
-    grouping, original = formula.grouping, kernel
+    geometry, formula = known.geometry, kernel.formula
+    grouping = formula.grouping
     depth = ceil_div(min(call.depth, problem.k), grouping.size if grouping else 1)
 
     if blocking.packs_b:
+        assert isinstance(kernel, Product)
         copy, width = formula.converted(formula.factors[1]), kernel.tile.width
         row, rows = width * copy.format.size, depth + bool(grouping and grouping.flips_a)
-        b = Packing(address_of(_panel_packer(original, problem.factors[1])), used, _odd(rows * row))
+        b = Packing(address_of(_panel_packer(kernel, problem.factors[1])), used, _odd(rows * row))
         used += ceil_div(call.cols, width) * b.panel
         geometry = geometry._replace(b=Steps(0, row, copy.format.size), weights=Steps(0, 0, 0))
-        formula, prefetch = formula._replace(b=copy, weights=None), prefetch._replace(b=0)
-        kernel = kernel._replace(panel_width=width, stages_b=False)
+        formula, prefetch = formula._replace(b=copy, weights=None), kernel.prefetch._replace(b=0)
+        kernel = kernel._replace(panel_width=width, stages_b=False, prefetch=prefetch)
     elif problem.factors[1].is_packed:
         b = b._replace(panel=problem.k * STORED_PANEL_BYTES)
         geometry = geometry._replace(b=Steps(0, STORED_PANEL_BYTES, formula.factors[1].format.size))
@@ -52,12 +54,14 @@ def packed(
         row = depth * copy.format.size
         # Few different lengths, because the kernel has this one compiled in.
         row = _odd(row if row < 256 else round_up(row, 1024))
-        a = Packing(address_of(_row_packer(original, problem.factors[0])), used, row)
+        a = Packing(address_of(_row_packer(strategy.kernel, problem.factors[0])), used, row)
         used += call.rows * row
         geometry = geometry._replace(a=Steps(0, row, copy.format.size))
-        formula, prefetch = formula._replace(a=copy), prefetch._replace(a=0, next_rows=0)
+        formula = formula._replace(a=copy)
+        if isinstance(kernel, Product):
+            kernel = kernel._replace(prefetch=kernel.prefetch._replace(a=0, next_rows=0))
     known = known._replace(geometry=geometry)
-    return kernel._replace(formula=formula, known=known, prefetch=prefetch), a, b, used
+    return kernel._replace(formula=formula, known=known), a, b, used
 
 
 def _odd(size: int) -> int:
@@ -82,7 +86,7 @@ def _panel_packer(kernel: Product, b: Operand) -> Kernel:
     return Pack(family, formula.for_packing(), _block(b), tile.lanes, tile.width, stored_width(b))
 
 
-def _row_packer(kernel: Product, a: Operand) -> Kernel:
+def _row_packer(kernel: MainKernel, a: Operand) -> Kernel:
     family, formula = kernel.family, kernel.formula
     if formula.grouping:
         return PackRowGroups(family, formula.factors[0].format, formula.grouping, _block(a))

@@ -10,6 +10,7 @@ from .kernels.formula import Formula
 from .kernels.product import Tile
 
 _MOST_ROWS = 12
+_MOST_CROWDED_ROWS = 6  # when they all fall into the same sets of an 8-way L1
 _CHAINED_DEPTH = 64  # shorter sums overlap with the next tile's instead
 
 
@@ -37,15 +38,18 @@ def chains_for(accumulators: int, steps: int) -> int:
     return 1 if steps < _CHAINED_DEPTH or accumulators > 4 else 2 if accumulators > 2 else 4
 
 
-def fitted_tile(family: Family, formula: Formula, m: int, n: int) -> Tile:
+def fitted_tile(family: Family, formula: Formula, problem: Problem) -> Tile:
     """As many accumulators as the family's own tile has, arranged to waste least on this result."""
     usual = family_tile(family, formula)
+    m, n, a = problem.m, problem.n, problem.factors[0]
     cells = usual.rows * usual.vectors
     lanes = min(usual.lanes, ceil_power_of_two(n))
     needed = ceil_div(n, lanes)
     most = usual.vectors if m > 2 else min(8, cells // m) & -2 or 1
     vectors = most if needed > 4 * most else ceil_div(needed, ceil_div(needed, most))
     most_rows = max(1, min(cells // vectors, _MOST_ROWS // formula.factors[0].format.parts))
+    if a.row % 2048 == 0 and a.has_dense_rows:
+        most_rows = min(most_rows, _MOST_CROWDED_ROWS)
     return Tile(
         most_rows if m > 8 * most_rows else ceil_div(m, ceil_div(m, most_rows)), vectors, lanes
     )
@@ -54,7 +58,7 @@ def fitted_tile(family: Family, formula: Formula, m: int, n: int) -> Tile:
 def product_tile(
     family: Family, formula: Formula, problem: Problem, is_hot: bool, may_chain: bool
 ) -> Tile:
-    fitted = fitted_tile(family, formula, problem.m, problem.n)
+    fitted = fitted_tile(family, formula, problem)
     accumulators = fitted.rows * fitted.vectors * formula.factors[0].format.parts
     chains = chains_for(accumulators, problem.k) if may_chain else 1
     if is_hot:

@@ -17,6 +17,7 @@ from ..strategy import Blocking, Strategy
 from .common import SUM_DEPTH, is_triangular, sums_wide
 
 _BLOCK_CYCLES = 150  # for the calls around one block
+_SHALLOW_DEPTH = 64  # up to here, writing whole rows of the result matters more than repacking b
 _PACKED_TILES = 8  # of a, at a time
 
 
@@ -58,7 +59,7 @@ def strategy(
     (a, b), family, caches = problem.factors, request.family, hardware.caches()
     m, n, k = problem.m, problem.n, problem.k
     usual = tiles.family_tile(family, formula)
-    fitted = tiles.fitted_tile(family, formula, m, n)
+    fitted = tiles.fitted_tile(family, formula, problem)
     if formula.grouping:
         fitted = fitted._replace(lanes=usual.lanes)
     is_narrow = n < 4 * usual.width or m < 4 * usual.rows
@@ -91,7 +92,14 @@ def strategy(
     )
     rows = tile.rows * _PACKED_TILES if packs_a else m
     blocking = Blocking(
-        rows, cols, depth, tile.rows, unit, packs_a=packs_a, packs_b=settings.repacks
+        rows,
+        cols,
+        depth,
+        tile.rows,
+        unit,
+        cuts_rows_first=k <= _SHALLOW_DEPTH,
+        packs_a=packs_a,
+        packs_b=settings.repacks,
     )
 
     shorter = problem._replace(k=ceil_div(k, group))
@@ -102,7 +110,7 @@ def strategy(
         each += costs.copy_cycles(b, k, n, usual.lanes)
     elif formula.converts(formula.factors[1]):
         each *= 1.3
-    waiting = costs.memory_cycles(problem._replace(a=None)) / 4 * settings.repacks
+    waiting = costs.memory_cycles(problem._replace(a=None, m=0)) / 2 * settings.repacks
     cycles = costs.total_cycles(problem, each, is_lower) + waiting
 
     def story() -> list[str]:

@@ -71,6 +71,9 @@ def strategy(problem: Problem, request: Request, most_depth: int = SUM_DEPTH) ->
     if not stages_b and n > 2 * fitted.width and k > 32:
         # From memory, each strip would start on a new stream for every row.
         each += costs.memory_cycles(problem._replace(a=None)) / problem.count / 2
+    if n > fitted.width and reuses_b and not problem.batch:
+        # So would its stores, which took twice as long as row by row.
+        each += costs.memory_cycles(problem._replace(a=None, b=None, k=0)) / 2
     if not a.has_dense_rows:
         each *= 1 + _crowding(a.col, depth, LINE)
     if formula.converts(formula.factors[0]):

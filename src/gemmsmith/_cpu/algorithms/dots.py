@@ -13,6 +13,7 @@ from ..strategy import Blocking, Strategy
 from .common import SUM_DEPTH, sums_wide
 
 _AHEAD = 512  # bytes. A matrix by a vector is 10% quicker without.
+_COPIED_ROWS = 12
 _LEAST_DEPTH = 4
 _TRIANGLE_SIDE = 8
 
@@ -24,17 +25,16 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
 
 def applies(problem: Problem) -> bool:
     a, b = problem.factors
-    # Gathering a strided factor pays only when it is a line or two.
-    is_along_k = (a.has_dense_rows or problem.m <= 2) and (b.has_dense_columns or problem.n <= 2)
+    # A few strided rows of a are copied. Gathering b pays only when it is a column or two.
+    is_along_k = (a.has_dense_rows or problem.m <= _COPIED_ROWS) and (
+        b.has_dense_columns or problem.n <= 2
+    )
     return is_along_k and problem.k >= _LEAST_DEPTH
 
 
 def strategy(problem: Problem, request: Request) -> Strategy:
-    family, formula, (m, n, k) = (
-        request.family,
-        Formula.of(problem),
-        (problem.m, problem.n, problem.k),
-    )
+    family, formula = request.family, Formula.of(problem)
+    m, n, k = problem.m, problem.n, problem.k
     fitted = tiles.dot_tile(family, formula, m, n, is_hot=True)
     chains = tiles.chains_for(m * n * formula.factors[0].format.parts, k // fitted.lanes * 8)
     chains = 1 if request.is_small else chains
@@ -50,7 +50,11 @@ def strategy(problem: Problem, request: Request) -> Strategy:
     is_lower = problem.is_symmetric and n >= _TRIANGLE_SIDE and k >= 512
     ahead = _AHEAD if request.is_hot and costs.memory_cycles(problem) and min(m, n) > 2 else 0
     kernel = Dots(family, formula, UNKNOWN_BOX, tile, is_lower, sums_wide(problem, formula), ahead)
-    each = costs.dot_cycles(problem, fitted, depth, formula) * (1 if m <= fitted.rows else 1.15)
+    a = problem.factors[0]
+    packs_a = not a.has_dense_rows and n > fitted.cols
+    read = problem._replace(a=a._replace(col=a.dtype.itemsize)) if packs_a else problem
+    each = costs.dot_cycles(read, fitted, depth, formula) * (1 if m <= fitted.rows else 1.05)
+    each += packs_a * (m * k + 100)
     cycles = (
         costs.total_cycles(problem, each, is_lower) + costs.memory_cycles(problem) * (m > n) / 8
     )
@@ -58,14 +62,14 @@ def strategy(problem: Problem, request: Request) -> Strategy:
     def story() -> list[str]:
         return [
             f"{tile.rows} x {tile.cols} dot products grow at once, each by {stride} terms a step.",
-            "Both factors are read where they lie.",
+            "The smaller factor is copied first." if packs_a else "Both are read where they lie.",
         ]
 
     return Strategy(
         "dots",
         problem,
         kernel,
-        Blocking(rows, min(n, 1 << 16), depth, tile.rows, tile.cols),
+        Blocking(rows, min(n, 1 << 16), depth, tile.rows, tile.cols, packs_a=packs_a),
         cycles,
         story,
     )

@@ -19,16 +19,19 @@ _LEAST_ROW_BYTES = 1024
 
 def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     b = problem.factors[1]
-    is_long = problem.n * b.dtype.itemsize >= _LEAST_ROW_BYTES and problem.k > _MOST_ROWS
+    is_long = (
+        problem.n * b.dtype.itemsize >= _LEAST_ROW_BYTES * (4 if problem.m > 4 else 1)
+        and problem.k > _MOST_ROWS
+    )
     if problem.m <= _MOST_ROWS and b.has_dense_rows and is_long and not problem.is_symmetric:
-        yield _strategy(problem, request, _STREAMS)
+        yield _strategy(problem, request, _STREAMS // 2 if problem.m == 1 else _STREAMS)
         for depth in (4, 8, 16, 32) if request.is_exploring else ():
             yield _strategy(problem, request, depth)._replace(variant=f"depth {depth}")
 
 
 def _strategy(problem: Problem, request: Request, depth: int) -> Strategy:
     family, formula = request.family, Formula.of(problem)
-    fitted = tiles.fitted_tile(family, formula, problem.m, problem.n)
+    fitted = tiles.fitted_tile(family, formula, problem)
     tile = fitted if request.is_hot else tiles.family_tile(family, formula)
     # Thousands of shallow blocks are added in turn, so float32 needs help sooner than elsewhere.
     is_wide = sums_wide(problem._replace(k=problem.k * 4), formula)
@@ -41,7 +44,7 @@ def _strategy(problem: Problem, request: Request, depth: int) -> Strategy:
         is_wide=is_wide,
     )
     cols = _RUN_BYTES // formula.sums.size
-    blocking = Blocking(problem.m, max(cols, tile.width), depth, problem.m, tile.width)
+    blocking = Blocking(problem.m, max(cols, tile.width), depth, problem.m, tile.width * 8)
     cycles = costs.total_cycles(problem, costs.tile_cycles(problem, fitted, depth * 4, formula))
 
     def story() -> list[str]:

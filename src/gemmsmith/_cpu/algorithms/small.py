@@ -90,10 +90,12 @@ def _product(problem: Problem, request: Request) -> tuple[Problem, MainKernel, i
     is_by_columns = problem.out.has_dense_columns and not problem.out.has_dense_rows
     if a.has_dense_columns if problem.n == 1 else is_by_columns:
         problem = problem.T
+    if is_hot and 2 * _cycles(problem.T, request) < _cycles(problem, request):
+        problem = problem.T
     formula, b = Formula.of(problem), problem.factors[1]
     tile = tiles.family_tile(family, formula)
     if is_hot:
-        tile = tiles.fitted_tile(family, formula, problem.m, problem.n)
+        tile = tiles.fitted_tile(family, formula, problem)
     elif problem.n == 1:
         tile = tile._replace(vectors=1, lanes=1)
     elif problem.m == 1:
@@ -111,6 +113,13 @@ def _product(problem: Problem, request: Request) -> tuple[Problem, MainKernel, i
         stages_b=stages_b,
     )
     return problem, kernel, scratch * stages_b
+
+
+def _cycles(problem: Problem, request: Request) -> float:
+    formula, b = Formula.of(problem), problem.factors[1]
+    tile = tiles.fitted_tile(request.family, formula, problem)
+    staging = 0 if b.has_dense_rows else costs.copy_cycles(b, problem.k, problem.n, tile.lanes)
+    return costs.tile_cycles(problem, tile, problem.k, formula) + staging
 
 
 def _sum(problem: Problem, request: Request) -> tuple[Problem, MainKernel, int]:

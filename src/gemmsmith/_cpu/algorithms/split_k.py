@@ -24,7 +24,9 @@ def split(whole: Strategy) -> Strategy | None:
     worthwhile = int(whole.cycles / problem.count / CYCLES_PER_THREAD / 2)
     most = min(_MOST_SLICES, fitting, repaid, worthwhile, ceil_div(k, blocking.depth))
     slices = 1 << max(most, 1).bit_length() - 1
-    is_scarce = results < _AMPLE_RESULT and problem.count < 8 and k > 2 * max(m, n)
+    # Sharing out few_rows by columns would cut up the long rows that it lives on.
+    is_long = k > 2 * max(m, n) or whole.name == "few_rows"
+    is_scarce = results < _AMPLE_RESULT and problem.count < 8 and is_long
     is_needed = slices > 1 and (is_scarce or k > _ENDLESS_DEPTH)
 
     def story() -> list[str]:
