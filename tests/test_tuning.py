@@ -277,8 +277,9 @@ def test_everything_that_tuning_could_choose_is_right(monkeypatch, text):
     function, inputs, out = sample(parse(text))
     inputs = [whole_numbers(x) for x in inputs]
     wanted = expected(function, *inputs)
-    call = Call.from_runtime(_runtime.describe(bind(function, *inputs, out=out))[0])
-    problem, request = lower(call), Request(runnable_families()[call.kernel], 1, False, True)
+    description, is_small = _runtime.describe(bind(function, *inputs, out=out))
+    call = Call.from_runtime(description)
+    problem, request = lower(call), Request(runnable_families()[call.kernel], 1, is_small, True)
     offered = [saved.Choice(x.name, x.variant) for x in explored(problem, request)]
     assert len(set(offered)) == len(offered) > 1
     wrong = []
