@@ -328,7 +328,7 @@ def test_tuning_reaches_a_shape_already_planned(monkeypatch):
         assert_same_bits(a @ b, default)
         problem = lower(planning.read_call(_runtime.describe(bind(gs.matmul, a, b))[0]))
         key = saved.problem_key(problem, runnable_families()[current_settings().kernel])
-        monkeypatch.setattr(saved, "_choices", {key: saved.Choice("blocked", "")})
+        monkeypatch.setattr(saved, "_choices", {key: saved.Choice("blocked", "as given")})
         gs.current_context().cache_clear()  # as gs.tune does
         tuned = gs.matmul(a, b)
         assert tuned.tobytes() != default.tobytes()

@@ -85,7 +85,7 @@ def test_a_line_or_two_of_dot_products(family, dtype):
 @sweep(("family", "dtype"), FAMILIES, DTYPES, quick=[(BEST, "float32")])
 def test_few_rows_and_stacks_stored_last(family, dtype):
     with family_in_force(family):
-        for m, n, k in zip((1, 2, 7), around(1088), around(32), strict=True):
+        for m, n, k in zip((1, 2, 7), around(4160), around(48), strict=True):
             check_product(m, n, k, dtype, only="few_rows")
         for count in around(4, 16, 64):
             a, b = whole((2, 3, count), dtype), whole((3, 4, count), dtype)

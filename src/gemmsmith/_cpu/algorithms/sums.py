@@ -52,6 +52,8 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     size = problem.out.dtype.itemsize
     if len(turned) == 1 and (n <= lanes or _suits_registers(problem, *turned)):
         yield _strategy(problem, kernel)
+        if request.is_exploring:
+            yield _strategy(problem, _tiled(problem, kernel))._replace(variant="tiled")
         return
 
     # Streaming skips reading out, which pays once it could not have stayed in the caches anyway.
