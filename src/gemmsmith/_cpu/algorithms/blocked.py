@@ -18,7 +18,7 @@ from .common import SUM_DEPTH, is_triangular, sums_wide
 
 _BLOCK_CYCLES = 150  # for the calls around one block
 _SHALLOW_DEPTH = 64  # up to here, writing whole rows of the result matters more than repacking b
-_PACKED_TILES = 8  # of a, at a time
+_PACKED_TILES = 16  # of a, at a time
 
 
 class Settings(NamedTuple):
@@ -73,13 +73,15 @@ def strategy(
     a_size, b_size = (formula.converted(x).format.size for x in formula.factors)
     group = formula.grouping.size if formula.grouping else 1
     is_wide, is_lower = sums_wide(problem, formula), is_triangular(problem)
+    packs_a = formula.converts(formula.factors[0]) or not (a.has_dense_rows or k == 1)
     most = int(settings.depth_scale * min(caches.l1 // 8 // a_size, 2 * SUM_DEPTH)) * group
+    if packs_a and group == 1:
+        most //= 2  # a is copied again for each block of b, so wide blocks win by 4%
     depth = k if request.is_small else balanced(k, SUM_DEPTH if is_wide else most, 4)
     unit = max(tile.width, stored_width(b))
     room = max(usual.width, int(settings.l2_share * caches.l2) * group // (depth * b_size))
     cols = max(1, room // unit) * unit
 
-    packs_a = formula.converts(formula.factors[0]) or not (a.has_dense_rows or k == 1)
     unroll = tiles.unroll_for(family, formula)
     next_rows = 0 if unroll == 1 else 1 if min(n, cols) >= tile.rows * tile.width else tile.rows
     kernel = Product(
