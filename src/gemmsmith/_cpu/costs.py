@@ -75,6 +75,13 @@ def scatter_cycles(problem: Problem) -> float:
     )
 
 
+def held_bytes(stride: int, used_bytes: int) -> int:
+    """How much of L1 each row takes, when this much of it is read."""
+    stride = abs(stride)
+    spacing = min(stride & -stride, 4096)  # rows this far apart share their cache sets
+    return max(spacing, min(stride, used_bytes))
+
+
 def memory_cycles(problem: Problem) -> float:
     m, n, k, count = problem.m, problem.n, problem.k, problem.count
     sizes = (m * k if problem.b else m * n, k * n, m * n, 0, k, m * n)

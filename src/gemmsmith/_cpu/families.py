@@ -22,6 +22,11 @@ class Family(NamedTuple):
     converts_halves: bool = False
     unroll: int = 4  # steps along k in one turn of the tile's loop, if LLVM then spills nothing
 
+    @property
+    def needs_l1(self) -> bool:
+        """A small tile does too little with each line to wait for L2: AVX2's ran at half speed."""
+        return self.registers * self.vector_bytes <= 512
+
 
 _AVX2 = "+avx2,+fma,+f16c,+bmi,+bmi2"
 _AVX512 = f"{_AVX2},+avx512f,+avx512vl,+avx512bw,+avx512dq"

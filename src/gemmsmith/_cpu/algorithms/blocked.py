@@ -14,10 +14,11 @@ from ..kernels.product import Product, Tile
 from ..panels import stored_width
 from ..program import Request
 from ..strategy import Blocking, Strategy
-from .common import SUM_DEPTH, is_triangular, sums_wide
+from .common import SUM_DEPTH, is_triangular, prefetched_rows, sums_wide
 
 _BLOCK_CYCLES = 150  # for the calls around one block
 _SHALLOW_DEPTH = 64  # up to here, writing whole rows of the result matters more than repacking b
+_WIDEST_TILES = 128
 _PACKED_TILES = 16  # of a, at a time
 
 
@@ -80,10 +81,15 @@ def strategy(
     depth = k if request.is_small else balanced(k, SUM_DEPTH if is_wide else most, 4)
     unit = max(tile.width, stored_width(b))
     room = max(usual.width, int(settings.l2_share * caches.l2) * group // (depth * b_size))
+    if packs_a and family.needs_l1:
+        # A narrow tile can stream b from L3, and copying a less often gained up to 8%.
+        room = max(room, min(8 * room, _WIDEST_TILES * usual.width))
     cols = max(1, room // unit) * unit
 
     unroll = tiles.unroll_for(family, formula)
-    next_rows = 0 if unroll == 1 else 1 if min(n, cols) >= tile.rows * tile.width else tile.rows
+    next_rows = prefetched_rows(problem, family, tile.rows) if unroll > 1 else 0
+    if min(n, cols) >= tile.rows * tile.width:
+        next_rows = min(next_rows, 1)
     kernel = Product(
         *(family, formula, UNKNOWN_BOX, tile),
         unroll=unroll,

@@ -1,10 +1,14 @@
 """Choices that several product algorithms make in the same way."""
 
 from ..._problem import Problem
+from .. import costs, hardware
+from ..families import Family
+from ..hardware import LINE
 from ..kernels.formula import Formula
 
 # No more terms than this are added one after another; blocks of them are then added up.
 SUM_DEPTH = 256
+STREAMS = 16  # rows in flight; hardware prefetchers follow about this many
 _WIDE_DEPTH = 1 << 15
 _TRIANGLE_SIDE = 24  # below this, tiles that straddle the diagonal leave too little to skip
 
@@ -12,6 +16,15 @@ _TRIANGLE_SIDE = 24  # below this, tiles that straddle the diagonal leave too li
 def sums_wide(problem: Problem, formula: Formula) -> bool:
     """Whether so many float32 blocks are added that their sum needs float64."""
     return formula.sums.is_float and formula.sums.bits == 32 and problem.k > _WIDE_DEPTH
+
+
+def prefetched_rows(problem: Problem, family: Family, rows: int) -> int:
+    """How many of a's next rows a tile with this many may ask for.
+
+    Zen 3 prefetches into L1, where rows in the same sets as the tile's own cost up to a third.
+    """
+    held = 2 * rows * costs.held_bytes(problem.factors[0].row, LINE)
+    return 0 if family.needs_l1 and held > hardware.caches().l1 else rows
 
 
 def is_triangular(problem: Problem) -> bool:

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 
 from ..._problem import Problem
-from .. import costs, tiles
+from .. import costs, hardware, tiles
+from ..hardware import LINE
 from ..kernels.abi import UNKNOWN_BOX
 from ..kernels.formula import Formula
 from ..kernels.product import Product
 from ..program import Request
 from ..strategy import Blocking, Strategy
-from .common import sums_wide
+from .common import STREAMS, sums_wide
 
-_MOST_ROWS = 32
-_STREAMS = 16  # rows of b in flight; hardware prefetchers follow about this many
+_MOST_ROWS = 32  # half as many for tiles that need L1, which lost up to 35% beyond that
 _RUN_BYTES = 16384  # of each row at a time; 4096 took up to 15% longer
 _LEAST_ROW_BYTES = 1024
 
@@ -21,10 +21,12 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     b = problem.factors[1]
     is_long = (
         problem.n * b.dtype.itemsize >= _LEAST_ROW_BYTES * (4 if problem.m > 4 else 1)
-        and problem.k > _MOST_ROWS
+        and problem.k > STREAMS
     )
-    if problem.m <= _MOST_ROWS and b.has_dense_rows and is_long and not problem.is_symmetric:
-        yield _strategy(problem, request, _STREAMS // 2 if problem.m == 1 else _STREAMS)
+    most_rows = _MOST_ROWS // 2 if request.family.needs_l1 else _MOST_ROWS
+    if problem.m <= most_rows and b.has_dense_rows and is_long and not problem.is_symmetric:
+        is_crowded = STREAMS * costs.held_bytes(b.row, LINE) > hardware.caches().l1
+        yield _strategy(problem, request, STREAMS // (2 if problem.m == 1 or is_crowded else 1))
         for depth in (4, 8, 16, 32) if request.is_exploring else ():
             yield _strategy(problem, request, depth)._replace(variant=f"depth {depth}")
 
