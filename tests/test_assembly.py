@@ -34,7 +34,7 @@ class Kernels(NamedTuple):
     every: list
 
 
-def kernels_for(family, function, *args, algorithm, features=(), **kwargs):
+def kernels_for(family, function, *args, algorithm, features=(), hot=False, **kwargs):
     """What the planner would compile on a machine of that family."""
     description, _ = _runtime.describe(bind(function, *args, **kwargs))
     problem, kernels = lower(Call.from_runtime(description)), []
@@ -50,7 +50,7 @@ def kernels_for(family, function, *args, algorithm, features=(), **kwargs):
         mock.patch.object(schedule, "address_of", collect),
         mock.patch.object(program, "address_of", collect),
     ):
-        candidates = planner.candidates(problem, program.Request(family, 1, False, False))
+        candidates = planner.candidates(problem, program.Request(family, 1, False, hot))
         next(x for x in candidates if x.name == algorithm).build()
     main = next(x for x in kernels if type(x).__name__ in ("Product", "Dots", "Sum"))
     return Kernels(main, [x for x in kernels if type(x).__name__ != "Driver"])
@@ -84,6 +84,14 @@ def test_the_tile_loop_multiplies_whole_vectors_in_registers(name, dtype):
     cells = kernel.tile.rows * parts * kernel.tile.vectors
     assert count(MULTIPLIES[name], loop) == cells * kernel.unroll
     assert count(VECTOR_ON_STACK, loop) == 0
+
+
+@pytest.mark.parametrize("name", ["avx512", "avx2", "neon"])
+@pytest.mark.parametrize(("rows", "dtype"), [(2, "f8"), (1, "c16"), (2, "c8"), (3, "f4")])
+def test_a_tile_fitted_to_few_rows_stays_in_registers(name, rows, dtype):
+    a, b = np.empty((rows, 200), dtype), np.empty((200, 384), dtype)
+    kernel = kernels_for(BY_NAME[name], gs.matmul, a, b, algorithm="direct", hot=True).main
+    assert count(VECTOR_ON_STACK, hottest_loop(kernel, MULTIPLIES[name])) == 0
 
 
 @pytest.mark.parametrize("name", BY_NAME)

@@ -45,9 +45,12 @@ def fitted_tile(family: Family, formula: Formula, problem: Problem) -> Tile:
     cells = usual.rows * usual.vectors
     lanes = min(usual.lanes, ceil_power_of_two(n))
     needed = ceil_div(n, lanes)
-    most = usual.vectors if m > 2 else min(8, cells // m) & -2 or 1
+    parts = formula.factors[0].format.parts
+    # Unless each vector of b is used only once, it takes a register too.
+    fitting = min(8, (family.registers - 2) // (m * parts + (m * parts > 1)))
+    most = usual.vectors if m > 2 else fitting & -2
     vectors = most if needed > 4 * most else ceil_div(needed, ceil_div(needed, most))
-    most_rows = max(1, min(cells // vectors, _MOST_ROWS // formula.factors[0].format.parts))
+    most_rows = max(1, min(cells // vectors, _MOST_ROWS // parts))
     if a.row % 2048 == 0 and a.has_dense_rows:
         most_rows = min(most_rows, _MOST_CROWDED_ROWS)
     return Tile(

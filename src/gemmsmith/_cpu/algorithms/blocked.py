@@ -119,6 +119,7 @@ def strategy(
     elif formula.converts(formula.factors[1]):
         each *= 1.3
     waiting = costs.memory_cycles(problem._replace(a=None, m=0)) / 2 * settings.repacks
+    waiting += costs.memory_cycles(problem._replace(n=0)) / 2 * (not a.has_dense_rows)
     cycles = costs.total_cycles(problem, each, is_lower) + waiting
 
     def story() -> list[str]:

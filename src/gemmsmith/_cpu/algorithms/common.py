@@ -6,7 +6,7 @@ from ..families import Family
 from ..hardware import LINE
 from ..kernels.formula import Formula
 
-# No more terms than this are added one after another; blocks of them are then added up.
+# About this many terms are added one after another; blocks of them are then added up.
 SUM_DEPTH = 256
 STREAMS = 16  # rows in flight; hardware prefetchers follow about this many
 _WIDE_DEPTH = 1 << 15

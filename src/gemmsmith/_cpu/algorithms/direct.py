@@ -79,7 +79,7 @@ def strategy(problem: Problem, request: Request, most_depth: int | None = None) 
     if not stages_b and n * size > _SHORT_ROW_BYTES and k > STREAMS:
         each += costs.memory_cycles(problem._replace(a=None)) / problem.count / 2
     if not a.has_dense_rows and m * a.dtype.itemsize > _SHORT_ROW_BYTES and k > STREAMS:
-        each += costs.memory_cycles(problem._replace(n=0)) / problem.count / 2
+        each += costs.memory_cycles(problem._replace(n=0)) / problem.count
     if n > fitted.width and reuses_b and not problem.batch:
         # So would its stores, which took twice as long as row by row.
         each += costs.memory_cycles(problem._replace(a=None, b=None, k=0)) / 2

@@ -34,6 +34,7 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
 def _strategy(problem: Problem, request: Request, depth: int) -> Strategy:
     family, formula = request.family, Formula.of(problem)
     fitted = tiles.fitted_tile(family, formula, problem)
+    fitted = fitted._replace(vectors=min(fitted.vectors, family.registers // 4))
     tile = fitted if request.is_hot else tiles.family_tile(family, formula)
     # Thousands of shallow blocks are added in turn, so float32 needs help sooner than elsewhere.
     is_wide = sums_wide(problem._replace(k=problem.k * 4), formula)
