@@ -9,13 +9,14 @@ from ..kernels.formula import Formula
 # About this many terms are added one after another; blocks of them are then added up.
 SUM_DEPTH = 256
 STREAMS = 16  # rows in flight; hardware prefetchers follow about this many
-_WIDE_DEPTH = 1 << 15
+_WIDE_DEPTH, _MOST_BLOCKS = 1 << 15, 512
 _TRIANGLE_SIDE = 24  # below this, tiles that straddle the diagonal leave too little to skip
 
 
-def sums_wide(problem: Problem, formula: Formula) -> bool:
-    """Whether so many float32 blocks are added that their sum needs float64."""
-    return formula.sums.is_float and formula.sums.bits == 32 and problem.k > _WIDE_DEPTH
+def sums_wide(problem: Problem, formula: Formula, depth: int = SUM_DEPTH) -> bool:
+    """Whether so many float32 blocks of that depth are added that their sum needs float64."""
+    most = min(_WIDE_DEPTH, _MOST_BLOCKS * depth)
+    return formula.sums.is_float and formula.sums.bits == 32 and problem.k > most
 
 
 def prefetched_rows(problem: Problem, family: Family, rows: int) -> int:

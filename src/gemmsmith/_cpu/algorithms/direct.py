@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ..._problem import Problem
 from .. import costs, hardware, tiles
 from ..division import balanced
+from ..families import Family
 from ..hardware import LINE
 from ..jit.values import ceil_div, round_up
 from ..kernels.abi import UNKNOWN_BOX
@@ -36,19 +37,21 @@ def strategy(problem: Problem, request: Request, most_depth: int | None = None) 
     tile = tiles.product_tile(family, formula, problem, request.is_hot, not request.is_small)
     size = formula.converted(formula.factors[1]).format.size
     reuses_b = m > fitted.rows
+    is_one_tile = not reuses_b and n <= fitted.width
     is_dense = b.has_dense_rows or n == 1
     stages_b = not is_dense or (
         reuses_b and (problem.weights is not None or formula.converts(formula.factors[1]))
     )
     is_lower = is_triangular(problem)
-    strides = [a.col] * (not a.has_dense_rows) + [b.row] * (reuses_b and not stages_b)
-    depth = balanced(k, (most_depth or _usual_depth(problem, request, strides)) * fitted.chains, 4)
+    strides = [a.col] * (not a.has_dense_rows) + [b.row] * (not stages_b and not is_one_tile)
+    most_depth = most_depth or _usual_depth(problem, request, strides)
+    depth = balanced(k, most_depth * fitted.chains, 4)
 
     # Strips of b go by one after another, so the rows of a and out that they meet must stay cached.
     cols = caches.l2 // 4 // (depth * size)
     row_bytes = depth * a.dtype.itemsize + min(n, cols) * problem.out.dtype.itemsize
     rows = m if n <= fitted.width else max(24, caches.l2 // 4 // row_bytes)
-    is_streamed, is_one_tile = costs.memory_cycles(problem) > 0, not reuses_b and n <= fitted.width
+    is_streamed = costs.memory_cycles(problem) > 0
     unroll = tiles.unroll_for(family, formula) if request.is_hot and k >= 32 else 1
     prefetch = Prefetch()
     # One tile reads in storage order, which the hardware follows. Several go back and forth.
@@ -66,7 +69,7 @@ def strategy(problem: Problem, request: Request, most_depth: int | None = None) 
         unroll=unroll,
         stages_b=stages_b,
         is_lower=is_lower,
-        is_wide=sums_wide(problem, formula),
+        is_wide=sums_wide(problem, formula, most_depth),
         prefetch=prefetch,
     )
 
@@ -74,7 +77,7 @@ def strategy(problem: Problem, request: Request, most_depth: int | None = None) 
     if stages_b:
         each += ceil_div(m, rows) * costs.copy_cycles(b, k, n, fitted.lanes)
     elif reuses_b:
-        each *= 1 + _crowding(b.row, depth, min(n, fitted.width) * size)
+        each *= 1 + _crowding(family, b.row, depth, min(n, fitted.width) * size)
     # From memory, each strip would start on a new stream for every row.
     if not stages_b and n * size > _SHORT_ROW_BYTES and k > STREAMS:
         each += costs.memory_cycles(problem._replace(a=None)) / problem.count / 2
@@ -84,7 +87,7 @@ def strategy(problem: Problem, request: Request, most_depth: int | None = None) 
         # So would its stores, which took twice as long as row by row.
         each += costs.memory_cycles(problem._replace(a=None, b=None, k=0)) / 2
     if not a.has_dense_rows:
-        each *= 1 + _crowding(a.col, depth, LINE)
+        each *= 1 + _crowding(family, a.col, depth, LINE)
     if formula.converts(formula.factors[0]):
         each += m * k * ceil_div(n, fitted.width)
 
@@ -116,17 +119,19 @@ def _usual_depth(problem: Problem, request: Request, strides: list[int]) -> int:
     """`strides` are those of the factors that tiles read across their rows."""
     if request.is_small or not strides or not request.family.needs_l1 or problem.k <= _SHALLOW:
         return SUM_DEPTH
+    if problem.m == 1 and problem.factors[1].has_dense_rows:
+        return STREAMS
     held = sum(costs.held_bytes(stride, _HELD_ROW_BYTES) for stride in strides)
     # The other half of L1 takes the rows that are being prefetched.
     return max(_LEAST_DEPTH, min(_SHALLOW, hardware.caches().l1 // 2 // max(held, 1)))
 
 
-def _crowding(stride: int, lines: int, used_bytes: int) -> float:
+def _crowding(family: Family, stride: int, lines: int, used_bytes: int) -> float:
     """The slowdown from going down a strip again and again, if it cannot stay in L1."""
     stride, caches = abs(stride), hardware.caches()
     footprint = lines * costs.held_bytes(stride, used_bytes + LINE)
     if footprint < caches.l1:
         return 0
-    return (
-        0.05 if stride <= 1024 else 0.25 if footprint <= caches.l2 // 2 and stride < 4096 else 0.8
-    )
+    if stride <= 1024:
+        return 0.15 if family.needs_l1 else 0.05
+    return 0.25 if footprint <= caches.l2 // 2 and stride < 4096 else 0.8

@@ -45,8 +45,8 @@ def strategy(problem: Problem, request: Request) -> Strategy:
     # The rows of a are met again by each few columns of b, so they must stay in L2.
     budget = hardware.caches().l2 // 4 // problem.factors[0].dtype.itemsize
     is_wide = sums_wide(problem, formula)
-    # Longer runs of each row gained 10 to 25%. The longest float32 sums keep accuracy instead.
-    steps = SUM_DEPTH * (1 if is_wide else 4)
+    # Longer runs of each row gain 10 to 25%, but float32's error grows with them.
+    steps = SUM_DEPTH * (1 if is_wide else 2 if formula.sums.bits == 32 else 4)
     depth = balanced(k, min(steps * stride, max(budget // m, 32 * stride)), stride)
     depth = k if request.is_small else depth
     rows = max(1, budget // depth // tile.rows) * tile.rows

@@ -18,13 +18,11 @@ _LEAST_ROW_BYTES = 1024
 
 
 def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
-    b = problem.factors[1]
-    is_long = (
-        problem.n * b.dtype.itemsize >= _LEAST_ROW_BYTES * (4 if problem.m > 4 else 1)
-        and problem.k > STREAMS
-    )
-    most_rows = _MOST_ROWS // 2 if request.family.needs_l1 else _MOST_ROWS
-    if problem.m <= most_rows and b.has_dense_rows and is_long and not problem.is_symmetric:
+    b, needs_l1 = problem.factors[1], request.family.needs_l1
+    is_very_few = problem.m <= (1 if needs_l1 else 4)
+    is_long = problem.n * b.dtype.itemsize >= _LEAST_ROW_BYTES * (1 if is_very_few else 4)
+    is_few = problem.m <= (_MOST_ROWS // 2 if needs_l1 else _MOST_ROWS)
+    if is_few and is_long and problem.k > STREAMS and b.has_dense_rows and not problem.is_symmetric:
         is_crowded = STREAMS * costs.held_bytes(b.row, LINE) > hardware.caches().l1
         yield _strategy(problem, request, STREAMS // (2 if problem.m == 1 or is_crowded else 1))
         for depth in (4, 8, 16, 32) if request.is_exploring else ():
@@ -36,15 +34,13 @@ def _strategy(problem: Problem, request: Request, depth: int) -> Strategy:
     fitted = tiles.fitted_tile(family, formula, problem)
     fitted = fitted._replace(vectors=min(fitted.vectors, family.registers // 4))
     tile = fitted if request.is_hot else tiles.family_tile(family, formula)
-    # Thousands of shallow blocks are added in turn, so float32 needs help sooner than elsewhere.
-    is_wide = sums_wide(problem._replace(k=problem.k * 4), formula)
     kernel = Product(
         family,
         formula,
         UNKNOWN_BOX,
         tile,
         unroll=tiles.unroll_for(family, formula) if request.is_hot else 1,
-        is_wide=is_wide,
+        is_wide=sums_wide(problem, formula, STREAMS),
     )
     cols = _RUN_BYTES // formula.sums.size
     blocking = Blocking(problem.m, max(cols, tile.width), depth, problem.m, tile.width * 8)
