@@ -5,6 +5,7 @@ enum { HEADER_WORDS = 2, NDIM_SHIFT = 32 };
 
 /* A small problem is over in about the time that planning it would take. */
 enum { SMALL_ELEMENTS = 1 << 18, SMALL_DEPTH = 256, SMALL_VOLUME = 1 << 24 };
+enum { SMALL_SWEPT_BYTES = 1 << 19 };
 
 /* _cpu/algorithms/small.py chooses between its two kernels on these same bounds. */
 enum { FEW_LINES = 2, LONG_DOT = 16, SOME_LINES = 8, LONGER_DOT = 64 };
@@ -125,6 +126,10 @@ bool small_geometry(Geometry *geometry, const Call *call) {
     bool is_shared = count > 1 && !(x[A].steps.batch && x[B].steps.batch);
     bool has_better_order = PyDataType_ISUSERDEF(operands[A].dtype) || (is_shared && suits_dots(geometry, call));
     if (volume_of(geometry) > (has_better_order ? TINY_VOLUME : SMALL_VOLUME)) return false;
+    /* It would also bar a vector from sweeping a matrix beyond L2 a few rows at a time. */
+    if (k > LONGER_DOT && Py_MIN(m, n) <= FEW_LINES && !suits_dots(geometry, call) &&
+        Py_MAX(m, n) * k * PyDataType_ELSIZE(operands[m < n ? B : A].dtype) > SMALL_SWEPT_BYTES)
+        return false;
 
     for (int slot = is_product ? C : A; slot < OUT; slot++) {
         if (!operands[slot].dtype) continue;

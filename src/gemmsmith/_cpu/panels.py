@@ -11,6 +11,7 @@ from .kernels.dots import Dots
 from .kernels.driver import Extent, Packing
 from .kernels.pack import Block, Pack
 from .kernels.pack_groups import PackPanelGroups, PackRowGroups
+from .kernels.prefetching import Ahead
 from .kernels.product import Product
 from .specialise import general_steps
 from .strategy import MainKernel, Strategy
@@ -43,7 +44,8 @@ def packed(
         b = Packing(address_of(_panel_packer(kernel, problem.factors[1])), used, _odd(rows * row))
         used += ceil_div(call.cols, width) * b.panel
         geometry = geometry._replace(b=Steps(0, row, copy.format.size), weights=Steps(0, 0, 0))
-        formula, prefetch = formula._replace(b=copy, weights=None), kernel.prefetch._replace(b=0)
+        formula = formula._replace(b=copy, weights=None)
+        prefetch = kernel.prefetch._replace(b=Ahead())
         kernel = kernel._replace(panel_width=width, stages_b=False, prefetch=prefetch)
     elif problem.factors[1].is_packed:
         b = b._replace(panel=problem.k * STORED_PANEL_BYTES)
@@ -59,7 +61,7 @@ def packed(
         geometry = geometry._replace(a=Steps(0, row, copy.format.size))
         formula = formula._replace(a=copy)
         if isinstance(kernel, Product):
-            kernel = kernel._replace(prefetch=kernel.prefetch._replace(a=0, next_rows=0))
+            kernel = kernel._replace(prefetch=kernel.prefetch._replace(a=Ahead(), next_rows=0))
     known = known._replace(geometry=geometry)
     return kernel._replace(formula=formula, known=known), a, b, used
 

@@ -12,7 +12,7 @@ from ..program import Request
 from ..strategy import Blocking, Strategy
 from .common import STREAMS, sums_wide
 
-_MOST_ROWS = 32  # half as many for tiles that need L1, which lost up to 35% beyond that
+_MOST_ROWS = 32  # tiles that need L1 take a quarter; `direct` beat them by up to 60% beyond
 _RUN_BYTES = 16384  # of each row at a time; 4096 took up to 15% longer
 _LEAST_ROW_BYTES = 1024
 
@@ -21,7 +21,7 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     b, needs_l1 = problem.factors[1], request.family.needs_l1
     is_very_few = problem.m <= (1 if needs_l1 else 4)
     is_long = problem.n * b.dtype.itemsize >= _LEAST_ROW_BYTES * (1 if is_very_few else 4)
-    is_few = problem.m <= (_MOST_ROWS // 2 if needs_l1 else _MOST_ROWS)
+    is_few = problem.m <= (_MOST_ROWS // 4 if needs_l1 else _MOST_ROWS)
     if is_few and is_long and problem.k > STREAMS and b.has_dense_rows and not problem.is_symmetric:
         is_crowded = STREAMS * costs.held_bytes(b.row, LINE) > hardware.caches().l1
         yield _strategy(problem, request, STREAMS // (2 if problem.m == 1 or is_crowded else 1))

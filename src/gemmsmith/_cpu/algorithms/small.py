@@ -20,14 +20,16 @@ from ..strategy import MainKernel, Strategy
 from . import sums
 
 FEW_LINES, LONG_DOT, SOME_LINES, LONGER_DOT = 2, 16, 8, 64
-TINY_VOLUME = 1 << 18
+_TINY_VOLUME = 1 << 18
 _MOST_DEPTH = 256
 _SUM_TILE = (32, 32)
 
 
 def is_tiny(problem: Problem) -> bool:
     """Whether it is too short for packing or threads ever to help."""
-    return problem.count * problem.m * problem.n * max(problem.k, 16) <= TINY_VOLUME
+    m, n = (max(x, 4) for x in (problem.m, problem.n))  # a vector's product waits for its loads
+    multiplies = 4 if problem.dtype.kind == "c" else 1
+    return problem.count * m * n * max(problem.k, 16) * multiplies <= _TINY_VOLUME
 
 
 def keeps_bits(problem: Problem, strategy: Strategy) -> bool:

@@ -11,9 +11,16 @@ from .memory import Matrix
 _MOST_LINES_A_TILE = 64
 
 
+class Ahead(NamedTuple):
+    """Where to look in a factor whose rows follow one another along k. Zeros for nowhere."""
+
+    rows: int = 0
+    bytes: int = 0  # along the row
+
+
 class Prefetch(NamedTuple):
-    a: int = 0  # how far ahead along k, in elements; zero for not at all
-    b: int = 0
+    a: Ahead = Ahead()
+    b: Ahead = Ahead()
     results: bool = False
     next_rows: int = 0  # of a; each tile of a row of tiles takes this many of them
     stack: int = 0  # how far ahead in a stack, in bytes; needs sizes and strides compiled in

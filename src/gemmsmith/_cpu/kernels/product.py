@@ -257,7 +257,8 @@ class _Generator:
         prefetch = self.spec.prefetch
         for row in self.next_rows:
             self.code.prefetch(row.at(0, p).address, level=2)
-        if prefetch.a:
-            prefetch_block(a[0].T.at(prefetch.a), depth, len(a))
-        if prefetch.b:
-            prefetch_block(self.streamed_b.at(p + prefetch.b), depth, vectors * self.tile.lanes)
+        if any(prefetch.a):
+            prefetch_block(a[0].T.at(prefetch.a.rows).moved(prefetch.a.bytes), depth, len(a))
+        if any(prefetch.b):
+            later = self.streamed_b.at(p + prefetch.b.rows).moved(prefetch.b.bytes)
+            prefetch_block(later, depth, vectors * self.tile.lanes)
