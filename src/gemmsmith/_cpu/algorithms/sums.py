@@ -57,8 +57,10 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
         return
 
     # Streaming skips reading out, which pays once it could not have stayed in the caches anyway:
-    # with three operands of a quarter of L3 each, it saved a quarter of the time.
-    is_large = problem.count * m * n * size > hardware.caches().l3 // 5
+    # with three operands of a quarter of L3 each, it saved a quarter of one thread's time. Two
+    # threads lost as much, because they share memory's bandwidth but not L3's.
+    most_cached = hardware.caches().l3 // (5 if request.threads == 1 else 3)
+    is_large = problem.count * m * n * size > most_cached
     may_stream = (
         family.architecture == "x86_64"
         and problem.out.has_dense_rows
@@ -97,9 +99,15 @@ def _tiled(problem: Problem, kernel: Sum) -> Sum:
     if any(x.row and x.col for x in inputs):
         return kernel._replace(tile=(min(16 * line, 256), min(64 * line, 1024)))
     # Every input can be read in its own order, from top to bottom.
-    if problem.out.row % (line * problem.out.dtype.itemsize) == 0:
+    # A vector shorter than a line visits it twice. Square tiles then gained 15 to 200%, except on
+    # the widest elements, and where a strip's lines can stay in L1 between the visits.
+    revisits = kernel.family.vector_bytes < LINE and line >= 8
+    is_crowded = line >= 16 and any(
+        x.col % 2048 == 0 for x in (problem.a, problem.c) if x and x.col
+    )
+    if problem.out.row % (line * problem.out.dtype.itemsize) == 0 and not (revisits and is_crowded):
         return kernel._replace(strip=4 * line if line >= 16 else 2 * line // len(kernel.turned))
-    return kernel._replace(tile=(2 * line, 4 * line), goes_down=True)
+    return kernel._replace(tile=(128, 128) if revisits else (2 * line, 4 * line), goes_down=True)
 
 
 def _is_transposed_out(problem: Problem, role: int) -> bool:
