@@ -9,6 +9,7 @@ from .kernels.product import Tile
 
 _LATENCY = 4
 _TILE_CYCLES = 12  # to start a tile and leave its loop
+_WAY_BYTES = 4096
 _BYTES_PER_CYCLE = 8  # from beyond L2
 
 
@@ -75,10 +76,15 @@ def scatter_cycles(problem: Problem) -> float:
     )
 
 
+def shares_sets(stride: int) -> bool:
+    """Whether a tile's rows, this far apart, all meet in one or two sets of L1."""
+    return abs(stride) > _WAY_BYTES // 2 and (stride + 8) % _WAY_BYTES <= 16
+
+
 def held_bytes(stride: int, used_bytes: int) -> int:
     """How much of L1 each row takes, when this much of it is read."""
     stride = abs(stride)
-    spacing = min(stride & -stride, 4096)  # rows this far apart share their cache sets
+    spacing = _WAY_BYTES if shares_sets(stride) else stride & -stride
     return max(spacing, min(stride, used_bytes))
 
 

@@ -8,6 +8,7 @@ from .._axes import batch_axes
 from .._call import OUT, STORED_PANEL_BYTES, A, B, C
 from .._problem import Problem
 from . import panels
+from .costs import shares_sets
 from .division import TASK_CYCLES, task_size, useful_threads
 from .families import FAMILIES
 from .hardware import LINE
@@ -190,7 +191,8 @@ def _partials(layout: Layout, private_offset: int) -> tuple[Partials, int]:
     if layout.home is Home.PRIVATE:
         row = round_up(layout.task.cols * size, LINE) | LINE
         return Partials(Home.PRIVATE, private_offset, Steps(0, row, size), 0), 0
-    steps = Steps(problem.m * problem.n * size, problem.n * size, size)
+    row = problem.n * size + LINE * shares_sets(problem.n * size)
+    steps = Steps(problem.m * row, row, size)
     slice_bytes = round_up(problem.count * steps.batch, 2 * LINE)  # no line has two writers
     slices = ceil_div(problem.k, layout.task.depth)
     return Partials(Home.SHARED, 0, steps, slice_bytes), slices * slice_bytes

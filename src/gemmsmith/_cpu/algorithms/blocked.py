@@ -73,12 +73,15 @@ def strategy(
     # cost narrow tiles 10 to 25%, in extra passes over the result.
     a_size, b_size = (formula.converted(x).format.size for x in formula.factors)
     group = formula.grouping.size if formula.grouping else 1
-    is_wide, is_lower = sums_wide(problem, formula), is_triangular(problem)
     packs_a = formula.converts(formula.factors[0]) or not (a.has_dense_rows or k == 1)
     most = int(settings.depth_scale * min(caches.l1 // 8 // a_size, 2 * SUM_DEPTH)) * group
     if packs_a and group == 1:
         most //= 2  # a is copied again for each block of b, so wide blocks win by 4%
-    depth = k if request.is_small else balanced(k, SUM_DEPTH if is_wide else most, 4)
+    if family.needs_l1 and b.has_dense_rows and not b.is_packed and n >= 4 * m:
+        # Copying b is then much of the work, and longer runs of its rows gained 10 to 20%.
+        most = min(most, max(m, _SHALLOW_DEPTH) * group)
+    is_wide, is_lower = sums_wide(problem, formula, most), is_triangular(problem)
+    depth = k if request.is_small else balanced(k, min(most, SUM_DEPTH) if is_wide else most, 4)
     unit = max(tile.width, stored_width(b))
     room = max(usual.width, int(settings.l2_share * caches.l2) * group // (depth * b_size))
     if packs_a and family.needs_l1:

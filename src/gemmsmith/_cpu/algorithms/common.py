@@ -1,9 +1,8 @@
 """Choices that several product algorithms make in the same way."""
 
 from ..._problem import Problem
-from .. import costs, hardware
+from .. import costs
 from ..families import Family
-from ..hardware import LINE
 from ..kernels.formula import Formula
 
 # About this many terms are added one after another; blocks of them are then added up.
@@ -24,8 +23,7 @@ def prefetched_rows(problem: Problem, family: Family, rows: int) -> int:
 
     Zen 3 prefetches into L1, where rows in the same sets as the tile's own cost up to a third.
     """
-    held = 2 * rows * costs.held_bytes(problem.factors[0].row, LINE)
-    return 0 if family.needs_l1 and held > hardware.caches().l1 else rows
+    return 0 if family.needs_l1 and costs.shares_sets(problem.factors[0].row) else rows
 
 
 def is_triangular(problem: Problem) -> bool:

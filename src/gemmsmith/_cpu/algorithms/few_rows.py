@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from ..._problem import Problem
-from .. import costs, hardware, tiles
-from ..hardware import LINE
+from .. import costs, tiles
 from ..kernels.abi import UNKNOWN_BOX
 from ..kernels.formula import Formula
 from ..kernels.product import Product
@@ -21,9 +20,9 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     b, needs_l1 = problem.factors[1], request.family.needs_l1
     is_very_few = problem.m <= (1 if needs_l1 else 4)
     is_long = problem.n * b.dtype.itemsize >= _LEAST_ROW_BYTES * (1 if is_very_few else 4)
+    is_crowded = costs.shares_sets(b.row)
     is_few = problem.m <= (_MOST_ROWS // 4 if needs_l1 else _MOST_ROWS)
     if is_few and is_long and problem.k > STREAMS and b.has_dense_rows and not problem.is_symmetric:
-        is_crowded = STREAMS * costs.held_bytes(b.row, LINE) > hardware.caches().l1
         yield _strategy(problem, request, STREAMS // (2 if problem.m == 1 or is_crowded else 1))
         for depth in (4, 8, 16, 32) if request.is_exploring else ():
             yield _strategy(problem, request, depth)._replace(variant=f"depth {depth}")

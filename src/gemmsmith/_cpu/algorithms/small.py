@@ -27,6 +27,8 @@ _SUM_TILE = (32, 32)
 
 def is_tiny(problem: Problem) -> bool:
     """Whether it is too short for packing or threads ever to help."""
+    if problem.b and problem.k > 4 and costs.shares_sets(problem.b.row):
+        return False
     m, n = (max(x, 4) for x in (problem.m, problem.n))  # a vector's product waits for its loads
     multiplies = 4 if problem.dtype.kind == "c" else 1
     return problem.count * m * n * max(problem.k, 16) * multiplies <= _TINY_VOLUME
