@@ -90,6 +90,15 @@ def test_millions_of_equal_float32_terms(a, b, order):
         np.testing.assert_allclose(gs.gram(a.T), k * float(term) ** 2, rtol=1e-5)
 
 
+@pytest.mark.parametrize(("m", "n", "order"), [(9, 1, "C"), (100, 1, "F"), (64, 64, "F")])
+def test_thousands_of_equal_float32_terms(m, n, order):
+    """Too few for float64 to be a matter of course, and shallow blocks make many additions."""
+    for k in 8192, 32768:
+        for term in np.random.default_rng(0).random(10, np.float32):
+            a, b = np.full((m, k), term, order=order), np.ones((k, n), np.float32)
+            np.testing.assert_allclose(gs.matmul(a, b), k * float(term), rtol=1e-5)
+
+
 @sweep(("kind", "dtype"), ["small", "large"], ["f4", "f8", "f2"], quick=[("large", "f8")])
 def test_subnormals_are_not_flushed(kind, dtype):
     a, b = factors(kind, dtype)

@@ -9,7 +9,7 @@ from support.oracle import assert_same_bits
 import gemmsmith as gs
 from gemmsmith import _runtime
 from gemmsmith._call import Call
-from gemmsmith._cpu import planner
+from gemmsmith._cpu import hardware, planner
 from gemmsmith._cpu.families import FAMILIES
 from gemmsmith._cpu.program import Request
 from gemmsmith._lowering import lower
@@ -37,6 +37,17 @@ def test_estimates_follow_neither_threads_nor_heat(family):
             for ranked in [planner._ranked(problem, Request(family, threads, is_small, is_hot))]
         )
         assert cold and cold == hot
+
+
+@pytest.mark.parametrize("family", FAMILIES, ids=lambda x: x.name)
+@pytest.mark.parametrize("l2", [256 << 10, 512 << 10, 2 << 20])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c16"])
+def test_a_large_transposed_product_is_packed(family, l2, dtype, monkeypatch):
+    caches = hardware.caches()._replace(l1=32 << 10, l2=l2)
+    monkeypatch.setattr(hardware, "caches", lambda: caches)
+    a, b = np.empty((1000, 1000), dtype).T, np.empty((1000, 1000), dtype)
+    problem = lower(Call.from_runtime(_runtime.describe(bind(gs.matmul, a, b))[0]))
+    assert planner._ranked(problem, Request(family, 1, False, False))[0].name == "blocked"
 
 
 @pytest.mark.parametrize(("rows", "dtype", "order"), [(8, "f8", "F"), (1, "f4", "C")])

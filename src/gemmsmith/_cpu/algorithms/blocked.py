@@ -1,4 +1,4 @@
-"""The classic way: copy a block of b into panels that stay in L2, and sweep rows of a past them."""
+"""The classic way: copy a block of b into panels that stay cached, and sweep rows of a past them."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -69,17 +69,16 @@ def strategy(
         vectors = min(tile.vectors, stored_width(b) // tile.lanes)
         tile = tile._replace(vectors=1 << vectors.bit_length() - 1)  # it must divide a panel
 
-    # A tile's rows of a nearly fill L1, and the block of b takes a share of L2. Half this depth
-    # cost narrow tiles 10 to 25%, in extra passes over the result.
-    a_size, b_size = (formula.converted(x).format.size for x in formula.factors)
+    b_size = formula.converted(formula.factors[1]).format.size
     group = formula.grouping.size if formula.grouping else 1
     packs_a = formula.converts(formula.factors[0]) or not (a.has_dense_rows or k == 1)
-    most = int(settings.depth_scale * min(caches.l1 // 8 // a_size, 2 * SUM_DEPTH)) * group
-    if packs_a and group == 1:
-        most //= 2  # a is copied again for each block of b, so wide blocks win by 4%
-    if family.needs_l1 and b.has_dense_rows and not b.is_packed and n >= 4 * m:
-        # Copying b is then much of the work, and longer runs of its rows gained 10 to 20%.
-        most = min(most, max(m, _SHALLOW_DEPTH) * group)
+    most = _most_depth(formula, settings, packs_a) * group
+    # With few rows, copying b is much of the work. Longer runs of its rows gained 10 to 20%, and
+    # a and the result then need no prefetching.
+    flat_depth = max(m, _SHALLOW_DEPTH) * group
+    is_streamed = family.needs_l1 and b.has_dense_rows and not b.is_packed
+    if is_flat := is_streamed and n >= 4 * m and flat_depth < min(most, k):
+        most = flat_depth
     is_wide, is_lower = sums_wide(problem, formula, most), is_triangular(problem)
     depth = k if request.is_small else balanced(k, min(most, SUM_DEPTH) if is_wide else most, 4)
     unit = max(tile.width, stored_width(b))
@@ -99,7 +98,7 @@ def strategy(
         panel_width=tile.width if settings.repacks else stored_width(b),
         is_lower=is_lower,
         is_wide=is_wide,
-        prefetch=Prefetch(results=True, next_rows=next_rows),
+        prefetch=Prefetch() if is_flat else Prefetch(results=True, next_rows=next_rows),
     )
     rows = tile.rows * _PACKED_TILES if packs_a else m
     blocking = Blocking(
@@ -129,7 +128,7 @@ def strategy(
         return [
             f"Tiles of {tile.rows} x {tile.width} results stay in registers "
             f"for {min(depth, k)} terms at a time.",
-            f"One factor is copied in blocks of {min(depth, k)} x {min(cols, n)}, which stay in L2."
+            f"One factor is copied in blocks of {min(depth, k)} x {min(cols, n)}, which stay cached."
             if settings.repacks
             else "The right factor is already in panels.",
             f"The other is {'copied a few rows at a time' if packs_a else 'read where it lies'}.",
@@ -138,3 +137,11 @@ def strategy(
 
     gains = k <= depth and (n <= cols or m < 64)
     return Strategy("blocked", problem, kernel, blocking, cycles, story, gains_from_sizes=gains)
+
+
+def _most_depth(formula: Formula, settings: Settings, packs_a: bool) -> int:
+    """A tile's rows of a nearly fill L1. Half this cost narrow tiles 10 to 25% in extra passes."""
+    a_size = formula.converted(formula.factors[0]).format.size
+    most = int(settings.depth_scale * min(hardware.caches().l1 // 8 // a_size, 2 * SUM_DEPTH))
+    # A packed a is copied again for each block of b, so wide blocks win by 4%.
+    return most // 2 if packs_a and not formula.grouping else most

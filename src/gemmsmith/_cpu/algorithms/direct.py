@@ -148,6 +148,8 @@ def _cycles(problem: Problem, kernel: Product, reading: _Reading, depth: int, ro
     if n > tile.width and reading.reuses_b and not problem.batch:
         # So would its stores, which took twice as long as row by row.
         each += costs.memory_cycles(problem._replace(a=None, b=None, k=0)) / 2
+    if kernel.family.needs_l1 and k > depth and m * n * size > hardware.caches().l2 // 4:
+        each *= 1.1  # every shallow pass goes down the result's columns, in L2
     if not a.has_dense_rows:
         each *= 1 + _crowding(kernel.family, a.col, depth, LINE)
     if formula.converts(formula.factors[0]):
