@@ -1,4 +1,4 @@
-"""The classic way: copy a block of b into panels that stay cached, and sweep rows of a past them."""
+"""The classic way: copy a block of b into cached panels, and sweep rows of a past them."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -128,7 +128,7 @@ def strategy(
         return [
             f"Tiles of {tile.rows} x {tile.width} results stay in registers "
             f"for {min(depth, k)} terms at a time.",
-            f"One factor is copied in blocks of {min(depth, k)} x {min(cols, n)}, which stay cached."
+            f"One factor is copied in blocks of {min(depth, k)} x {min(cols, n)}, to stay cached."
             if settings.repacks
             else "The right factor is already in panels.",
             f"The other is {'copied a few rows at a time' if packs_a else 'read where it lies'}.",
