@@ -11,6 +11,7 @@ from gemmsmith import _runtime
 from gemmsmith._call import Call
 from gemmsmith._cpu import hardware, planner
 from gemmsmith._cpu.families import FAMILIES
+from gemmsmith._cpu.jit.compiler import statistics
 from gemmsmith._cpu.program import Request
 from gemmsmith._lowering import lower
 from gemmsmith._plan import bind
@@ -63,3 +64,13 @@ def test_a_c_that_only_starts_where_out_does_is_not_taken_for_it():
         a, c, out = np.ones((20, 10)), memory[:20], memory[::step][:20]
         wanted = a @ np.eye(10) + c
         assert (gs.gemm(a, np.eye(10), c=c, out=out) == wanted).all()
+
+
+def test_copies_of_a_transposed_factor_share_one_kernel_at_any_depth():
+    request, loaded = Request(FAMILIES[-1], 1, is_small=False, is_hot=False), set()
+    for k in (3, 20, 30, 40, 60):
+        a, b = np.empty((k, 700)).T, np.empty((k, 650))
+        problem = lower(Call.from_runtime(_runtime.describe(bind(gs.matmul, a, b))[0]))
+        next(x for x in planner.candidates(problem, request) if x.name == "blocked").build()
+        loaded.add(statistics.loaded)
+    assert len(loaded) == 1

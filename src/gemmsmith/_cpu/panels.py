@@ -17,6 +17,7 @@ from .specialise import general_steps
 from .strategy import MainKernel, Strategy
 
 NO_PACKING = Packing(0, 0, 0)
+_COMMON_ROW_BYTES = 2048
 
 
 def stored_width(b: Operand) -> int:
@@ -54,8 +55,9 @@ def packed(
     if blocking.packs_a:
         copy = formula.converted(formula.factors[0])
         row = depth * copy.format.size
-        # Few different lengths, because the kernel has this one compiled in.
-        row = _odd(row if row < 256 else round_up(row, 1024))
+        # The kernel has this length compiled in, so one that serves every k needs a common one.
+        is_tight = isinstance(geometry.k, int) and row < 256
+        row = _odd(row if is_tight else round_up(row, _COMMON_ROW_BYTES))
         a = Packing(address_of(_row_packer(strategy.kernel, problem.factors[0])), used, row)
         used += call.rows * row
         geometry = geometry._replace(a=Steps(0, row, copy.format.size))
