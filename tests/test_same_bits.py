@@ -1,6 +1,7 @@
 """Promise 2: bits follow neither threads, addresses, the cache nor the number of calls."""
 
 import hashlib
+import itertools
 
 import numpy as np
 import pytest
@@ -103,6 +104,23 @@ def test_a_small_product_whichever_neighbour_was_planned_first(n, k):
         with gs.Context():
             gs.matmul(np.ones((width, depth), "f"), np.ones((width, depth), "f").T)
             assert_same_bits(gs.matmul(a, b), alone)
+
+
+@pytest.mark.parametrize("is_turned", [False, True])
+@pytest.mark.parametrize(("lines", "k"), [(1, 32), (2, 32), (3, 54), (4, 96), (4, 256)])
+def test_a_few_strided_lines_either_side_of_where_they_are_copied(lines, k, is_turned):
+    def operands(side, depth, width):
+        a, b = noise((side, depth), "float32"), noise((depth, 9), "float32")[:, :width]
+        return (b.T, a.T) if is_turned else (a, b)
+
+    for sizes in itertools.product((31, 32, 900), (k - 1, k), (lines, lines + 1)):
+        a, b = operands(*sizes)
+        first = gs.matmul(a, b)  # by the program that a neighbour has made
+        np.testing.assert_allclose(first, a.astype(float) @ b, atol=1e-4)
+        assert_same_bits(cold_plan(gs.matmul, a, b)(a, b), first)
+    a, b = operands(33, k, lines)
+    first = gs.matmul(a, b)
+    assert_same_bits(gs.plan(gs.matmul, a, b)(a, b), first)
 
 
 @isolated

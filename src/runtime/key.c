@@ -9,6 +9,7 @@ enum { SMALL_SWEPT_BYTES = 1 << 19 };
 
 /* _cpu/algorithms/small.py chooses between its two kernels on these same bounds. */
 enum { FEW_LINES = 2, LONG_DOT = 16, SOME_LINES = 8, LONGER_DOT = 64 };
+enum { COPIED_LINES = 4, LEAST_SIDE = 32, DEPTH_PER_SQUARE = 6 };
 
 static uint64_t dtype_code(const PyArray_Descr *dtype) {
     return dtype ? (uint64_t)(dtype->type_num + 2) << 1 | !PyArray_ISNBO(dtype->byteorder) : 0;
@@ -72,10 +73,14 @@ static bool within(int64_t count, int64_t rows, int64_t cols) {
 }
 
 static bool suits_dots(const Geometry *geometry, const Call *call) {
-    int64_t lines = Py_MIN(geometry->m, geometry->n), k = geometry->k;
-    return call->function <= GEMM && geometry->steps[A].col == PyDataType_ELSIZE(call->operands[A].dtype) &&
-           geometry->steps[B].row == PyDataType_ELSIZE(call->operands[B].dtype) &&
-           ((lines <= FEW_LINES && k >= LONG_DOT) || (lines <= SOME_LINES && k >= LONGER_DOT));
+    if (call->function > GEMM) return false;
+    int64_t m = geometry->m, n = geometry->n, k = geometry->k, lines = Py_MIN(m, n);
+    bool a_fits = geometry->steps[A].col == PyDataType_ELSIZE(call->operands[A].dtype);
+    bool b_fits = geometry->steps[B].row == PyDataType_ELSIZE(call->operands[B].dtype);
+    if (a_fits && b_fits) return (lines <= FEW_LINES && k >= LONG_DOT) || (lines <= SOME_LINES && k >= LONGER_DOT);
+    int64_t copied = a_fits ? n : m, read = a_fits ? m : n;
+    return (a_fits || b_fits) && geometry->count == 1 && copied <= COPIED_LINES &&
+           Py_MIN(read, k) >= LEAST_SIDE && k >= DEPTH_PER_SQUARE * copied * copied;
 }
 
 static int laid_out_like_out(const Geometry *geometry) {

@@ -20,6 +20,8 @@ from ..strategy import MainKernel, Strategy
 from . import sums
 
 FEW_LINES, LONG_DOT, SOME_LINES, LONGER_DOT = 2, 16, 8, 64
+# A few lines that do not run along k are copied. From these sizes, dots gained up to 3 times.
+COPIED_LINES, LEAST_SIDE, DEPTH_PER_SQUARE = 4, 32, 6
 _TINY_VOLUME = 1 << 18
 _MOST_DEPTH = 256
 _SUM_TILE = (32, 32)
@@ -43,14 +45,23 @@ def keeps_bits(problem: Problem, strategy: Strategy) -> bool:
         return False
     if not _suits_dots(problem):
         return not isinstance(kernel, Dots)
-    first = Formula.of(problem.T if problem.n == 1 else problem)
+    first = Formula.of(_turned_for_dots(problem))
     return isinstance(kernel, Dots) and kernel.tile.lanes == tiles.full_lanes(kernel.family, first)
 
 
 def _suits_dots(problem: Problem) -> bool:
     (a, b), lines, k = problem.factors, min(problem.m, problem.n), problem.k
-    is_long = (lines <= FEW_LINES and k >= LONG_DOT) or (lines <= SOME_LINES and k >= LONGER_DOT)
-    return a.has_dense_rows and b.has_dense_columns and is_long
+    if a.has_dense_rows and b.has_dense_columns:
+        return (lines <= FEW_LINES and k >= LONG_DOT) or (lines <= SOME_LINES and k >= LONGER_DOT)
+    copied, read = (problem.n, problem.m) if a.has_dense_rows else (problem.m, problem.n)
+    is_long = min(read, k) >= LEAST_SIDE and k >= DEPTH_PER_SQUARE * copied**2
+    is_few = problem.count == 1 and copied <= COPIED_LINES
+    return (a.has_dense_rows or b.has_dense_columns) and is_few and is_long
+
+
+def _turned_for_dots(problem: Problem) -> Problem:
+    """So that a vector, or the factor to be copied, is a."""
+    return problem.T if problem.n == 1 or not problem.factors[1].has_dense_columns else problem
 
 
 def candidate(problem: Problem, request: Request) -> Candidate:
@@ -82,14 +93,7 @@ def candidate(problem: Problem, request: Request) -> Candidate:
 def _product(problem: Problem, request: Request) -> tuple[Problem, MainKernel, int]:
     family, is_hot, a = request.family, request.is_hot, problem.factors[0]
     if _suits_dots(problem):
-        problem = problem.T if problem.n == 1 else problem
-        formula = Formula.of(problem)
-        m, n = (x if is_hot or x == 1 else 8 for x in (problem.m, problem.n))
-        return (
-            problem,
-            Dots(family, formula, Box(), tiles.dot_tile(family, formula, m, n, is_hot)),
-            0,
-        )
+        return _dots(_turned_for_dots(problem), request)
 
     is_by_columns = problem.out.has_dense_columns and not problem.out.has_dense_rows
     if a.has_dense_columns if problem.n == 1 else is_by_columns:
@@ -117,6 +121,17 @@ def _product(problem: Problem, request: Request) -> tuple[Problem, MainKernel, i
         stages_b=stages_b,
     )
     return problem, kernel, scratch * stages_b
+
+
+def _dots(problem: Problem, request: Request) -> tuple[Problem, MainKernel, int]:
+    formula, a = Formula.of(problem), problem.factors[0]
+    m, n = (x if request.is_hot or x == 1 else 8 for x in (problem.m, problem.n))
+    if not (a.has_dense_rows or request.is_hot):
+        m = min(m, FEW_LINES)
+    tile = tiles.dot_tile(request.family, formula, m, n, request.is_hot)
+    row_bytes = 0 if a.has_dense_rows else _MOST_DEPTH * a.dtype.itemsize
+    kernel = Dots(request.family, formula, Box(), tile, staged_row_bytes=row_bytes)
+    return problem, kernel, COPIED_LINES * row_bytes
 
 
 def _cycles(problem: Problem, request: Request) -> float:

@@ -1,4 +1,4 @@
-"""A tile of dot products, with vectors along k. Nothing is transposed or packed."""
+"""A tile of dot products, with vectors along k. Nothing is transposed in registers."""
 
 import itertools
 from typing import NamedTuple
@@ -32,12 +32,14 @@ class Dots(NamedTuple):
     is_lower: bool = False
     is_wide: bool = False
     prefetch_bytes: int = 0
+    staged_row_bytes: int = 0  # a is first copied to scratch, in rows this far apart
 
     def generate(self, code: Builder) -> None:
         task = Task(code, self.family, self.formula, self.known, self.is_wide)
         box, math, epilogue, geometry = task.box, task.math, task.epilogue, task.box.geometry
         rows, cols = self.tile[:2]
         for (a, b, _, _, weights, _), results in task.items():
+            a = self._staged(a, geometry.m, geometry.k) if self.staged_row_bytes else a
             for j in code.range(0, geometry.n, cols):
                 across = Span(ceil_power_of_two(cols), _used(geometry.n, j, cols))
                 columns = [b.T.at(j + across.clamp(x)) for x in range(cols)]
@@ -55,6 +57,14 @@ class Dots(NamedTuple):
                                 for x in range(rows)
                             ]
                         )
+
+    def _staged(self, a: Matrix, m: Index, k: Index) -> Matrix:
+        code = a.code
+        copy = a._replace(address=code.scratch, row=self.staged_row_bytes, col=a.format.size)
+        for i in code.range(0, m):
+            for p, span in spans(code, k, self.tile.lanes):
+                copy.at(i, p).store(a.at(i, p).load(span), span)
+        return copy
 
     def _sums(
         self, math: Arithmetic, rows: list[Matrix], columns: list[Matrix], weights: Matrix, k: Index
