@@ -11,6 +11,7 @@ _LATENCY = 4
 _TILE_CYCLES = 12  # to start a tile and leave its loop
 _WAY_BYTES = 4096
 _BYTES_PER_CYCLE = 8  # from beyond L2
+_MOST_CACHED_BYTES = 12 << 20  # other cores take the rest of a large L3
 
 
 def tile_cycles(problem: Problem, tile: Tile, depth: int, formula: Formula) -> float:
@@ -96,6 +97,11 @@ def memory_cycles(problem: Problem) -> float:
         if x:
             moved += x.dtype.itemsize * size * (count if any(x.batch) else 1)
     return moved / _BYTES_PER_CYCLE if moved > hardware.caches().l2 else 0
+
+
+def is_beyond_caches(problem: Problem) -> bool:
+    moved = memory_cycles(problem) * _BYTES_PER_CYCLE
+    return moved > min(hardware.caches().l3 // 2, _MOST_CACHED_BYTES)
 
 
 def total_cycles(problem: Problem, each: float, is_lower: bool = False) -> float:

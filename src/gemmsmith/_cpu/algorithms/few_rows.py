@@ -6,6 +6,7 @@ from ..._problem import Problem
 from .. import costs, tiles
 from ..kernels.abi import UNKNOWN_BOX
 from ..kernels.formula import Formula
+from ..kernels.prefetching import Ahead, Prefetch
 from ..kernels.product import Product
 from ..program import Request
 from ..strategy import Blocking, Strategy
@@ -23,7 +24,8 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     is_crowded = costs.shares_sets(b.row)
     is_few = problem.m <= (_MOST_ROWS // 4 if needs_l1 else _MOST_ROWS)
     if is_few and is_long and problem.k > STREAMS and b.has_dense_rows and not problem.is_symmetric:
-        yield _strategy(problem, request, STREAMS // (2 if problem.m == 1 or is_crowded else 1))
+        is_shallow = is_crowded or (needs_l1 and problem.m == 1)
+        yield _strategy(problem, request, STREAMS // (2 if is_shallow else 1))
         for depth in (4, 8, 16, 32) if request.is_exploring else ():
             yield _strategy(problem, request, depth)._replace(variant=f"depth {depth}")
 
@@ -31,7 +33,11 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
 def _strategy(problem: Problem, request: Request, depth: int) -> Strategy:
     family, formula = request.family, Formula.of(problem)
     fitted = tiles.fitted_tile(family, formula, problem)
-    fitted = fitted._replace(vectors=min(fitted.vectors, family.registers // 4))
+    # Four vectors beat eight by 5%, but lost 30% on rows that share cache sets.
+    most_vectors = family.registers // 4 if costs.shares_sets(problem.factors[1].row) else 4
+    fitted = fitted._replace(vectors=min(fitted.vectors, most_vectors))
+    # On a Zen 4 core, asking for the next rows gained 15 to 100% from memory, and lost 15% from L3.
+    prefetches = request.is_hot and not family.needs_l1 and costs.is_beyond_caches(problem)
     tile = fitted if request.is_hot else tiles.family_tile(family, formula)
     kernel = Product(
         family,
@@ -40,6 +46,7 @@ def _strategy(problem: Problem, request: Request, depth: int) -> Strategy:
         tile,
         unroll=tiles.unroll_for(family, formula) if request.is_hot else 1,
         is_wide=sums_wide(problem, formula, STREAMS),
+        prefetch=Prefetch(b=Ahead(rows=depth * prefetches)),
     )
     cols = _RUN_BYTES // formula.sums.size
     blocking = Blocking(problem.m, max(cols, tile.width), depth, problem.m, tile.width * 8)
