@@ -24,7 +24,9 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     is_crowded = costs.shares_sets(b.row)
     is_few = problem.m <= (_MOST_ROWS // 4 if needs_l1 else _MOST_ROWS)
     if is_few and is_long and problem.k > STREAMS and b.has_dense_rows and not problem.is_symmetric:
-        is_shallow = is_crowded or (needs_l1 and problem.m == 1)
+        is_shallow = is_crowded or (
+            problem.m == 1 and (needs_l1 or costs.is_beyond_caches(problem))
+        )
         yield _strategy(problem, request, STREAMS // (2 if is_shallow else 1))
         for depth in (4, 8, 16, 32) if request.is_exploring else ():
             yield _strategy(problem, request, depth)._replace(variant=f"depth {depth}")
@@ -33,8 +35,8 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
 def _strategy(problem: Problem, request: Request, depth: int) -> Strategy:
     family, formula = request.family, Formula.of(problem)
     fitted = tiles.fitted_tile(family, formula, problem)
-    # Four vectors beat eight by 5%, but lost 30% on rows that share cache sets.
-    most_vectors = family.registers // 4 if costs.shares_sets(problem.factors[1].row) else 4
+    # Narrow tiles keep each row's stream steady: for one row, two vectors beat eight by up to 10%.
+    most_vectors = 2 if problem.m == 1 and not family.needs_l1 else 4
     fitted = fitted._replace(vectors=min(fitted.vectors, most_vectors))
     # On a Zen 4 core, asking for the next rows gained 15 to 100% from memory, and lost 15% from L3.
     prefetches = request.is_hot and not family.needs_l1 and costs.is_beyond_caches(problem)
