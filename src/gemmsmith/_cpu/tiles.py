@@ -58,6 +58,18 @@ def fitted_tile(family: Family, formula: Formula, problem: Problem) -> Tile:
     )
 
 
+def shortened(family: Family, tile: Tile, m: int, is_from_memory: bool = False) -> Tile:
+    """For small matrices: lower tiles spread out the stores and prefetches.
+
+    On a Zen 4 core that gained up to 12% from the caches, and up to 100% from memory.
+    """
+    by_vectors = (4, 3, 3) if is_from_memory else (tile.rows, 6, 4)
+    most = by_vectors[min(tile.vectors, 3) - 1]
+    if family.needs_l1 or tile.rows <= most:
+        return tile
+    return tile._replace(rows=ceil_div(m, ceil_div(m, most)))
+
+
 def product_tile(
     family: Family, formula: Formula, problem: Problem, is_hot: bool, may_chain: bool
 ) -> Tile:

@@ -48,6 +48,8 @@ def strategy(problem: Problem, request: Request, most_depth: int | None = None) 
     tile = tiles.product_tile(family, formula, problem, request.is_hot, not request.is_small)
     most_depth = most_depth or _usual_depth(problem, request, reading)
     depth = balanced(k, most_depth * tile.chains, 4)
+    if request.is_hot and _is_plain_stack(problem, reading, depth):
+        tile = tiles.shortened(family, tile, m, costs.is_beyond_caches(problem))
     size = formula.converted(formula.factors[1]).format.size
 
     # Strips of b go by one after another, so the rows of a and out that they meet must stay cached.
@@ -106,6 +108,10 @@ def _usual_depth(problem: Problem, request: Request, reading: _Reading) -> int:
     return max(_LEAST_DEPTH, min(_SHALLOW, hardware.caches().l1 // 2 // max(held, 1)))
 
 
+def _is_plain_stack(problem: Problem, reading: _Reading, depth: int) -> bool:
+    return bool(problem.batch) and not reading.stages_b and problem.k <= depth
+
+
 def _prefetch(
     problem: Problem, family: Family, reading: _Reading, depth: int, unroll: int
 ) -> Prefetch:
@@ -113,8 +119,9 @@ def _prefetch(
     if reading.is_one_tile or not costs.memory_cycles(problem):
         return Prefetch()
     (a, b), has_blocks = problem.factors, problem.k > depth
-    if problem.batch and not reading.stages_b and not has_blocks:
-        return Prefetch(stack=_STACK_AHEAD)
+    if _is_plain_stack(problem, reading, depth):
+        # Wide tiles lost 10% by prefetching a stack that was in L3.
+        return Prefetch(stack=_STACK_AHEAD * (family.needs_l1 or costs.is_beyond_caches(problem)))
 
     def ahead(is_crossed: bool, row_bytes: int, is_reused: bool) -> Ahead:
         is_long = row_bytes >= _LONG_ROW_BYTES and STREAMS <= depth <= _SHALLOW

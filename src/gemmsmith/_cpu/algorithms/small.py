@@ -103,7 +103,7 @@ def _product(problem: Problem, request: Request) -> tuple[Problem, MainKernel, i
     formula, b = Formula.of(problem), problem.factors[1]
     tile = tiles.family_tile(family, formula)
     if is_hot:
-        tile = tiles.fitted_tile(family, formula, problem)
+        tile = tiles.shortened(family, tiles.fitted_tile(family, formula, problem), problem.m)
     elif problem.n == 1:
         tile = tile._replace(vectors=1, lanes=1)
     elif problem.m == 1:
