@@ -1,5 +1,6 @@
 """`gemmsmith info`, `explain` and `cache`, and what all the commands share."""
 
+import os
 import subprocess
 import sys
 
@@ -20,6 +21,22 @@ def cache(tmp_path, monkeypatch):
     for name in "ab":
         disk_cache.write(name, bytes(2016))
     return disk_cache.kernel_folder()
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize("command", ["info", "explain 64", "bench 4 --threads 1"])
+def test_a_closed_pipe_ends_it_quietly(command, unbuffered):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer) as pipe:
+        done = subprocess.run(
+            [sys.executable, "-m", "gemmsmith", *command.split()],
+            stdout=pipe,
+            stderr=subprocess.PIPE,
+            env={**os.environ, "PYTHONUNBUFFERED": unbuffered},
+            check=False,
+        )
+    assert (done.returncode, done.stderr.strip()) == (141, b"")
 
 
 def test_the_package_runs_as_a_module():

@@ -6,6 +6,7 @@ for a mistake that the user can mend.
 """
 
 import argparse
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -28,11 +29,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     try:
         status: int = args.handler(args)
+        if args.command != "run":  # the program may have closed it
+            sys.stdout.flush()
     except CommandError as error:
         print(f"gemmsmith {args.command}: error: {error}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, BrokenPipeError) as stop:
         if args.command == "run":  # the traceback says where the user's program was
             raise
-        return 128 + signal.SIGINT
+        if isinstance(stop, KeyboardInterrupt):
+            return 128 + signal.SIGINT
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit
+        return 128 + signal.SIGPIPE
     return status

@@ -14,8 +14,13 @@ Item = TypeVar("Item")
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # rich would exit with 1, which here means a wrong result
+
+
 def console(*, stderr: bool = False) -> Console:
-    result = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    result = _Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not result.is_terminal:
         result.width = 1000  # a file or pipe has no width, and its readers want whole lines
     return result
