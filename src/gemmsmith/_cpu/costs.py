@@ -89,19 +89,23 @@ def held_bytes(stride: int, used_bytes: int) -> int:
     return max(spacing, min(stride, used_bytes))
 
 
-def memory_cycles(problem: Problem) -> float:
+def _bytes_beyond_l2(problem: Problem) -> int:
+    """Of all the operands; zero if they fit in L2."""
     m, n, k, count = problem.m, problem.n, problem.k, problem.count
     sizes = (m * k if problem.b else m * n, k * n, m * n, 0, k, m * n)
     moved = 0
     for x, size in zip(problem.operands, sizes, strict=True):
         if x:
             moved += x.dtype.itemsize * size * (count if any(x.batch) else 1)
-    return moved / _BYTES_PER_CYCLE if moved > hardware.caches().l2 else 0
+    return moved if moved > hardware.caches().l2 else 0
+
+
+def memory_cycles(problem: Problem) -> float:
+    return _bytes_beyond_l2(problem) / _BYTES_PER_CYCLE
 
 
 def is_beyond_caches(problem: Problem) -> bool:
-    moved = memory_cycles(problem) * _BYTES_PER_CYCLE
-    return moved > min(hardware.caches().l3 // 2, _MOST_CACHED_BYTES)
+    return _bytes_beyond_l2(problem) > min(hardware.caches().l3 // 2, _MOST_CACHED_BYTES)
 
 
 def total_cycles(problem: Problem, each: float, is_lower: bool = False) -> float:

@@ -3,6 +3,7 @@
 import functools
 
 from .._problem import Problem
+from .division import balanced
 from .families import Family
 from .jit.values import ceil_div, ceil_power_of_two
 from .kernels.dots import DotTile
@@ -49,13 +50,11 @@ def fitted_tile(family: Family, formula: Formula, problem: Problem) -> Tile:
     # Unless each vector of b is used only once, it takes a register too.
     fitting = min(8, (family.registers - 2) // (m * parts + (m * parts > 1)))
     most = usual.vectors if m > 2 else fitting & -2
-    vectors = most if needed > 4 * most else ceil_div(needed, ceil_div(needed, most))
+    vectors = most if needed > 4 * most else balanced(needed, most)
     most_rows = max(1, min(cells // vectors, _MOST_ROWS // parts))
     if a.row % 2048 == 0 and a.has_dense_rows:
         most_rows = min(most_rows, _MOST_CROWDED_ROWS)
-    return Tile(
-        most_rows if m > 8 * most_rows else ceil_div(m, ceil_div(m, most_rows)), vectors, lanes
-    )
+    return Tile(most_rows if m > 8 * most_rows else balanced(m, most_rows), vectors, lanes)
 
 
 def shortened(family: Family, tile: Tile, m: int, is_from_memory: bool = False) -> Tile:
@@ -67,7 +66,7 @@ def shortened(family: Family, tile: Tile, m: int, is_from_memory: bool = False) 
     most = by_vectors[min(tile.vectors, 3) - 1]
     if family.needs_l1 or tile.rows <= most:
         return tile
-    return tile._replace(rows=ceil_div(m, ceil_div(m, most)))
+    return tile._replace(rows=balanced(m, most))
 
 
 def product_tile(

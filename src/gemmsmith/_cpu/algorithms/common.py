@@ -8,6 +8,7 @@ from ..kernels.formula import Formula
 # About this many terms are added one after another; blocks of them are then added up.
 SUM_DEPTH = 256
 STREAMS = 16  # rows in flight; hardware prefetchers follow about this many
+SHORT_ROW_BYTES = 512  # up to here, the hardware follows the rows as one stream
 _WIDE_DEPTH, _MOST_BLOCKS = 1 << 15, 512
 _TRIANGLE_SIDE = 24  # below this, tiles that straddle the diagonal leave too little to skip
 

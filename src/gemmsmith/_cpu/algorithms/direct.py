@@ -15,11 +15,10 @@ from ..kernels.prefetching import Ahead, Prefetch
 from ..kernels.product import Product, Tile
 from ..program import Request
 from ..strategy import Blocking, Strategy
-from .common import STREAMS, SUM_DEPTH, is_triangular, prefetched_rows, sums_wide
+from .common import SHORT_ROW_BYTES, STREAMS, SUM_DEPTH, is_triangular, prefetched_rows, sums_wide
 
 # For tiles that need L1. Against SUM_DEPTH, these gained 10 to 90% on a Zen 3 core.
 _LEAST_DEPTH, _SHALLOW = 16, 64
-_SHORT_ROW_BYTES = 512  # up to here, the hardware follows the rows as one stream
 _LONG_ROW_BYTES = 2048  # from here, prefetching along a row beat the next rows by up to 40%
 _HELD_ROW_BYTES = 256  # of a long row, about what a few neighbouring tiles read
 _ROW_AHEAD, _STACK_AHEAD = 192, 4096
@@ -148,9 +147,9 @@ def _cycles(problem: Problem, kernel: Product, reading: _Reading, depth: int, ro
     elif reading.reuses_b:
         each *= 1 + _crowding(kernel.family, b.row, depth, min(n, tile.width) * size)
     # From memory, each strip would start on a new stream for every row.
-    if not reading.stages_b and n * size > _SHORT_ROW_BYTES and k > STREAMS:
+    if not reading.stages_b and n * size > SHORT_ROW_BYTES and k > STREAMS:
         each += costs.memory_cycles(problem._replace(a=None)) / problem.count / 2
-    if not a.has_dense_rows and m * a.dtype.itemsize > _SHORT_ROW_BYTES and k > STREAMS:
+    if not a.has_dense_rows and m * a.dtype.itemsize > SHORT_ROW_BYTES and k > STREAMS:
         each += costs.memory_cycles(problem._replace(n=0)) / problem.count
     if n > tile.width and reading.reuses_b and not problem.batch:
         # So would its stores, which took twice as long as row by row.

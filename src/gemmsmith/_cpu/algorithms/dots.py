@@ -10,11 +10,10 @@ from ..kernels.dots import Dots
 from ..kernels.formula import Formula
 from ..program import Request
 from ..strategy import Blocking, Strategy
-from .common import SUM_DEPTH, sums_wide
+from .common import SHORT_ROW_BYTES, SUM_DEPTH, sums_wide
 
 _AHEAD = 512  # bytes. A matrix by a vector is 10% quicker without.
 _COPIED_ROWS = 12
-_SHORT_LINE_BYTES = 512
 _LEAST_DEPTH = 4
 _TRIANGLE_SIDE = 8
 
@@ -41,7 +40,7 @@ def strategy(problem: Problem, request: Request) -> Strategy:
     chains = 1 if request.is_small else chains
     fitted = fitted._replace(chains=chains)
     tile = tiles.dot_tile(family, formula, m, n, request.is_hot)._replace(chains=chains)
-    is_short = k * problem.factors[1].dtype.itemsize <= _SHORT_LINE_BYTES
+    is_short = k * problem.factors[1].dtype.itemsize <= SHORT_ROW_BYTES
     if m == 1 and is_short and request.is_hot and costs.memory_cycles(problem):
         # The hardware follows a few short lines as one stream. Eight took up to 70% longer.
         tile = tile._replace(cols=min(tile.cols, 2 if costs.is_beyond_caches(problem) else 4))
