@@ -28,17 +28,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         subcommand.add_parser(subparsers)
     args = parser.parse_args(argv)
     try:
-        status: int = args.handler(args)
-        if args.command != "run":  # the program may have closed it
-            sys.stdout.flush()
+        # The user's program owns its output, and its traceback says where it was stopped.
+        status: int = args.handler(args) if args.command == "run" else _stopping_quietly(args)
     except CommandError as error:
         print(f"gemmsmith {args.command}: error: {error}", file=sys.stderr)
         return 2
-    except (KeyboardInterrupt, BrokenPipeError) as stop:
-        if args.command == "run":  # the traceback says where the user's program was
-            raise
-        if isinstance(stop, KeyboardInterrupt):
-            return 128 + signal.SIGINT
+    return status
+
+
+def _stopping_quietly(args: argparse.Namespace) -> int:
+    try:
+        status: int = args.handler(args)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit
         return 128 + signal.SIGPIPE
     return status
