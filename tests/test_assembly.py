@@ -6,16 +6,13 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from support.algorithms import problem_of
 from support.operands import BFLOAT16
 
 import gemmsmith as gs
-from gemmsmith import _runtime
-from gemmsmith._call import Call
 from gemmsmith._cpu import hardware, panels, planner, program, schedule
 from gemmsmith._cpu.families import FAMILIES
 from gemmsmith._cpu.jit.compiler import assembly_of
-from gemmsmith._lowering import lower
-from gemmsmith._plan import bind
 
 BY_NAME = {family.name: family for family in FAMILIES}
 MULTIPLIES = {
@@ -36,8 +33,7 @@ class Kernels(NamedTuple):
 
 def kernels_for(family, function, *args, algorithm, features=(), hot=False, **kwargs):
     """What the planner would compile on a machine of that family."""
-    description, _ = _runtime.describe(bind(function, *args, **kwargs))
-    problem, kernels = lower(Call.from_runtime(description)), []
+    problem, kernels = problem_of(function, *args, **kwargs), []
 
     def collect(kernel):
         kernels.append(kernel)

@@ -5,16 +5,12 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from support.algorithms import algorithms_for, check_exact, results
+from support.algorithms import algorithms_for, check_exact, problem_of, results
 from support.marks import sweep
 from support.operands import BFLOAT16, DTYPES, laid_out, noise, poison, whole
 from support.oracle import assert_same, assert_same_bits, expected
 
 import gemmsmith as gs
-from gemmsmith import _runtime
-from gemmsmith._call import Call
-from gemmsmith._lowering import lower
-from gemmsmith._plan import bind
 
 NUMPYS = [x for x in DTYPES if x != BFLOAT16]
 
@@ -24,8 +20,7 @@ def outcome(function, *args, **kwargs):
     try:
         if isinstance(function, np.ufunc):
             return function(*args, **kwargs).dtype
-        description, _ = _runtime.describe(bind(function, *args, **kwargs))
-        return lower(Call.from_runtime(description)).result.dtype
+        return problem_of(function, *args, **kwargs).result.dtype
     except TypeError:
         return TypeError
 

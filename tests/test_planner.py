@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
+from support.algorithms import problem_of
 from support.operands import noise
 from support.oracle import assert_same_bits
 
@@ -47,7 +48,7 @@ def test_a_large_transposed_product_is_packed(family, l2, dtype, monkeypatch):
     caches = hardware.caches()._replace(l1=32 << 10, l2=l2)
     monkeypatch.setattr(hardware, "caches", lambda: caches)
     a, b = np.empty((1000, 1000), dtype).T, np.empty((1000, 1000), dtype)
-    problem = lower(Call.from_runtime(_runtime.describe(bind(gs.matmul, a, b))[0]))
+    problem = problem_of(gs.matmul, a, b)
     assert planner._ranked(problem, Request(family, 1, False, False))[0].name == "blocked"
 
 
@@ -70,7 +71,7 @@ def test_copies_of_a_transposed_factor_share_one_kernel_at_any_depth():
     request, loaded = Request(FAMILIES[-1], 1, is_small=False, is_hot=False), set()
     for k in (3, 20, 30, 40, 60):
         a, b = np.empty((k, 700)).T, np.empty((k, 650))
-        problem = lower(Call.from_runtime(_runtime.describe(bind(gs.matmul, a, b))[0]))
+        problem = problem_of(gs.matmul, a, b)
         next(x for x in planner.candidates(problem, request) if x.name == "blocked").build()
         loaded.add(statistics.loaded)
     assert len(loaded) == 1

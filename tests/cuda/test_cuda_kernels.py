@@ -5,22 +5,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from support.algorithms import problem_of
 from support.guards import Guarded
 from support.operands import BFLOAT16, DTYPES, laid_out, poison, whole
 from support.oracle import assert_same, expected
 from support.processes import in_child
 
 import gemmsmith as gs
-from gemmsmith import _runtime
-from gemmsmith._call import Call
-from gemmsmith._lowering import lower
-from gemmsmith._plan import bind
 
 slow = pytest.mark.slow
-
-
-def problem_of(function, *args, **kwargs):
-    return lower(Call.from_runtime(_runtime.describe(bind(function, *args, **kwargs))[0]))
 
 
 def dot_source(dtype, m, n, order="C", stack=(), weighted=False):

@@ -10,10 +10,15 @@ from gemmsmith import _runtime
 from gemmsmith._call import Call
 from gemmsmith._cpu import schedule
 from gemmsmith._foreign import on_host
+from gemmsmith._lowering import lower
 from gemmsmith._plan import bind
 from gemmsmith._planning import candidates_for
 
 from .oracle import assert_same, expected
+
+
+def problem_of(function, *args, **kwargs):
+    return lower(Call.from_runtime(_runtime.describe(bind(function, *args, **kwargs))[0]))
 
 
 def algorithms_for(function, *args, **kwargs):
