@@ -116,6 +116,63 @@ def test_rows_chosen_by_a_mask():
     check(gd.geam(lazy, lazy), 2 * kept)
 
 
+def in_blocks(x, chunks, unknown=()):
+    """Cut exactly so, with the lengths along the `unknown` axes hidden from Dask."""
+    lazy = cut(x, chunks)
+    hidden = [(np.nan,) * len(c) if i in unknown else c for i, c in enumerate(lazy.chunks)]
+    return lazy.map_blocks(np.copy, chunks=tuple(hidden), name=f"hidden-{unknown}-{lazy.name}")
+
+
+# Each makes two operands share an axis, which is the first of both arguments.
+SHARING_AN_AXIS = {
+    "geam": lambda gs, x, y: gs.geam(x, y),
+    "geam of vectors": lambda gs, x, y: gs.geam(x[:, 0], y[:, 0]),
+    "geam of columns": lambda gs, x, y: gs.geam(x.T, y[:, 0]),
+    "inner": lambda gs, x, y: gs.matmul(x.T, y),
+    "dot": lambda gs, x, y: gs.matmul(x[:, 0], y[:, 0]),
+    "stack": lambda gs, x, y: gs.matmul(x[:, None, :], y[:, :, None]),
+    "weights": lambda gs, x, y: gs.gram(x, weights=y[:, 0]),
+    "stack of weights": lambda gs, x, y: gs.gram(x[:, :, None], weights=y),
+}
+
+
+@pytest.mark.parametrize("name", SHARING_AN_AXIS)
+@pytest.mark.parametrize("cuts", [((3, 1), (1, 3)), ((1, 0), (0, 1)), ((2, 2), (1, 1))], ids=str)
+def test_unknown_lengths_cut_differently_are_never_paired(name, cuts):
+    x, y = (in_blocks(whole((sum(rows), 4)), (rows, 2), unknown=[0]) for rows in cuts)
+    with pytest.raises(ValueError, match=r"cut differently.*compute_chunk_sizes"):
+        SHARING_AN_AXIS[name](gd, x, y).compute(scheduler="sync")
+
+
+@pytest.mark.parametrize("name", SHARING_AN_AXIS)
+@pytest.mark.parametrize(
+    ("first", "second", "unknown"),
+    [
+        ((3, 0, 1), (3, 0, 1), [0]),
+        ((0, 0), (0, 0), [0]),
+        ((0, 0, 0, 0), (0, 0), []),
+        ((0,), (0, 0, 0), []),
+        ((0, 1), (1, 0, 0), []),
+        ((0, 3, 0, 1), (1, 3, 0), []),
+    ],
+    ids=str,
+)
+def test_empty_blocks_along_a_shared_axis(name, first, second, unknown):
+    a, b = whole((2, sum(first), 4))
+    x, y = in_blocks(a, (first, (1, 3)), unknown), in_blocks(b, (second, (2, 0, 2)), unknown)
+    call = SHARING_AN_AXIS[name]
+    check(call(gd, x, y), call(gs, a, b))
+
+
+def test_an_unknown_length_broadcasts_only_as_a_whole_axis():
+    a, row = whole((4, 2)), whole((1, 2))
+    check(gd.geam(row, in_blocks(a, ((1, 3), 1), [0])), row + a)
+    check(gd.geam(in_blocks(row, -1, [0]), in_blocks(a, -1, [0])), row + a)
+    with pytest.raises(ValueError, match="compute_chunk_sizes"):
+        weights = in_blocks(row[:, 0], -1, [0])
+        gd.gram(in_blocks(a, (4, 1), [0]), weights=weights).blocks[0, 1].compute()
+
+
 def test_a_long_sum_is_a_tree():
     dependencies, _ = get_deps(dict(gd.gram(da.ones((256, 2), chunks=(1, 2))).dask))
 

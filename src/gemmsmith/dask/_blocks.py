@@ -8,8 +8,21 @@ from .._context import options
 from .._runtime import add, geam, gram, matmul
 from .._views import adjoint
 
+WAY_OUT = "find unknown lengths with compute_chunk_sizes()"
 
-def on_threads(threads: int, function: Callable[..., Any], *blocks: Any, **keywords: Any) -> Any:
+AxisPairs = tuple[tuple[int, int], ...]  # an axis of a task's first block, and one of its last
+
+
+def run(
+    threads: int, unchecked: AxisPairs, function: Callable[..., Any], *blocks: Any, **keywords: Any
+) -> Any:
+    for first_axis, last_axis in unchecked:
+        first, last = blocks[0].shape[first_axis], blocks[-1].shape[last_axis]
+        if first != last:
+            raise ValueError(
+                f"an axis of unknown length is cut differently in the operands: a block of "
+                f"{first} met one of {last}; {WAY_OUT}"
+            )
     with options(threads=threads):
         return function(*blocks, **keywords)
 

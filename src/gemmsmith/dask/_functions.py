@@ -8,8 +8,9 @@ import dask.array as da
 from .. import _runtime
 from .._conversion import is_weak_scalar
 from . import _blocks
+from ._chunks import INNER, aligned, stack_axes
 from ._graph import Graph, block_function, block_of, meta_like
-from ._operands import aligned, lazy, result_dtype, stack_axes
+from ._operands import lazy, result_dtype
 
 
 def matmul(a: Any, b: Any, /, *, dtype: Any = None) -> da.Array:
@@ -19,17 +20,18 @@ def matmul(a: Any, b: Any, /, *, dtype: Any = None) -> da.Array:
     if a.ndim == b.ndim == 1:  # so that every partial result is an array
         return matmul(a[None], b, dtype=dtype)[0]
     rows, cols = ["m"] * (a.ndim > 1), ["n"] * (b.ndim > 1)
-    a_axes, b_axes = [*stack_axes(a.ndim - 2), *rows, "k"], [*stack_axes(b.ndim - 2), "k", *cols]
-    chunks, (a, b) = aligned((a, a_axes), (b, b_axes))
+    a_axes = [*stack_axes(a.ndim - 2), *rows, INNER]
+    b_axes = [*stack_axes(b.ndim - 2), INNER, *cols]
+    chunks, (a, b), unchecked = aligned((a, a_axes), (b, b_axes))
     axes = [*stack_axes(max(a.ndim, b.ndim) - 2), *rows, *cols]
-    depth = len(chunks["k"])
+    depth = len(chunks[INNER])
 
     graph = Graph("matmul", (a, b), [chunks[axis] for axis in axes], depth, dtype)
-    multiply = block_function(_runtime.matmul, dtype=graph.term_dtype)
+    multiply = block_function(_runtime.matmul, unchecked, dtype=graph.term_dtype)
     for index in graph.indices():
         terms = []
         for k in range(depth):
-            at = dict(zip([*axes, "k"], [*index, k], strict=True))
+            at = dict(zip([*axes, INNER], [*index, k], strict=True))
             left, right = (tuple(at[axis] for axis in x) for x in (a_axes, b_axes))
             terms.append((multiply, block_of(a, left), block_of(b, right)))
         graph.set_block(index, terms)
@@ -40,16 +42,16 @@ def gram(a: Any, /, *, weights: Any = None, dtype: Any = None) -> da.Array:
     """`gs.gram`, lazily. Blocks below the diagonal are mirrored, so it is Hermitian to the bit."""
     a, weights = lazy(a), None if weights is None else lazy(weights)
     dtype = result_dtype(_runtime.gram, a, weights=weights, dtype=dtype)
-    operands = [(a, [*stack_axes(a.ndim - 2), "k", "n"])]
+    operands = [(a, [*stack_axes(a.ndim - 2), INNER, "n"])]
     if weights is not None:
-        operands.append((weights, [*stack_axes(weights.ndim - 1), "k"]))
-    chunks, inputs = aligned(*operands)
+        operands.append((weights, [*stack_axes(weights.ndim - 1), INNER]))
+    chunks, inputs, unchecked = aligned(*operands)
     axes = [*stack_axes(len(chunks) - 2), "n", "n"]
-    depth = len(chunks["k"])
+    depth = len(chunks[INNER])
 
     graph = Graph("gram", inputs, [chunks[axis] for axis in axes], depth, dtype)
-    diagonal = block_function(_blocks.diagonal_gram, dtype=graph.term_dtype)
-    cross = block_function(_blocks.cross_gram, dtype=graph.term_dtype)
+    diagonal = block_function(_blocks.diagonal_gram, unchecked, dtype=graph.term_dtype)
+    cross = block_function(_blocks.cross_gram, unchecked, dtype=graph.term_dtype)
     mirror = block_function(_blocks.mirror)
     for index in graph.indices():
         *stack, i, j = index
@@ -77,15 +79,18 @@ def geam(a: Any, b: Any = None, /, *, alpha: Any = 1, beta: Any = 1, dtype: Any 
     a = a if is_weak_scalar(a) and isinstance(b, da.Array) else lazy(a)
     result = result_dtype(_runtime.geam, a, b, alpha=alpha, beta=beta, dtype=dtype)
 
-    if isinstance(a, da.Array) and isinstance(b, da.Array):
-        _, (a, b) = aligned((a, stack_axes(a.ndim)), (b, stack_axes(b.ndim)))
-    arrays = [x for x in (a, b) if isinstance(x, da.Array)]
-    ndim = max(x.ndim for x in arrays)
-    pairs = [(x, stack_axes(x.ndim) if isinstance(x, da.Array) else None) for x in (a, b)]
+    operands = [(x, stack_axes(x.ndim)) for x in (a, b) if isinstance(x, da.Array)]
+    chunks, arrays, unchecked = aligned(*operands)
+    recut = iter(arrays)
+    pairs = [
+        (next(recut), stack_axes(x.ndim)) if isinstance(x, da.Array) else (x, None) for x in (a, b)
+    ]
     return da.blockwise(
-        block_function(_runtime.geam, alpha=alpha, beta=beta, dtype=dtype),
-        stack_axes(ndim),
+        block_function(_runtime.geam, unchecked, alpha=alpha, beta=beta, dtype=dtype),
+        stack_axes(len(chunks)),
         *(x for pair in pairs for x in pair),
         token="gemmsmith-geam",
-        meta=meta_like(arrays[0], ndim, result),
+        align_arrays=False,
+        adjust_chunks=chunks,
+        meta=meta_like(arrays[0], len(chunks), result),
     )

@@ -24,11 +24,13 @@ Task = tuple[Any, ...]  # a function, then the keys of its arguments
 _FAN_IN = 4
 
 
-def block_function(function: Callable[..., Any], **keywords: Any) -> Callable[..., Any]:
+def block_function(
+    function: Callable[..., Any], unchecked: _blocks.AxisPairs = (), **keywords: Any
+) -> Callable[..., Any]:
     """Dask already keeps every core busy, so a block gets one thread unless configured."""
     threads = dask.config.get("gemmsmith.threads", 1)
     with options(threads=threads):  # a bad setting fails here and not on a worker
-        return functools.partial(_blocks.on_threads, threads, function, **keywords)
+        return functools.partial(_blocks.run, threads, unchecked, function, **keywords)
 
 
 def meta_like(array: da.Array, ndim: int, dtype: DType) -> Any:

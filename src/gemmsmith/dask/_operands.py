@@ -1,7 +1,7 @@
-"""Operands as Dask arrays whose chunks agree, checked before anything is computed."""
+"""Operands as Dask arrays, checked before anything is computed."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import dask
@@ -15,12 +15,10 @@ from .._conversion import as_numpy, is_device_array
 from .._foreign import on_host
 from .._lowering import lower
 from .._plan import bind
-
-Axes = Sequence[Hashable]
+from ._blocks import WAY_OUT
 
 # Stands for a length that Dask does not know yet. It is no likely length, so it equals only itself.
 _UNKNOWN = 1_000_003
-_WAY_OUT = "find unknown lengths with compute_chunk_sizes()"
 
 
 def lazy(x: Any) -> da.Array:
@@ -33,9 +31,7 @@ def lazy(x: Any) -> da.Array:
     else:
         x = as_numpy(x)
         array = da.from_array(x, chunks=-1 if x.dtype.hasobject else "auto")
-    # An axis that may broadcast must be one block, with no empty ones beside it.
-    units = {axis: -1 for axis, size in enumerate(array.shape) if size == 1}
-    return array.rechunk(units) if any(array.numblocks[axis] > 1 for axis in units) else array
+    return array
 
 
 def result_dtype(function: Callable[..., Any], *args: Any, **keywords: Any) -> DType:
@@ -47,7 +43,7 @@ def result_dtype(function: Callable[..., Any], *args: Any, **keywords: Any) -> D
         if str(_UNKNOWN) not in str(error):
             raise
         message = str(error).replace(str(_UNKNOWN), "nan")
-        raise ValueError(f"{message}; {_WAY_OUT}") from None
+        raise ValueError(f"{message}; {WAY_OUT}") from None
 
 
 def _hollow(x: Any) -> Any:
@@ -55,23 +51,3 @@ def _hollow(x: Any) -> Any:
         return x
     shape = [_UNKNOWN if math.isnan(size) else size for size in x.shape]
     return np.broadcast_to(np.empty((), x.dtype), shape)
-
-
-def stack_axes(count: int) -> list[Hashable]:
-    """Numbered from the right, which is how they broadcast."""
-    return list(range(-count, 0))
-
-
-def aligned(*pairs: tuple[da.Array, Axes]) -> tuple[dict[Hashable, Any], list[da.Array]]:
-    """The chunks of each named axis, and the arrays cut to them."""
-    # Dask would pair one block of unknown length with each of many, as if it broadcast.
-    counts: dict[Hashable, int] = {}
-    for array, axes in pairs:
-        for axis, size, count in zip(axes, array.shape, array.numblocks, strict=True):
-            if math.isnan(size) and counts.setdefault(axis, count) != count:
-                raise ValueError(
-                    f"an axis of unknown length has {counts[axis]} block(s) in one operand and "
-                    f"{count} in the other; {_WAY_OUT}"
-                )
-    chunks, arrays = da.unify_chunks(*(x for array, axes in pairs for x in (array, tuple(axes))))
-    return chunks, arrays

@@ -1,0 +1,86 @@
+"""Cuts operands so that their blocks pair up."""
+
+import itertools
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import dask.array as da
+
+from ._blocks import WAY_OUT, AxisPairs
+
+Axes = Sequence[Hashable]
+Chunks = tuple[Any, ...]  # the length of each block along one axis; NaN where it is unknown
+
+INNER = "k"  # the axis that a product sums over, which never broadcasts
+
+
+class Aligned(NamedTuple):
+    chunks: dict[Hashable, Chunks]
+    arrays: list[da.Array]
+    unchecked: AxisPairs  # axes whose blocks can be compared only once they are computed
+
+
+def stack_axes(count: int) -> list[Hashable]:
+    """Numbered from the right, which is how they broadcast."""
+    return list(range(-count, 0))
+
+
+def aligned(*operands: tuple[da.Array, Axes]) -> Aligned:
+    """For one or two arrays whose shapes fit, each with a name for each of its axes.
+
+    `da.unify_chunks` would not do: it takes a lone block of unknown length to broadcast, and may
+    never return if an axis is empty.
+    """
+    operands = tuple((_without_empty_blocks(array), axes) for array, axes in operands)
+    cuts: dict[Hashable, list[Chunks]] = {}
+    for array, axes in operands:
+        for axis, own in zip(axes, array.chunks, strict=True):
+            cuts.setdefault(axis, []).append(own)
+    cuts = {axis: [x for x in each if x != (1,)] or [(1,)] for axis, each in cuts.items()}
+    chunks = {axis: _common(each) for axis, each in cuts.items()}
+
+    def recut(array: da.Array, axes: Axes) -> da.Array:
+        changes = {
+            position: chunks[axis]
+            for position, (axis, own) in enumerate(zip(axes, array.chunks, strict=True))
+            if _is_known(own) and own not in ((1,), chunks[axis])
+        }
+        return array.rechunk(changes) if changes else array
+
+    unchecked = tuple(
+        (operands[0][1].index(axis), operands[1][1].index(axis))
+        for axis, (first, *others) in cuts.items()
+        # Two lone blocks are whole axes, so they may broadcast as arrays do.
+        if others and not _is_known(first) and (len(first) > 1 or axis == INNER)
+    )
+    return Aligned(chunks, list(itertools.starmap(recut, operands)), unchecked)
+
+
+def _is_known(chunks: Chunks) -> bool:
+    return not math.isnan(sum(chunks))
+
+
+def _without_empty_blocks(array: da.Array) -> da.Array:
+    """An empty axis keeps one. An axis of unknown length keeps all, since they pair by position."""
+    for axis, chunks in enumerate(array.chunks):
+        if _is_known(chunks) and len(chunks) > 1 and 0 in chunks:
+            kept = [i for i, size in enumerate(chunks) if size] or [0]
+            array = array.blocks[(*[slice(None)] * axis, kept)]
+    return array
+
+
+def _common(cuts: list[Chunks]) -> Chunks:
+    """An axis cut wherever any operand cuts it."""
+    if all(map(_is_known, cuts)):
+        ends = sorted({end for chunks in cuts for end in itertools.accumulate(chunks)})
+        return tuple(end - start for start, end in itertools.pairwise([0, *ends]))
+    if any(map(_is_known, cuts)):
+        raise ValueError(f"an axis has an unknown length in only one operand; {WAY_OUT}")
+    first, last = len(cuts[0]), len(cuts[-1])
+    if first != last:
+        raise ValueError(
+            f"an axis of unknown length has {first} block(s) in one operand and "
+            f"{last} in the other; {WAY_OUT}"
+        )
+    return cuts[0] if len(cuts) == 1 else (math.nan,) * first
