@@ -122,7 +122,7 @@ def test_explain_needs_no_memory_for_the_operands():
         (["bench", "--sweep", "add 64"], "cannot sweep"),
         (["bench", "--plot", "empty.txt"], "ending in .png, .svg or .pdf"),
         (["bench", "--plot", "absent/plot.png"], "No such file or directory: 'absent/plot.png'"),
-        (["bench", "1e8x1e8x1e8"], "Unable to allocate"),
+        (["bench", "1e8x1e8x1e8"], "past the limit"),
     ],
 )
 def test_a_mistake_is_named_and_changes_nothing(tmp_path, monkeypatch, words, cause):

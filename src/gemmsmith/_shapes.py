@@ -5,7 +5,7 @@ import os
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -17,6 +17,11 @@ from ._lowering import lower
 from ._shape_tables import Header
 
 FILE_VERSION = 1
+
+MOST_AXES = 64  # NumPy's own limit
+MOST_SHAPE_CHARACTERS = 4096
+MOST_FILE_CHARACTERS = 64 << 20
+MOST_FILE_LINES = 1_000_000
 
 Sizes = tuple[int, ...]
 
@@ -75,10 +80,19 @@ def spelled(sizes: Sizes) -> str:
 
 def parse(text: str, *, dtype: str | None = None, layout: str | None = None) -> Shape:
     """`dtype` and `layout` serve where the text names none. Raises ValueError."""
+    _require_short(text)
     try:
         return _parse(unicodedata.normalize("NFKC", text).lower(), dtype, layout)
     except ValueError as error:
         raise ValueError(f"cannot read the shape {text.strip()!r}: {error}") from None
+
+
+def _require_short(text: str) -> None:
+    if len(text) > MOST_SHAPE_CHARACTERS:
+        raise ValueError(
+            f"a shape may have {MOST_SHAPE_CHARACTERS} characters, but the one that begins "
+            f"{text[:20]!r} has {len(text):,}"
+        )
 
 
 def _parse(text: str, dtype: str | None, layout: str | None) -> Shape:
@@ -101,6 +115,8 @@ def _parse(text: str, dtype: str | None, layout: str | None) -> Shape:
     if implied not in (None, function):
         raise ValueError(f"{function} does not go with {_OPERATORS[implied]}")
     a, b = _operands(function, re.split("[@+]", text))
+    if (axes := max(len(a), len(b))) > MOST_AXES:
+        raise ValueError(f"an operand has {axes} axes, and the limit is {MOST_AXES}")
     name = words.get("dtype") or parse_dtype(dtype or "float64").name
     shape = Shape(function, a, b, name, _layout(words.get("layout", layout), 2 if b else 1))
     shape.result()
@@ -196,25 +212,44 @@ def load(
     path: str | os.PathLike[str], *, dtype: str | None = None, layout: str | None = None
 ) -> list[Shape]:
     """One shape a line, or a table; `#` starts a comment. Raises OSError or ValueError."""
-    try:
-        text = Path(path).read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    version = re.search(r"^\s*#\s*gemmsmith shapes, version (\d+)", text, re.M | re.I)
-    if version and int(version[1]) > FILE_VERSION:
-        raise ValueError(f"{path} was written by a newer gemmsmith; upgrade to read it")
-    shapes: list[Shape] = []
+    return list(dict.fromkeys(read(path, dtype=dtype, layout=layout)))
+
+
+def read(
+    path: str | os.PathLike[str], *, dtype: str | None = None, layout: str | None = None
+) -> Iterator[Shape]:
+    """As `load`, but a line is parsed only when it is reached, and shapes may repeat."""
     header = None
-    for number, line in enumerate(text.splitlines(), 1):
+    seen: set[str] = set()  # rows since the last header
+    for number, line in enumerate(_lines(path), 1):
         entry = _COMMENT.sub("", line)
-        if re.fullmatch(r'[\s,;"]*', entry):  # a spreadsheet's empty row keeps its commas
+        # A spreadsheet's empty row keeps its commas.
+        if entry in seen or re.fullmatch(r'[\s,;"]*', entry):
             continue
         try:
+            _require_short(entry)
             if names := Header.of(entry):
-                header = names
+                header, seen = names, set()
             else:
-                entry = header.spelled(entry) if header else entry
-                shapes.append(parse(entry, dtype=dtype, layout=layout))
+                seen.add(entry)
+                yield parse(header.spelled(entry) if header else entry, dtype=dtype, layout=layout)
         except ValueError as error:
             raise ValueError(f"{path}, line {number}: {error}") from None
-    return list(dict.fromkeys(shapes))
+
+
+def _lines(path: str | os.PathLike[str]) -> list[str]:
+    """A device or a pipe may never end, so no more is read than the limit."""
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(MOST_FILE_CHARACTERS + 1)
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    if len(text) > MOST_FILE_CHARACTERS or text.count("\n") > MOST_FILE_LINES:
+        raise ValueError(
+            f"{path} is too long: a file of shapes may have {MOST_FILE_LINES:,} lines "
+            f"and {MOST_FILE_CHARACTERS >> 20} MiB"
+        )
+    version = re.search(r"^[ \t]*#\s*gemmsmith shapes, version (\d+)", text, re.M | re.I)
+    if version and int(version[1]) > FILE_VERSION:
+        raise ValueError(f"{path} was written by a newer gemmsmith; upgrade to read it")
+    return text.split("\n")

@@ -2,13 +2,15 @@
 
 import argparse
 import contextlib
+import itertools
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from .. import _shapes
 from .._context import kernels, options
 from .errors import CommandError, reported
+from .limits import MOST_SHAPES
 
 SHAPE_HELP = (
     "such as 1000x500x64 (MxNxK), 'float32 1000x64 @ 64x500 TN', 'gram 1e6x8' or 'add 4096'"
@@ -43,18 +45,36 @@ def parsed_shape(text: str, args: argparse.Namespace) -> _shapes.Shape:
         return _shapes.parse(text, dtype=args.dtype, layout=args.layout)
 
 
-def shapes_in(words: Sequence[str], args: argparse.Namespace) -> list[_shapes.Shape]:
-    """Each word is a shape or a file of them."""
-    shapes = []
-    for word in words:
-        if _names_a_file(word):
-            with reported(OSError, ValueError):
-                shapes += _shapes.load(word, dtype=args.dtype, layout=args.layout)
-        else:
-            shapes.append(parsed_shape(word, args))
-    if not shapes:
+def each_shape_in(words: Sequence[str], args: argparse.Namespace) -> Iterator[_shapes.Shape]:
+    """Each word is a shape or a file of them. A shape that repeats comes once."""
+    seen = set()
+    with reported(OSError, ValueError):
+        for word in words:
+            for shape in _shapes_named(word, args):
+                if shape not in seen:
+                    seen.add(shape)
+                    yield shape
+    if not seen:
         raise CommandError(f"there are no shapes in {', '.join(words)}")
-    return list(dict.fromkeys(shapes))
+
+
+def _shapes_named(word: str, args: argparse.Namespace) -> Iterable[_shapes.Shape]:
+    if _names_a_file(word):
+        return _shapes.read(word, dtype=args.dtype, layout=args.layout)
+    return [parsed_shape(word, args)]
+
+
+def shapes_in(
+    words: Sequence[str], args: argparse.Namespace, way_out: str = "give fewer"
+) -> list[_shapes.Shape]:
+    shapes = list(itertools.islice(each_shape_in(words, args), MOST_SHAPES + 1))
+    require_few(len(shapes), way_out)
+    return shapes
+
+
+def require_few(shapes: int, way_out: str = "give fewer") -> None:
+    if shapes > MOST_SHAPES:
+        raise CommandError(f"there are more than {MOST_SHAPES:,} shapes; {way_out}")
 
 
 def _names_a_file(word: str) -> bool:

@@ -2,8 +2,9 @@
 
 import argparse
 import contextlib
+import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from .._call import Arguments
 from .._foreign import on_host
@@ -12,14 +13,22 @@ from .._samples import sample
 from .._shapes import Shape
 from .._tuning import saved
 from .._tuning.race import Budget
-from .._tuning.search import NothingToTune, keep, require_tunable, search
+from .._tuning.search import NothingToTune, OutOfTime, keep, require_tunable, search
 from .._tuning.tune import SECONDS_EACH
-from . import options
-from .errors import reported
+from . import limits, options
+from .errors import CommandError, reported
 from .terminal import Subparsers, console, counted, duration, progress_bar, table
 
 # A result serves only its own shape, so these are round sizes, which programs tend to pick.
 _USUAL_SIZES = (128, 256, 512, 1000, 1024, 2048)
+# Among very many shapes, an equal share would be too short for any. The first are served instead.
+_LEAST_SHARE_SECONDS = 1.0
+# Reading stops at this share of the budget, but never within the first few shapes.
+_READING_SHARE, _ALWAYS_READ = 0.25, 1000
+_MOST_SKIPPED_ROWS = 100
+_SKIPPED = "skipped: "
+
+Rows = dict[Shape, list[str]]  # the cells of the table
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -44,39 +53,82 @@ def add_parser(subparsers: Subparsers) -> None:
 def _tune(args: argparse.Namespace) -> int:
     dtypes = [""] if args.dtype else ["float64", "float32"]
     usual = [f"{dtype} {size}" for dtype in dtypes for size in _USUAL_SIZES]
-    shapes = options.shapes_in(args.shapes or usual, args)
-    with reported(saved.UnusableFile, OSError):
-        saved.require_writable()  # before any time is spent
-    rows: dict[Shape, list[str]] = {}
-    kept = 0
-    try:
-        with options.settings_of(args), progress_bar() as bar:
-            for shape in shapes:
-                with _skipping(shape, rows):
-                    require_tunable(_arguments(shape))
-            waiting = [shape for shape in shapes if shape not in rows]  # only these share the time
-            deadline = time.perf_counter() + (args.budget or SECONDS_EACH * len(waiting))
-            task = bar.add_task("", total=len(waiting))
-            for done, shape in enumerate(waiting):
-                bar.update(task, completed=done, description=str(shape), refresh=True)
-                share = (deadline - time.perf_counter()) / (len(waiting) - done)
-                with _skipping(shape, rows):
-                    rows[shape], is_saved = _tuned(shape, share, bar.refresh)
-                    kept += is_saved
-    finally:  # after Ctrl-C too, since each result is saved as it is found
-        lines = [[str(shape), *rows[shape]] for shape in shapes if shape in rows]
-        console().print(table(["shape", "result", "tried", "time", "gain"], lines, left=2))
-        print(f"Saved {counted(kept, 'result')} in {saved.path()}" if kept else "Nothing saved.")
+    words, started = args.shapes or usual, time.perf_counter()
+    with options.settings_of(args):
+        shapes, rows, is_all = _screened(words, args, started)
+        with reported(saved.UnusableFile, OSError):
+            saved.require_writable()  # before any time is spent
+        waiting = [shape for shape in shapes if shape not in rows]  # only these share the time
+        deadline = started + (args.budget or SECONDS_EACH * len(waiting))
+        kept = 0
+        try:
+            with progress_bar() as bar:
+                task = bar.add_task("", total=len(waiting))
+                for done, shape in enumerate(waiting):
+                    left = deadline - time.perf_counter()
+                    share = min(left, max(left / (len(waiting) - done), _LEAST_SHARE_SECONDS))
+                    with _skipping(shape, rows):
+                        if not Budget(share).allows(0):
+                            raise OutOfTime
+                        bar.update(task, completed=done, description=str(shape), refresh=True)
+                        rows[shape], is_saved = _tuned(shape, share, bar.refresh)
+                        kept += is_saved
+        finally:  # after Ctrl-C too, since each result is saved as it is found
+            _print_rows({shape: rows[shape] for shape in shapes if shape in rows})
+            if not is_all:
+                print(f"Only the first {len(shapes):,} shapes were read; raise --budget")
+            print(
+                f"Saved {counted(kept, 'result')} in {saved.path()}" if kept else "Nothing saved."
+            )
     return 0
 
 
+def _screened(
+    words: list[str], args: argparse.Namespace, started: float
+) -> tuple[list[Shape], Rows, bool]:
+    """The shapes, a row for each that cannot be tuned, and whether there was time to read all."""
+    given: Iterable[Shape]
+    if args.budget:
+        given, end = options.each_shape_in(words, args), started + _READING_SHARE * args.budget
+    else:
+        given, end = options.shapes_in(words, args, "give fewer, or a --budget"), math.inf
+    shapes: list[Shape] = []
+    rows: Rows = {}
+    refusals, memory = [], limits.usable_memory()
+    for shape in given:
+        if len(shapes) >= _ALWAYS_READ and time.perf_counter() > end:
+            return shapes, rows, False
+        shapes.append(shape)
+        with _skipping(shape, rows):
+            try:
+                limits.require_fit_to_tune(shape, memory)
+            except limits.TooLarge as error:
+                refusals.append(f"cannot tune {shape}: {error}")
+                raise
+            require_tunable(_arguments(shape))
+    if len(refusals) == len(shapes):
+        raise CommandError(refusals[0])
+    return shapes, rows, True
+
+
+def _print_rows(rows: Rows) -> None:
+    skipped = [shape for shape, cells in rows.items() if cells[0].startswith(_SKIPPED)]
+    hidden = set(skipped[_MOST_SKIPPED_ROWS:])
+    lines = [[str(shape), *cells] for shape, cells in rows.items() if shape not in hidden]
+    console().print(table(["shape", "result", "tried", "time", "gain"], lines, left=2))
+    if hidden:
+        print(f"and {len(hidden):,} more skipped")
+
+
 @contextlib.contextmanager
-def _skipping(shape: Shape, rows: dict[Shape, list[str]]) -> Iterator[None]:
+def _skipping(shape: Shape, rows: Rows) -> Iterator[None]:
     """One shape that cannot be tuned should not stop the others."""
     try:
         yield
+    except OutOfTime:
+        rows[shape] = [f"{_SKIPPED}out of time; raise --budget"]
     except (NothingToTune, MemoryError, TypeError, ValueError) as reason:
-        rows[shape] = [f"skipped: {reason}"]
+        rows[shape] = [f"{_SKIPPED}{reason}"]
 
 
 def _arguments(shape: Shape) -> Arguments:
@@ -86,9 +138,9 @@ def _arguments(shape: Shape) -> Arguments:
 
 def _tuned(shape: Shape, seconds: float, on_step: Callable[[], None]) -> tuple[list[str], bool]:
     """The shape's cells in the table, and whether a result was saved."""
-    outcome = search(_arguments(shape), Budget(seconds), on_step) if seconds > 0 else None
-    if not outcome or not outcome.verdict.is_decided:
-        raise NothingToTune("out of time; raise --budget")
+    outcome = search(_arguments(shape), Budget(seconds), on_step)
+    if not outcome.verdict.is_decided:
+        raise OutOfTime
     with reported(saved.UnusableFile, OSError):
         keep(outcome)
     algorithm, variant = outcome.winner

@@ -15,6 +15,7 @@ _HEATS_SHARE = 0.7
 # equals, one wins 10 of 11 pairs in under 1% of finals.
 _FINAL_PAIRS, _MOST_LOSSES = 11, 1
 _LEAST_GAIN = 1.03
+_CALLS_BEFORE_THE_FINAL = 3  # the default twice, and one challenger
 
 Entrant = Callable[[], Timed]  # compiles, and returns the call to time
 
@@ -22,6 +23,11 @@ Entrant = Callable[[], Timed]  # compiles, and returns the call to time
 class Budget(NamedTuple):
     seconds: float
     least_calls: int = 0  # stretches `seconds` to fit this many runs of the default
+
+    def allows(self, call_seconds: float) -> bool:
+        """Whether there is time for a verdict on calls that take this long."""
+        needed = _final_seconds(call_seconds) + _CALLS_BEFORE_THE_FINAL * call_seconds
+        return needed <= max(self.seconds, self.least_calls * max(call_seconds, _SPAN_SECONDS))
 
 
 class Verdict(NamedTuple):
@@ -38,9 +44,8 @@ def race(entrants: Sequence[Entrant], budget: Budget, on_step: Callable[[], None
     calls = {0: entrants[0]()}
     calls[0]()  # touches every page
     default_seconds = best_seconds(calls[0], _SPAN_SECONDS)
-    final_seconds = 2 * _FINAL_PAIRS * max(default_seconds, _SPAN_SECONDS)
     allowed = max(budget.seconds, budget.least_calls * default_seconds)
-    heats_end = started + min(_HEATS_SHARE * allowed, allowed - final_seconds)
+    heats_end = started + min(_HEATS_SHARE * allowed, allowed - _final_seconds(default_seconds))
 
     best: dict[int, float] = {}
     for index in range(1, len(entrants)):
@@ -64,6 +69,10 @@ def race(entrants: Sequence[Entrant], budget: Budget, on_step: Callable[[], None
     if speedup < _LEAST_GAIN:
         return Verdict(0, default_seconds, 1.0, len(calls), is_decided=True)
     return Verdict(challenger, seconds, speedup, len(calls), is_decided=True)
+
+
+def _final_seconds(call_seconds: float) -> float:
+    return 2 * _FINAL_PAIRS * max(call_seconds, _SPAN_SECONDS)
 
 
 def _final(default: Timed, challenger: Timed, on_step: Callable[[], None]) -> tuple[float, float]:

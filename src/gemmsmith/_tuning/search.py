@@ -1,6 +1,8 @@
 """Times the ways to run one call, on scratch memory, and saves the quickest."""
 
 import functools
+import math
+import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,18 +11,24 @@ from numpy.lib.stride_tricks import as_strided
 from .. import _runtime
 from .._call import CONJUGATED, OUT, PACKED, SLOT_NAMES, A, Arguments, B, Call
 from .._context import _contexts
-from .._cpu import planner
+from .._cpu import hardware, planner
 from .._cpu.algorithms import small
 from .._cpu.families import runnable_families
 from .._cpu.program import Candidate, Request
 from .._lowering import lower
-from .._planning import explored, handed_over
+from .._planning import candidates_for, explored, handed_over
 from .._samples import random_like
 from .._timing import Timed
 from .._views import View
 from . import saved
 from .race import Budget, Verdict, race
 from .saved import Choice
+
+# Rates for ruling out, before anything is allocated, what cannot fit in the budget. The clock is
+# as quick as any CPU's, so that little which would have fitted is lost.
+_CYCLES_PER_SECOND = 6e9
+_FILLED_BYTES_PER_SECOND = 1e9
+_HOPELESS = 4  # times the default's estimate
 
 
 class Outcome(NamedTuple):
@@ -39,6 +47,10 @@ class NothingToTune(Exception):
     """Says why."""
 
 
+class OutOfTime(NothingToTune):
+    """The budget is too short for a verdict."""
+
+
 def require_tunable(arguments: Arguments) -> None:
     """Allocates nothing. Raises NothingToTune."""
     call = _described(arguments)[0]
@@ -55,7 +67,9 @@ def search(
     arguments: Arguments, budget: Budget, on_step: Callable[[], None] = lambda: None
 ) -> Outcome:
     """Reads and writes no element of `arguments`. Raises NothingToTune."""
+    started = time.perf_counter()
     require_tunable(arguments)
+    _require_time(arguments, budget)
     arguments = _on_scratch(arguments)
     call, is_small = _described(arguments)
     problem = lower(call)
@@ -66,8 +80,16 @@ def search(
     if len(field) == 1:
         raise NothingToTune("there is only one way to run it")
 
+    # A call cannot be stopped, so one that is far slower than the default must not start.
+    default, *others = field.values()
+    hopeful = [
+        x for x in others if x.cycles <= _HOPELESS * default.cycles or _fits(x, call, budget)
+    ]
+    field = {_choice(x): x for x in [default, *(hopeful or others[:1])]}
+
     entrants = [functools.partial(_compiled, x, arguments, call) for x in field.values()]
-    verdict = race(entrants, budget, on_step)
+    left = budget._replace(seconds=budget.seconds - (time.perf_counter() - started))
+    verdict = race(entrants, left, on_step)
     names, key = list(field), saved.problem_key(problem, request.family)
     return Outcome(names[0], names[verdict.winner], len(names), verdict, key)
 
@@ -81,6 +103,21 @@ def keep(outcome: Outcome) -> None:
     if outcome.choice != before:
         for context in list(_contexts):
             context.cache_clear()  # or a result's bits would follow what happens to be cached
+
+
+def _require_time(arguments: Arguments, budget: Budget) -> None:
+    """Judges by estimates, because a single call may take far longer than the whole budget."""
+    call, is_small = _described(arguments)
+    arrays = [*filter(None, call.arrays[:OUT]), lower(call).result]
+    filled = sum(math.prod(x.shape) * x.dtype.itemsize for x in arrays)
+    left = budget._replace(seconds=budget.seconds - filled / _FILLED_BYTES_PER_SECOND)
+    if not _fits(candidates_for(call, is_small, False)[0], call, left):
+        raise OutOfTime
+
+
+def _fits(candidate: Candidate, call: Call, budget: Budget) -> bool:
+    cores = min(call.threads, hardware.usable_cores())
+    return budget.allows(candidate.cycles / (cores * _CYCLES_PER_SECOND))
 
 
 def _choice(candidate: Candidate) -> Choice:

@@ -16,9 +16,9 @@ from ..._context import current_settings, kernels, num_threads
 from ..._cpu import hardware
 from ..._cpu.families import runnable_families
 from ..._files import require_writable, write_whole
-from ..._shapes import parse_dtype
+from ..._shapes import Shape, parse_dtype
 from ..._version import VERSION
-from .. import options
+from .. import limits, options
 from ..errors import CommandError, reported
 from ..terminal import console, counted, track
 from . import tables
@@ -68,7 +68,10 @@ def _cases(args: argparse.Namespace) -> Report:
     words = args.cases or cases.GROUPS
     if (args.dtype or args.layout) and all(map(_group_named, words)):
         raise CommandError("--dtype and --layout apply to shapes that you give, not to groups")
-    chosen = {case.name: case for word in words for case in _cases_named(word, args)}
+    chosen: dict[str, cases.Case] = {}
+    for word in words:
+        chosen |= {case.name: case for case in _cases_named(word, args)}
+        options.require_few(len(chosen))
     return _compared(list(chosen.values()), args, with_torch=True)
 
 
@@ -81,7 +84,18 @@ def _cases_named(word: str, args: argparse.Namespace) -> list[cases.Case]:
         return cases.cases_in(group)
     if word.isalpha() and not Path(word).exists():
         raise CommandError(f"there is no group {word!r}; there are {', '.join(cases.GROUPS)}")
-    return [cases.case_for(shape, "given") for shape in options.shapes_in([word], args)]
+    return [cases.case_for(shape, "given") for shape in _shapes_to_time([word], args)]
+
+
+def _shapes_to_time(words: list[str], args: argparse.Namespace) -> list[Shape]:
+    """All are checked before any time is spent."""
+    shapes, memory = options.shapes_in(words, args), limits.usable_memory()
+    for shape in shapes:
+        try:
+            limits.require_fit_to_bench(shape, memory)
+        except limits.TooLarge as error:
+            raise CommandError(f"cannot time {shape}: {error}") from None
+    return shapes
 
 
 def _transposes(args: argparse.Namespace) -> Report:
@@ -123,6 +137,7 @@ def _picture_path(typed: str) -> Path:
 
 
 def _random(args: argparse.Namespace) -> Report:
+    options.require_few(args.random)
     with reported(ValueError):
         dtypes = [parse_dtype(args.dtype).name] if args.dtype else random_problems.BLAS_DTYPES
     setup = _setup(seed=args.seed or 0)
@@ -135,7 +150,7 @@ def _random(args: argparse.Namespace) -> Report:
 
 def _families(args: argparse.Namespace) -> Report:
     dtypes = [""] if args.dtype else families.DTYPES
-    shapes = options.shapes_in(args.cases or [f"{x} {families.SIZE}" for x in dtypes], args)
+    shapes = _shapes_to_time(args.cases or [f"{x} {families.SIZE}" for x in dtypes], args)
     for shape in shapes:
         if shape.function != "matmul" or shape.dtype not in random_problems.BLAS_DTYPES:
             names = ", ".join(random_problems.BLAS_DTYPES)
@@ -163,7 +178,7 @@ def _sweep(args: argparse.Namespace) -> Report:
 def _lines(args: argparse.Namespace) -> Iterator[sweep.Line]:
     if args.cases:
         with reported(ValueError):
-            for shape in options.shapes_in(args.cases, args):
+            for shape in _shapes_to_time(args.cases, args):
                 yield from sweep.lines_to(shape)
         return
     for axes, sizes, layout in sweep.USUAL_LINES:
