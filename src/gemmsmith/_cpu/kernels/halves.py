@@ -18,7 +18,9 @@ def widen(family: Family, raw: Value, is_bfloat: bool) -> Value:
     if is_bfloat:
         return (bits << 16).viewed_as(F32)
     magnitude = (bits & 0x7FFF) << _EXTRA_BITS
-    finite = (magnitude.viewed_as(F32) * 2.0**_EXPONENT_GAP).viewed_as(I32)
+    # No step may pass through a subnormal float32, which the CPU can be set to read as zero.
+    subnormal = ((bits & 0x3FF).to(F32) * 2.0**-24).viewed_as(I32)
+    finite = select((bits & 0x7C00).equals(0), subnormal, magnitude + (_EXPONENT_GAP << 23))
     unsigned = select((bits & 0x7C00).equals(0x7C00), magnitude | _INFINITY, finite)
     return (unsigned | (bits & 0x8000) << 16).viewed_as(F32)
 
