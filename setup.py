@@ -10,6 +10,7 @@ runtime = Extension(
     libraries=["m"],
     extra_compile_args=[
         *("-std=gnu11", "-O3", "-flto", "-fvisibility=hidden", "-pthread", "-Wall", "-Wextra"),
+        "-fno-plt",  # looking a symbol up at its first call can overflow a small stack
         *("-isystem", numpy.get_include()),
     ],
     extra_link_args=["-flto", "-pthread"],

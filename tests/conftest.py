@@ -1,5 +1,6 @@
 """Keeps the tests away from the user's own kernel cache and tuning file, and seeds Hypothesis."""
 
+import logging.handlers
 import math
 import os
 import tempfile
@@ -36,6 +37,18 @@ def _same_operands_in_any_order():
 def _no_cap_on_kernels(monkeypatch):
     """A long run would pass it, and later tests would never reach a kernel of fixed sizes."""
     monkeypatch.setattr("gemmsmith._cpu.specialise._MOST_KERNELS", math.inf)
+
+
+@pytest.fixture(autouse=True)
+def planner_errors():
+    """What `accelerate` hid by leaving a product to NumPy. A test that expects any clears them."""
+    handler, logger = logging.handlers.BufferingHandler(math.inf), logging.getLogger("gemmsmith")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    yield handler.buffer
+    logger.removeHandler(handler)
+    if handler.buffer:
+        raise handler.buffer[0].exc_info[1]
 
 
 def pytest_unconfigure():

@@ -259,15 +259,16 @@ def test_spare_lanes_raise_no_floating_point_error(multiply):
 
 
 @both_depths
-def test_products_left_to_numpy_still_warn(multiply, monkeypatch):
+def test_products_left_to_numpy_still_warn(multiply, monkeypatch, planner_errors):
     monkeypatch.setattr(planning, "candidates_for", lambda *_: 1 / 0)
     a = np.full((40, 40), 60_000, np.float16)
     with gs.accelerate(), pytest.warns(RuntimeWarning, match="overflow"):
         multiply(a, a)
+    planner_errors.clear()
 
 
 @both_depths
-def test_numpy_runs_what_cannot_be_planned(multiply, monkeypatch):
+def test_numpy_runs_what_cannot_be_planned(multiply, monkeypatch, planner_errors):
     def fail(*_):
         assert 1e308 * float(len(_)) == np.inf  # leaves the overflow flag set
         raise OSError("no compiler")
@@ -275,6 +276,8 @@ def test_numpy_runs_what_cannot_be_planned(multiply, monkeypatch):
     monkeypatch.setattr(planning, "candidates_for", fail)
     with warnings.catch_warnings(action="error"):
         check(multiply, whole((40, 40)), whole((40, 40)), is_ours=False)
+    assert {str(x.exc_info[1]) for x in planner_errors} == {"no compiler"}
+    planner_errors.clear()
 
 
 def time_out(*_):

@@ -1,7 +1,9 @@
 """Promise 8: whatever happens to the kernel cache costs a compile and nothing else."""
 
 import os
+import shutil
 import stat
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -45,6 +47,31 @@ def test_a_second_process_compiles_nothing_and_damage_costs_one_compile(tmp_path
     altered.write_bytes(altered.read_bytes()[:200].ljust(altered.stat().st_size, b"\xcc"))
     assert compiles(tmp_path) == 2
     assert compiles(tmp_path) == 0
+
+
+@pytest.fixture
+def installed(tmp_path, monkeypatch):
+    """A copy of the package, which new processes import."""
+    copy = shutil.copytree(Path(gs.__file__).parent, tmp_path / "site" / "gemmsmith")
+    monkeypatch.setenv("PYTHONPATH", str(copy.parent))
+    return copy
+
+
+def upgrade(path):
+    return f"with open({str(path)!r}, 'a') as file: file.write('# changed')"
+
+
+def test_a_change_to_any_module_retires_the_kernels(tmp_path, installed):
+    count = compiles(tmp_path)
+    assert compiles(tmp_path) == 0
+    for path in installed / "__init__.py", max(installed.rglob("*.py")):
+        run_python(upgrade(path))
+        assert compiles(tmp_path) == count
+
+
+def test_an_upgrade_under_a_running_program_gets_none_of_its_kernels(tmp_path, installed):
+    count = compiles(tmp_path, upgrade(installed / "__init__.py"))
+    assert compiles(tmp_path) == count > 0
 
 
 def test_eight_processes_fill_one_empty_cache(tmp_path):

@@ -1,17 +1,20 @@
 """The plan cache's owner, and the options in force for a thread or task."""
 
-import contextlib
+import itertools
 import operator
 import os
+import sys
 import threading
 import warnings
 import weakref
 from collections.abc import Callable, Hashable, Iterator
+from types import FrameType
 from typing import Any, NamedTuple, Self, TypeVar
 
 from . import _runtime
+from ._blocks import Pause, block
 from ._cpu.families import runnable_families
-from ._planning import plan_program
+from ._scopes import Scope, Settings
 from ._threads import DEFAULT_THREADS
 
 _Resource = TypeVar("_Resource")
@@ -36,6 +39,8 @@ class Context:
     def __init__(self, *, cache_size: int = 1024) -> None:
         self._cache = _runtime.Cache(_whole_number("cache_size", cache_size, least=0))
         self._resources: dict[Hashable, Any] = {}
+        self._scopes: dict[Settings, FrameType] = {}  # open ones, and the frames that opened them
+        self._scopes_by_frame: dict[FrameType, list[Scope]] = {}
         self._forget_builders()
         _contexts.add(self)
 
@@ -77,29 +82,25 @@ class Context:
         self._unfinished: set[Hashable] = set()
 
     def __enter__(self) -> Self:
-        outer = current_settings()
-        _runtime.settings.set(Settings(self, outer.threads, outer.kernel, outer.tf32, outer))
+        scope, frame = Scope.open(current_settings(), context=self), sys._getframe(1)
+        self._scopes[scope] = frame
+        self._scopes_by_frame.setdefault(frame, []).append(scope)
         return self
 
     def __exit__(self, *_: object) -> None:
-        _runtime.settings.set(current_settings().outer or DEFAULT_SETTINGS)
+        # Generators end their blocks in any order and on any thread, so the frame tells which.
+        frame = sys._getframe(1)
+        if frame not in self._scopes_by_frame:  # as under ExitStack: take the innermost
+            candidates = itertools.chain(current_settings().outwards(), self._scopes)
+            frame = next(self._scopes[x] for x in candidates if x in self._scopes)
+        scope = self._scopes_by_frame[frame].pop()
+        if not self._scopes_by_frame[frame]:
+            del self._scopes_by_frame[frame]
+        del self._scopes[scope]
+        scope.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("a Context belongs to one process and cannot be pickled")
-
-
-class Settings(_runtime.Settings):
-    __slots__ = ("context", "outer", "tf32")
-    context: Context
-    tf32: bool
-    outer: "Settings | None"
-
-    def __new__(
-        cls, context: Context, threads: int, kernel: int, tf32: bool, outer: "Settings | None"
-    ) -> Self:
-        self = super().__new__(cls, context._cache, plan_program, threads, kernel)
-        self.context, self.tf32, self.outer = context, tf32, outer
-        return self
 
 
 def current_settings() -> Settings:
@@ -122,25 +123,23 @@ def kernels() -> list[str]:
     return [family.name for family in runnable_families()]
 
 
-@contextlib.contextmanager
+@block
 def options(
     *, threads: int | None = None, kernel: str | None = None, tf32: bool | None = None
-) -> Iterator[None]:
+) -> Iterator[Pause]:
     """Sets options for this thread or task, until the block ends. None inherits."""
-    outer = current_settings()
-    count = outer.threads if threads is None else _whole_number("threads", threads, least=1)
-    settings = Settings(
-        outer.context,
-        min(count, _runtime.MAX_THREADS),
-        outer.kernel if kernel is None else _kernel_index(kernel),
-        outer.tf32 if tf32 is None else bool(tf32),
-        outer,
-    )
-    _runtime.settings.set(settings)
+    changes: dict[str, Any] = {}
+    if threads is not None:
+        changes["threads"] = min(_whole_number("threads", threads, least=1), _runtime.MAX_THREADS)
+    if kernel is not None:
+        changes["kernel"] = _kernel_index(kernel)
+    if tf32 is not None:
+        changes["tf32"] = bool(tf32)
+    scope = Scope.open(current_settings(), **changes)
     try:
-        yield
+        yield scope.paused
     finally:
-        _runtime.settings.set(outer)
+        scope.close()
 
 
 def _whole_number(name: str, value: Any, least: int) -> int:
@@ -173,4 +172,4 @@ def _after_fork() -> None:
 
 _contexts: weakref.WeakSet[Context] = weakref.WeakSet()
 os.register_at_fork(after_in_child=_after_fork)
-DEFAULT_SETTINGS = Settings(Context(), DEFAULT_THREADS, _default_kernel(), False, None)
+DEFAULT_SETTINGS = Settings(Context(), DEFAULT_THREADS, _default_kernel(), False)

@@ -14,6 +14,7 @@ from ._dtypes import needs_numpy
 from ._foreign import run_through_copy
 from ._lowering import lower
 from ._problem import Problem
+from ._stack import with_roomy_stack
 from ._tuning import saved
 
 
@@ -63,6 +64,7 @@ def _marked_as_tuned(candidate: Candidate) -> Candidate:
     return candidate._replace(explain=lambda: [*candidate.explain(), note])
 
 
+@with_roomy_stack
 def plan_program(
     description: tuple[Any, ...], is_small: bool, is_hot: bool | None
 ) -> _runtime.Program:

@@ -1,10 +1,21 @@
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, Final, Literal, Self, SupportsComplex, SupportsFloat, TypeAlias, final
+from typing import (
+    Any,
+    Final,
+    Literal,
+    Self,
+    SupportsComplex,
+    SupportsFloat,
+    TypeAlias,
+    TypeVar,
+    final,
+)
 
 import numpy as np
 
 _Scalar: TypeAlias = complex | SupportsFloat | SupportsComplex
+_Result = TypeVar("_Result")
 _Description: TypeAlias = tuple[Any, ...]
 _Recorder: TypeAlias = Callable[[tuple[_Description, bool], float, bool], None]
 
@@ -86,6 +97,9 @@ class Settings:
         kernel: int,
         /,
     ) -> Self: ...
+    def assign(
+        self, cache: Cache, planner: Callable[..., Program], threads: int, kernel: int, /
+    ) -> None: ...
 
 class Plan:
     def __new__(cls, arguments: tuple[Any, ...], settings: Settings, /) -> Self: ...
@@ -106,4 +120,7 @@ def take_over_matmul(
     matmul: np.ufunc, planner: Callable[[_Description, bool, bool], Program], /
 ) -> None: ...
 def give_back_matmul() -> None: ...
+def has_small_stack() -> bool: ...
+def call_on_own_thread(function: Callable[[], _Result], /) -> _Result: ...
+def set_worker_placer(placer: Callable[[], list[int]], /) -> None: ...
 def swap_recorder(recorder: _Recorder | None, /) -> _Recorder | None: ...

@@ -8,6 +8,7 @@ import threadpoolctl
 
 from . import _runtime
 from ._cpu.hardware import usable_cores
+from ._openmp import cpus_before_binding
 from ._version import VERSION
 
 
@@ -23,6 +24,7 @@ def default_threads() -> int:
 
 
 DEFAULT_THREADS = default_threads()
+_runtime.set_worker_placer(cpus_before_binding)
 
 
 class _Unlimited(int):

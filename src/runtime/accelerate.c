@@ -47,15 +47,28 @@ static void start_call(Call *call, Operand a, Operand b, Operand out) {
     call->threads = 1, call->kernel = 0;
 }
 
-static Program *program_for(Call *call) {
+static Program *find_with_key(Call *call, Key *key) {
     Settings *current = current_settings();
     if (!current) return NULL;
     call->threads = threads_in_force(current);
     call->kernel = current->kernel;
-    Key key;
-    exact_key(&key, call);
-    Program *program = find_program(call, &key, &(Settings){.cache = current->cache, .planner = planner});
+    exact_key(key, call);
+    Program *program = find_program(call, key, &(Settings){.cache = current->cache, .planner = planner});
     Py_DECREF(current);
+    return program;
+}
+
+/* Not inlined: its key would stay on the stack, which may be small, while NumPy or a kernel runs. */
+__attribute__((noinline)) static Program *program_for(Call *call) {
+    Key key;
+    return find_with_key(call, &key);
+}
+
+/* Under NumPy's own frames, a small stack has no room for a key at all. */
+static Program *program_for_loop(Call *call) {
+    Key *key = PyMem_Malloc(sizeof *key);
+    Program *program = key ? find_with_key(call, key) : (Program *)PyErr_NoMemory();
+    PyMem_Free(key);
     return program;
 }
 
@@ -124,7 +137,7 @@ static void run_loop(int type, char **args, const npy_intp *sizes, const npy_int
     Call call;
     start_call(&call, operands[0], operands[1], operands[2]);
 
-    Program *program = is_large ? program_for(&call) : NULL;
+    Program *program = is_large ? program_for_loop(&call) : NULL;
     bool is_ours = program && !program->fallback;
     Timing timing = {0};
     bool is_ready = !PyErr_Occurred() && start_timing(&timing, &call) == 0;

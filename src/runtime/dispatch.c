@@ -17,7 +17,7 @@ static Program *plan_call(const Call *call, Settings *settings, bool is_new, boo
     bool is_small = small_geometry(&geometry, call);
     if (!is_small || !is_new) return ask_planner(call, settings, is_small, is_hot ? Py_True : Py_False);
 
-    Key key;
+    static Key key; /* too large for a small stack to hold twice; the GIL guards it */
     class_key(&key, call, &geometry);
     Table *classes = &settings->cache->classes;
     Program *model = table_find(classes, &key);
@@ -25,6 +25,7 @@ static Program *plan_call(const Call *call, Settings *settings, bool is_new, boo
 
     model = ask_planner(call, settings, true, Py_None);
     if (!model || !model->serves_class) return model;
+    class_key(&key, call, &geometry); /* the planner has let other calls in */
     Program *program = table_store(classes, &key, model) < 0 ? NULL : fit_program(model, &geometry, call);
     Py_DECREF(model);
     return program;
@@ -81,6 +82,15 @@ static PyObject *run(const Program *program, const Call *call, const Arguments *
     return run_program(program, call, call->operands[OUT].data) < 0 ? NULL : Py_NewRef(out);
 }
 
+/* Not inlined: a key is large, a thread's stack may be small, and a hook may make another call. */
+__attribute__((noinline)) static Program *program_for(Call *call, Plan *plan, Settings *settings) {
+    Key key;
+    exact_key(&key, call);
+    if (!plan || same_inputs(&key, plan->inputs)) return find_program(call, &key, settings);
+    Py_XDECREF(PyObject_CallMethod((PyObject *)plan, "_reject", "(N)", describe_call(call)));
+    return NULL;
+}
+
 static PyObject *find_and_run(Call *call, const Arguments *arguments, Plan *plan, Settings *current) {
     PyArrayObject *out = (PyArrayObject *)arguments->operands[OUT];
     if (out && PyArray_FailUnlessWriteable(out, "out") < 0) return NULL;
@@ -89,12 +99,7 @@ static PyObject *find_and_run(Call *call, const Arguments *arguments, Plan *plan
     Settings *settings = plan ? plan->settings : current;
     call->threads = threads_in_force(current);
     call->kernel = settings->kernel;
-    Key key;
-    exact_key(&key, call);
-    if (plan && !same_inputs(&key, plan->inputs))
-        return PyObject_CallMethod((PyObject *)plan, "_reject", "(N)", describe_call(call));
-
-    Program *program = find_program(call, &key, settings);
+    Program *program = program_for(call, plan, settings);
     if (!program) return NULL;
     PyObject *result = run(program, call, arguments, plan, overlapping);
     Py_DECREF(program);
@@ -116,8 +121,8 @@ PyObject *dispatch(const Arguments *arguments, Plan *plan) {
 
 /* The commonest tiny call: two plain arrays, and a cached program that is one kernel call. Inlined
  * whole, its Call never reaches memory, which saves a tenth of a 4x4 product's time. */
-__attribute__((flatten)) static Program *find_tiny_program(Function function, PyObject *a, PyObject *b,
-                                                           Settings *settings) {
+__attribute__((flatten, noinline)) static Program *find_tiny_program(Function function, PyObject *a, PyObject *b,
+                                                                     Settings *settings) {
     Call call;
     Key key;
     read_pair(&call, function, (PyArrayObject *)a, (PyArrayObject *)b);

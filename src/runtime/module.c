@@ -105,6 +105,9 @@ static PyMethodDef functions[] = {
     {"set_thread_limit", set_thread_limit, METH_VARARGS, NULL},
     {"take_over_matmul", take_over_matmul, METH_VARARGS, NULL},
     {"give_back_matmul", give_back_matmul, METH_NOARGS, NULL},
+    {"has_small_stack", has_small_stack, METH_NOARGS, NULL},
+    {"call_on_own_thread", call_on_own_thread, METH_O, NULL},
+    {"set_worker_placer", set_worker_placer, METH_O, NULL},
     {"swap_recorder", swap_recorder, METH_O, NULL},
     {0},
 };

@@ -1,4 +1,5 @@
 /* Threads draw tickets from one counter, so nobody waits for a worker that has not started. */
+#define _GNU_SOURCE
 #include "pool.h"
 
 #include <fenv.h>
@@ -27,7 +28,7 @@ static struct {
     pthread_mutex_t lock;
     pthread_cond_t wake;
     atomic_flag busy;
-    int workers;
+    atomic_int workers;
     unsigned forks;
     Run *run;
     OWN_LINE atomic_int seats; /* workers still wanted */
@@ -113,6 +114,21 @@ static void *work(void *nothing) {
     return nothing;
 }
 
+#ifdef __linux__
+static cpu_set_t worker_cpus;
+void forget_worker_cpus(void) { CPU_ZERO(&worker_cpus); }
+void allow_worker_cpu(long cpu) { CPU_SET(cpu, &worker_cpus); }
+static void place(pthread_t worker) {
+    if (CPU_COUNT(&worker_cpus)) pthread_setaffinity_np(worker, sizeof worker_cpus, &worker_cpus);
+}
+#else
+void forget_worker_cpus(void) {}
+void allow_worker_cpu(long cpu) { (void)cpu; }
+static void place(pthread_t worker) { (void)worker; }
+#endif
+
+bool lacks_workers(int threads) { return pool.workers < threads - 1; }
+
 /* Workers block signals, which belong to the interpreter. Failing to start one is no error. */
 static void start_workers(int wanted) {
     sigset_t all, before;
@@ -122,6 +138,7 @@ static void start_workers(int wanted) {
     pthread_sigmask(SIG_SETMASK, &all, &before);
     for (pthread_t thread; pool.workers < wanted; pool.workers++) {
         if (pthread_create(&thread, NULL, work, NULL) != 0) break;
+        place(thread);
         pthread_detach(thread);
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);

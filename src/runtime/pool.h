@@ -33,4 +33,9 @@ enum { MAX_THREADS = 1024 };
 int init_pool(void);
 Outcome run_job(const Job *job);
 
+/* A new worker inherits its starter's affinity, unless some CPUs have been allowed. */
+bool lacks_workers(int threads);
+void forget_worker_cpus(void);
+void allow_worker_cpu(long cpu);
+
 #endif

@@ -127,6 +127,7 @@ static bool signal_raised(void *argument) {
 }
 
 static int run_steps(const Program *program, const Frame *frame, char *private) {
+    if (place_new_workers(program->threads) < 0) return -1;
     Step steps[MAX_STEPS];
     for (int i = 0; i < program->step_count; i++) {
         const ProgramStep *step = &program->steps[i];

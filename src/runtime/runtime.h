@@ -199,6 +199,13 @@ PyObject *take_over_matmul(PyObject *module, PyObject *args);
 PyObject *give_back_matmul(PyObject *module, PyObject *nothing);
 PyObject *swap_recorder(PyObject *module, PyObject *recorder);
 
+/* ---- threads.c ---- */
+
+PyObject *has_small_stack(PyObject *module, PyObject *nothing);
+PyObject *call_on_own_thread(PyObject *module, PyObject *function);
+PyObject *set_worker_placer(PyObject *module, PyObject *placer);
+int place_new_workers(int threads);
+
 /* ---- scratch.c ---- */
 
 typedef struct {

@@ -9,17 +9,20 @@ int thread_limit = MAX_THREADS;
 /* threadpoolctl recognises the library by this symbol. */
 __attribute__((visibility("default"), used)) int gemmsmith_thread_limit(void) { return thread_limit; }
 
-static PyObject *settings_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs)) {
+static PyObject *settings_assign(PyObject *object, PyObject *args) {
+    Settings *self = (Settings *)object;
     PyObject *cache, *planner;
-    int threads, kernel;
-    if (!PyArg_ParseTuple(args, "O!Oii", &CacheType, &cache, &planner, &threads, &kernel)) return NULL;
-    Settings *self = (Settings *)type->tp_alloc(type, 0);
-    if (!self) return NULL;
-    self->cache = (Cache *)Py_NewRef(cache);
-    self->planner = Py_NewRef(planner);
-    self->threads = threads;
-    self->kernel = kernel;
-    return (PyObject *)self;
+    if (!PyArg_ParseTuple(args, "O!Oii", &CacheType, &cache, &planner, &self->threads, &self->kernel)) return NULL;
+    Py_XSETREF(self->cache, (Cache *)Py_NewRef(cache));
+    Py_XSETREF(self->planner, Py_NewRef(planner));
+    Py_RETURN_NONE;
+}
+
+static PyObject *settings_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs)) {
+    PyObject *self = type->tp_alloc(type, 0), *assigned = self ? settings_assign(self, args) : NULL;
+    if (!assigned) Py_CLEAR(self);
+    Py_XDECREF(assigned);
+    return self;
 }
 
 static void settings_dealloc(PyObject *self) {
@@ -34,16 +37,24 @@ PyTypeObject SettingsType = {
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .tp_new = settings_new,
     .tp_dealloc = settings_dealloc,
+    .tp_methods = (PyMethodDef[]){{"assign", settings_assign, METH_VARARGS, NULL}, {0}},
     .tp_members = (PyMemberDef[]){{"threads", T_INT, offsetof(Settings, threads), READONLY, NULL},
                                   {"kernel", T_INT, offsetof(Settings, kernel), READONLY, NULL},
                                   {0}},
 };
 
+/* Quicker than PyObject_TypeCheck, which calls into the interpreter for a subclass. */
+static bool is_settings(PyObject *object) {
+    PyTypeObject *type = Py_TYPE(object);
+    while (type && type != &SettingsType) type = type->tp_base;
+    return type != NULL;
+}
+
 /* Returns a new reference. */
 Settings *current_settings(void) {
     PyObject *settings;
     if (PyContextVar_Get(settings_variable, hooks.default_settings, &settings) < 0) return NULL;
-    if (settings && (Py_TYPE(settings)->tp_base == &SettingsType || PyObject_TypeCheck(settings, &SettingsType)))
+    if (settings && is_settings(settings))
         return (Settings *)settings;
     Py_XDECREF(settings);
     PyErr_SetString(PyExc_RuntimeError, "gemmsmith's runtime has no settings");

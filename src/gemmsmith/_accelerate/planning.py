@@ -13,6 +13,7 @@ from .._call import Arguments, Call, Function
 from .._cpu.program import handed_to
 from .._lowering import lower
 from .._planning import candidates_for
+from .._stack import with_roomy_stack
 from .._tuning import saved
 from .gain import BULKY, count_as_planned, expects_gain, is_one_too_many
 
@@ -22,6 +23,7 @@ def read_call(description: tuple[Any, ...]) -> Call:
     return call._replace(aliases=call.aliases & ~(_runtime.FROM_NUMPY | BULKY))
 
 
+@with_roomy_stack
 def plan_or_decline(
     description: tuple[Any, ...], is_small: bool, is_hot: bool | None
 ) -> _runtime.Program:
@@ -41,7 +43,19 @@ def plan_or_decline(
         # Otherwise NumPy gives the answer, or its own error for a wrong call.
         if _came_from_signal_handler(error):
             raise
+        if _is_well_formed(description):
+            import logging
+
+            logging.getLogger("gemmsmith").info("NumPy runs what failed to plan", exc_info=True)
     return _declined()
+
+
+def _is_well_formed(description: tuple[Any, ...]) -> bool:
+    try:
+        lower(read_call(description))
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 @functools.lru_cache(maxsize=1024)

@@ -43,11 +43,13 @@ def _size(size: int) -> str:
 
 
 def _kernel_cache() -> str:
+    folder: object = "none"
     try:
+        folder = disk_cache.kernel_folder()
         sizes = [status.st_size for _, status in disk_cache.entries()]
     except OSError as error:
-        return f"{disk_cache.kernel_folder()} ({error.strerror})"
-    return f"{disk_cache.kernel_folder()} ({counted(len(sizes), 'kernel')}, {_size(sum(sizes))})"
+        return f"{folder} ({error.strerror})"
+    return f"{folder} ({counted(len(sizes), 'kernel')}, {_size(sum(sizes))})"
 
 
 def _tuning() -> str:
@@ -55,3 +57,5 @@ def _tuning() -> str:
         return f"{saved.path()} ({counted(len(saved.choices_on_disk()), 'result')} for this CPU)"
     except saved.UnusableFile as error:
         return str(error)
+    except OSError as error:
+        return f"none ({error.strerror})"

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
+from .._openmp import cpus_before_binding
+
 LINE = 64  # bytes in a cache line
 
 
@@ -56,6 +58,7 @@ def cpu_name() -> str:
 def usable_cores() -> int:
     """The smaller of the CPU affinity and the cgroup quota."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = max(cores, len(cpus_before_binding()))
     return min([cores, *cgroup_quotas(_read(Path("/proc/self/cgroup")), Path("/sys/fs/cgroup"))])
 
 

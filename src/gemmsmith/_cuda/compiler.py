@@ -1,7 +1,6 @@
 """From a kernel's description to machine code for a GPU, by way of NVRTC and the disk cache."""
 
 import contextlib
-import hashlib
 from importlib import resources
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ from cupy.cuda import nvrtc
 
 from .._call import DType
 from .._cpu.jit import disk_cache
+from .._stack import with_roomy_stack
 
 _TYPE_NAMES = {
     "bool": "bool",
@@ -56,14 +56,14 @@ def nvrtc_version() -> tuple[int, ...]:
 
 def machine_code(source: Source, architecture: int) -> bytes:
     text = source.text()
-    recipe = f"{nvrtc_version()} {architecture} {text}"
-    name = "cuda-" + hashlib.sha256(recipe.encode()).hexdigest()[:40]
+    name = disk_cache.name_for("cuda", f"{nvrtc_version()} {architecture} {text}")
     if (cubin := disk_cache.read(name)) is None:
         cubin, _ = build(text, architecture)
         disk_cache.write(name, cubin)
     return cubin
 
 
+@with_roomy_stack
 def build(text: str, architecture: int) -> tuple[bytes, str]:
     """The cubin, and the assembler's report of registers and spills."""
     options = [f"--gpu-architecture=sm_{architecture}", "--std=c++17", "--ptxas-options=-v"]

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 from .._cpu import hardware
 from .._cpu.families import Family
 from .._files import write_whole
+from .._folders import data_folder
 from .._problem import Operand, Problem
+from .._stack import with_roomy_stack
 
 FILE_VERSION = 1
 
@@ -30,10 +32,11 @@ _has_warned = False
 
 
 def path() -> Path:
-    """Apart from the kernel cache: timings are not as cheap to repeat as a compile."""
-    import platformdirs
+    """Apart from the kernel cache: timings are not as cheap to repeat as a compile.
 
-    return platformdirs.user_data_path("gemmsmith") / "tuning.json"
+    Raises OSError for a user who has no home.
+    """
+    return data_folder() / "tuning.json"
 
 
 def hardware_key() -> str:
@@ -139,8 +142,11 @@ def _locked() -> Iterator[None]:
         yield
 
 
+@with_roomy_stack
 def _read() -> dict[str, dict[str, Any]]:
-    if not os.path.exists(path()):
+    try:
+        os.stat(path())
+    except OSError:  # no file, or no home to hold one
         return {}
     import json
 

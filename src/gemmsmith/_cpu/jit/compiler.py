@@ -1,14 +1,14 @@
 """Turns a kernel spec into machine code in this process, through the disk cache."""
 
+import ctypes
 import functools
-import hashlib
 import mmap
 import os
 import threading
 import time
-from pathlib import Path
 from typing import Any, Protocol
 
+from ..._stack import on_own_thread
 from .. import hardware
 from ..families import Family
 from . import disk_cache
@@ -32,24 +32,43 @@ class Statistics:
 
 # Every LLVM call is made under this lock, and a fork waits for it: a child would otherwise
 # inherit llvmlite's own lock, held by a thread that no longer exists.
+# They are also made on a thread of our own. LLVM needs a large stack, and an exception from a
+# signal handler, such as KeyboardInterrupt, can make llvmlite free an object twice.
 _lock = threading.RLock()
 os.register_at_fork(
     before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
 )
 _addresses: dict[tuple[type, Kernel], int] = {}
 statistics = Statistics()
+_NEEDED_FROM_LLVMLITE = (
+    "ObjectFileRef",
+    "Target",
+    "check_jit_execution",
+    "create_context",
+    "create_mcjit_compiler",
+    "get_process_triple",
+    "initialize_native_asmprinter",
+    "initialize_native_target",
+    "llvm_version_info",
+    "parse_assembly",
+)
 
 
 def address_of(kernel: Kernel) -> int:
     """The kernel's entry point. Code is never unloaded, so it outlives every plan."""
+    return _addresses.get((type(kernel), kernel)) or _load_once(kernel)
+
+
+@on_own_thread
+def _load_once(kernel: Kernel) -> int:
     key = type(kernel), kernel
-    if (address := _addresses.get(key)) is None:
-        with _lock:
-            if (address := _addresses.get(key)) is None:
-                address = _addresses[key] = _load(kernel)
-    return address
+    with _lock:
+        if key not in _addresses:
+            _addresses[key] = _load(kernel)
+        return _addresses[key]
 
 
+@on_own_thread
 def assembly_of(kernel: Kernel) -> str:
     """Compiles for the family's own architecture, whatever the host is."""
     with _lock:
@@ -67,10 +86,23 @@ def _require_room() -> None:
         raise MemoryError(f"loading a kernel needs {megabytes} MiB of address space") from error
 
 
+def _require_executable_memory() -> None:
+    """LLVM does not say when it is refused. A process may give up the right at any time."""
+    llvm = _llvm()
+    try:
+        llvm.check_jit_execution()
+    except OSError as error:
+        message = (
+            "gemmsmith cannot load its kernels: this process may not make memory executable "
+            "(see SELinux's execmem, systemd's MemoryDenyWriteExecute or PR_SET_MDWE)"
+        )
+        raise OSError(error.errno, message) from error
+
+
 def _load(kernel: Kernel) -> int:
     _require_room()
-    digest = hashlib.sha256(_generator_version() + repr(kernel).encode()).hexdigest()[:40]
-    name = f"{type(kernel).__name__}_{digest}"
+    _require_executable_memory()
+    name = disk_cache.name_for(type(kernel).__name__, f"{_toolchain()} {kernel!r}")
     machine_code = disk_cache.read(name)
     if machine_code is None:
         started = time.perf_counter()
@@ -101,8 +133,14 @@ def _compile(kernel: Kernel, name: str, emitter: str) -> Any:
 
 @functools.cache
 def _llvm() -> Any:
+    import llvmlite
     import llvmlite.binding as llvm
 
+    if missing := [name for name in _NEEDED_FROM_LLVMLITE if not hasattr(llvm, name)]:
+        raise ImportError(
+            f"gemmsmith cannot use llvmlite {llvmlite.__version__}, which lacks "
+            f"{', '.join(missing)}; upgrade gemmsmith, or install another llvmlite"
+        )
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm
@@ -129,20 +167,14 @@ def _engine() -> Any:
     engine = llvm.create_mcjit_compiler(
         llvm.parse_assembly(""), _new_target_machine(None, ""), use_lmm=True
     )
-    # A daemon thread may still be inside a kernel when the interpreter exits.
-    engine._dispose = lambda: None
+    # Never freed: a daemon thread may still be inside a kernel when the interpreter exits.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))
     return engine
 
 
 @functools.cache
-def _generator_version() -> bytes:
-    """Changes with anything that could change the code for a spec."""
+def _toolchain() -> str:
     import llvmlite
 
-    digest = hashlib.sha256(
-        f"{llvmlite.__version__} {os.uname().sysname} {os.uname().machine}".encode()
-    )
-    for folder in ("jit", "kernels"):
-        for source in sorted((Path(__file__).parents[1] / folder).glob("*.py*")):
-            digest.update(source.read_bytes())
-    return digest.digest()
+    system = os.uname()
+    return f"{llvmlite.__version__} {_llvm().llvm_version_info} {system.sysname} {system.machine}"

@@ -7,18 +7,18 @@ import os
 import stat
 from pathlib import Path
 
+from ..._folders import cache_folder
+from .fingerprint import FINGERPRINT
+
 MAX_BYTES = 64 << 20
 _WRITES_BETWEEN_TRIMS = 64
 _CHECKSUM_BYTES = 32
 _writes = itertools.count()
 
 
-def cache_folder() -> Path:
-    if chosen := os.environ.get("GEMMSMITH_CACHE_DIR", "").strip():
-        return Path(os.path.expanduser(chosen))
-    import platformdirs
-
-    return platformdirs.user_cache_path("gemmsmith")
+def name_for(kind: str, recipe: str) -> str:
+    """`recipe` is all that the code depends on, apart from gemmsmith itself."""
+    return f"{kind}_{hashlib.sha256(FINGERPRINT + recipe.encode()).hexdigest()[:40]}"
 
 
 def kernel_folder() -> Path:
