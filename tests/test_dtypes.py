@@ -1,6 +1,7 @@
 """Promotion, `dtype=`, casting to `out`, and mixed operands."""
 
 import itertools
+from datetime import date, timedelta
 from fractions import Fraction
 
 import numpy as np
@@ -133,3 +134,29 @@ def test_activations_in_long_double(activation):
     a, b = noise((4, 5), np.longdouble), noise((5, 6), np.longdouble)
     wanted = expected(gs.gemm, a, b, activation=activation)
     np.testing.assert_allclose(gs.gemm(a, b, activation=activation), wanted, atol=1e-13)
+
+
+@pytest.mark.parametrize("function", [gs.matmul, gs.geam])
+def test_metadata_does_not_leak_into_later_calls(function):
+    plain, tagged = np.eye(3), np.eye(3, dtype=np.dtype(float, metadata={"unit": "m"}))
+    with gs.Context():
+        function(tagged, tagged)
+        function(plain, plain, dtype=tagged.dtype)
+        assert function(plain, plain).dtype.metadata is None
+        assert function(plain, plain, dtype=float).dtype.metadata is None
+
+
+def test_scalars_keep_the_digits_that_float64_lacks():
+    info, one = np.finfo(np.longdouble), np.ones(2, np.clongdouble)
+    for x in (1 + info.eps, -1 - info.eps, info.tiny, 1 + info.tiny * 1j, 1 + info.eps + 0j):
+        assert (gs.geam(one, alpha=x) == x).all()
+        assert (gs.geam(one, one, alpha=0, beta=np.array(x)) == x).all()
+    nearly_one = Fraction(10**30 + 1, 10**30)
+    assert gs.geam(np.ones(1, object), alpha=nearly_one)[0] == nearly_one
+    assert gs.geam(np.ones(1, "int64"), alpha=Fraction(2**60 + 1))[0] == 2**60 + 1
+
+
+def test_objects_that_subtract_but_do_not_negate():
+    early, late = np.array([date(2020, 1, 1)]), np.array([date(2020, 1, 3)])
+    assert gs.subtract(late, early)[0] == gs.geam(early, late, alpha=-1)[0] == timedelta(2)
+    assert gs.subtract(np.array([{1, 2}]), np.array([{2}]))[0] == {1}

@@ -174,3 +174,31 @@ def test_bfloat16_without_ml_dtypes_says_what_to_install(monkeypatch):
     _tensors.numpy_dtype.cache_clear()
     with pytest.raises(TypeError, match="pip install ml_dtypes"):
         gs.geam(torch.ones(2, dtype=torch.bfloat16))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # PyTorch's own, as it loads its rules
+def test_tangents_and_transforms_are_refused():
+    x, forward_ad = torch.ones(2, 2), torch.autograd.forward_ad
+    for call in (
+        lambda y: gs.matmul(x, y),
+        lambda y: gs.add(x, x, out=y),
+        lambda y: gs.gemm(x, x, bias=gs.conj(y)),
+        lambda y: gs.geam(np.ones(2), alpha=y[0, 0]),
+        gs.pack,
+    ):
+        with forward_ad.dual_level(), torch.no_grad(), pytest.raises(TypeError, match="detach"):
+            call(forward_ad.make_dual(x.clone(), x))
+        with pytest.raises(TypeError, match="detach"):
+            torch.func.jvp(call, (x.clone(),), (x,))
+        with pytest.raises(TypeError, match="detach"):
+            torch.vmap(call)(x[None].clone())
+    with forward_ad.dual_level():
+        assert torch.equal(gs.matmul(x, x), x @ x)
+
+
+def test_matmuls_keywords():
+    a, axes = whole((3, 4, 2)), [(0, 1), (1, 0), (2, 0)]
+    keywords = {"axes": axes, "order": "F", "casting": "unsafe"}
+    result = array(gs.matmul(tensor(a), tensor(a), dtype=torch.int32, **keywords))
+    assert_same(result, np.matmul(a, a, dtype="int32", **keywords))
+    assert result.flags.f_contiguous

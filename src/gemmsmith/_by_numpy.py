@@ -28,22 +28,32 @@ def _evaluate(problem: Problem, arguments: Arguments) -> np.ndarray:
         for x in arguments.operands[:-1]
     )
     is_sum = arguments.function >= Function.GEAM
-    terms = []
+    terms: list[tuple[Any, Scale, Any]] = []
     if problem.a:
         assert a is not None
         first = a if is_sum else _gram(a, weights) if b is None else np.matmul(a, b)
-        terms.append(_scaled(first, problem.alpha, arguments.alpha, dtype))
+        terms.append((first, problem.alpha, arguments.alpha))
     if problem.c:
-        terms.append(_scaled(b if is_sum else c, problem.beta, arguments.beta, dtype))
+        terms.append((b if is_sum else c, problem.beta, arguments.beta))
     if problem.bias:
-        terms.append(bias)
-    total = sum(terms[1:], terms[0]) if terms else 0
+        terms.append((bias, Scale.ONE, 1))
+    total = _sum(terms, dtype)
     if problem.activation is Activation.RELU:
         total = np.maximum(total, 0)
     elif problem.activation is Activation.GELU:
         cubic = total + dtype.type("0.044715") * total**3
         total = total / (1 + np.exp(-np.sqrt(2 / np.arctan(dtype.type(1))) * cubic))
     return np.asarray(total, dtype)
+
+
+def _sum(terms: list[tuple[Any, Scale, Any]], dtype: DType) -> Any:
+    """Dates and sets can be subtracted but not negated, so a term is negated only if it must be."""
+    if len(terms) > 1 and terms[0][1] is Scale.MINUS_ONE:
+        terms = [terms[1], terms[0], *terms[2:]]
+    total = _scaled(*terms[0], dtype) if terms else 0
+    for x, scale, scalar in terms[1:]:
+        total = total - x if scale is Scale.MINUS_ONE else total + _scaled(x, scale, scalar, dtype)
+    return total
 
 
 def _scaled(x: Any, scale: Scale, scalar: Any, dtype: DType) -> Any:

@@ -9,9 +9,10 @@ DType = np.dtype[Any]
 
 A, B, C, BIAS, WEIGHTS, OUT = range(6)
 SLOT_NAMES = ("a", "b", "c", "bias", "weights", "out")
-CONJUGATED, PACKED = 1, 2
+CONJUGATED, PACKED, LABELLED, HERMITIAN = 1, 2, 4, 8
 STORED_PANEL_BYTES = 256  # a row of one of gs.pack's panels: four of the widest vectors
 A_IS_B = 1 << len(SLOT_NAMES)
+C_IS_HERMITIAN = A_IS_B << 2
 _COMPLEX_TYPED = 8
 
 
@@ -58,6 +59,9 @@ class Arguments(NamedTuple):
     beta: Any = 1
     activation: Any = None
     dtype: Any = None
+    axes: Any = None
+    order: Any = None
+    casting: Any = None
 
     @property
     def operands(self) -> tuple[Any, ...]:
@@ -94,7 +98,7 @@ class Call(NamedTuple):
     has_complex_scalar: bool
     activation: Activation
     dtype: DType | None
-    aliases: int  # bit `slot`: that input starts where `out` does; also A_IS_B
+    aliases: int  # bit `slot`: that input starts where `out` does; also A_IS_B, C_IS_HERMITIAN
     threads: int
     kernel: int
 

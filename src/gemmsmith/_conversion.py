@@ -9,19 +9,9 @@ import numpy as np
 
 from . import _tensors
 from ._call import DType
+from ._meaning import column_dtypes, is_instance, is_pandas, require_no_meaning
 
-_REFUSED = {
-    ("numpy.ma", "MaskedArray"): "a masked array would lose its mask; pass x.filled(value)",
-    ("scipy.sparse", "sparray"): "a sparse array is not supported; pass x.toarray()",
-    ("scipy.sparse", "spmatrix"): "a sparse matrix is not supported; pass x.toarray()",
-    ("sparse", "SparseArray"): "a sparse array is not supported; pass x.todense()",
-    ("dask.array", "Array"): "a Dask array would be computed whole; pass x.compute()",
-}
-
-
-def is_instance(x: object, module: str, name: str) -> bool:
-    """A library that is not loaded cannot have made `x`."""
-    return isinstance(x, getattr(sys.modules.get(module), name, ()))
+_NUMPYS_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
 
 
 def _library_of(kind: type) -> str | None:
@@ -62,12 +52,33 @@ def as_numpy(x: Any) -> np.ndarray:
         raise TypeError(f"an array on {device} cannot be used on the CPU; pass {way_out}")
     if is_tensor(x):
         return _tensors.as_array(x)
-    for (module, name), reason in _REFUSED.items():
-        if is_instance(x, module, name):
-            raise TypeError(reason)
+    require_no_meaning(x)
     if x is None:
         raise TypeError("None is not an array")
+    if is_pandas(x):
+        return _from_pandas(x)
+    if hasattr(x, "__dlpack__") and not any(hasattr(x, name) for name in _NUMPYS_PROTOCOLS):
+        try:
+            return np.from_dlpack(x)
+        except (BufferError, RuntimeError) as error:
+            raise TypeError(
+                f"NumPy cannot read this {type(x).__name__} through DLPack ({error}); "
+                "pass torch.from_dlpack(x) or cupy.from_dlpack(x)"
+            ) from error
     return np.asarray(x)
+
+
+def _from_pandas(x: Any) -> np.ndarray:
+    """pandas itself turns nullable columns, and numbers beside bools, into objects."""
+    own = column_dtypes(x)
+    dtypes = {getattr(dtype, "numpy_dtype", dtype) for dtype in own}
+    if not dtypes or not all(isinstance(d, np.dtype) and d.kind in "biufc" for d in dtypes):
+        return np.asarray(x)
+    dtype = np.result_type(*dtypes)
+    if all(isinstance(d, np.dtype) for d in own) or not np.asarray(x.isna()).any():
+        return np.asarray(x.to_numpy(dtype))
+    dtype = dtype if dtype.kind in "fc" else np.dtype(np.float64)
+    return np.asarray(x.to_numpy(dtype, na_value=np.nan))
 
 
 def as_dtype(dtype: Any) -> DType:

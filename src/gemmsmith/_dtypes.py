@@ -19,6 +19,11 @@ def needs_numpy(dtype: DType) -> bool:
     return dtype.char in "gGO"
 
 
+def is_same_kind_cast(source: DType, target: DType) -> bool:
+    kinds = "buifcO"  # NumPy's same_kind rule allows casts rightwards
+    return kinds.find(kind_of(source)) <= kinds.find(kind_of(target))
+
+
 def result_dtype(call: Call) -> DType:
     """Raises TypeError unless every operand, scalar and cast of the call suits that type."""
     dtypes = {slot: array.dtype for slot, array in enumerate(call.arrays) if array}
@@ -29,12 +34,13 @@ def result_dtype(call: Call) -> DType:
         raise TypeError(f"gram: weights must be real, not {dtypes[WEIGHTS]}")
 
     if call.dtype is None:
-        result = functools.reduce(_promote, dtypes.values(), next(iter(dtypes.values())))
+        result = functools.reduce(promote, dtypes.values(), next(iter(dtypes.values())))
     else:
         _require_number(call, "the result", call.dtype)
-        result = call.dtype.newbyteorder("=") if not call.dtype.isnative else call.dtype
+        result = call.dtype
         for slot, dtype in dtypes.items():
             _require_cast(call, SLOT_NAMES[slot], dtype, result)
+    result = np.dtype(result.type)  # native, and without metadata, which cache keys leave out
     if out is not None:
         _require_cast(call, "the result to out", result, out)
     _check_scalars(call, result)
@@ -43,7 +49,7 @@ def result_dtype(call: Call) -> DType:
     return result
 
 
-def _promote(x: DType, y: DType) -> DType:
+def promote(x: DType, y: DType) -> DType:
     try:
         return np.promote_types(x, y)
     except TypeError:
@@ -59,8 +65,7 @@ def _require_number(call: Call, name: str, dtype: DType) -> None:
 
 
 def _require_cast(call: Call, name: str, source: DType, target: DType) -> None:
-    kinds = "buifcO"  # NumPy's same_kind rule allows casts rightwards
-    if kinds.index(kind_of(source)) > kinds.index(kind_of(target)):
+    if not is_same_kind_cast(source, target):
         raise TypeError(
             f"{call.function}: cannot cast {name} from {source} to {target} "
             "with casting rule 'same_kind'"

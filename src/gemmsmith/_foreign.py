@@ -16,6 +16,9 @@ from ._conversion import (
     library_of,
     weak_scalar,
 )
+from ._deferring import deferred, needs_the_rule, require_agreement, require_plain_scalars
+from ._hermitian import with_hermitian_c
+from ._matmul_keywords import has_keywords, run_with_keywords
 from ._views import View
 
 # NumPy's exact overlap test is exponential at worst; past this much work, assume the worst.
@@ -28,8 +31,18 @@ def run_foreign(raw: tuple[Any, ...], plan: Any) -> Any:
     if arguments.out is not None:
         arguments = with_bare_out(arguments)
     if type(arguments.alpha) is not int or type(arguments.beta) is not int:
-        for scalar in filter(is_tensor, (arguments.alpha, arguments.beta)):
-            _tensors.require_plain(scalar)
+        require_plain_scalars(arguments)
+    if needs_the_rule(arguments):
+        if plan is not None:
+            require_agreement(arguments)
+        elif (result := deferred(arguments)) is not NotImplemented:
+            return result
+    if has_keywords(arguments):
+        return run_with_keywords(arguments, functools.partial(_run_on_its_device, plan=plan))
+    return _run_on_its_device(arguments, plan)
+
+
+def _run_on_its_device(arguments: Arguments, plan: Any) -> Any:
     if plan is None:
         run = gpu().run if is_for_gpu(arguments) else run_on_host
     else:
@@ -68,7 +81,7 @@ def gpu() -> ModuleType:
 
 def run_on_host(arguments: Arguments, plan: _runtime.Plan | None = None) -> Any:
     shared = _tensors.share_plain(arguments)
-    result = _runtime.run(shared or on_host(arguments), plan)
+    result = _runtime.run(shared or with_hermitian_c(on_host(arguments)), plan)
     if arguments.out is not None:
         return arguments.out
     return _tensors.from_array(result) if shared or _input_tensors(arguments) else result

@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import as_strided
 from ._call import (
     A_IS_B,
     BIAS,
+    C_IS_HERMITIAN,
     CONJUGATED,
     OUT,
     PACKED,
@@ -73,10 +74,10 @@ def _product(call: Call, dtype: DType) -> Problem:
         and not (c or bias or y.is_packed or call.alpha is Scale.COMPLEX)
     )
     out = _operand(OUT, _as_matrices(result, has_rows, has_cols), batch)
-    problem = _without_inputs(call, dtype, result, out, (batch, m, n, k))
+    addends = _without_inputs(call, dtype, result, out, (batch, m, n))._replace(c=c, bias=bias)
     if k == 0 or call.alpha is Scale.ZERO:
-        return problem._replace(c=c, bias=bias, is_symmetric=is_symmetric)
-    return problem._replace(a=x, b=y, c=c, bias=bias, is_symmetric=is_symmetric)
+        return addends
+    return addends._replace(a=x, b=y, k=k, is_symmetric=is_symmetric)
 
 
 def _gram(call: Call, dtype: DType) -> Problem:
@@ -99,9 +100,22 @@ def _gram(call: Call, dtype: DType) -> Problem:
     right = _operand(A, a, batch)
     left = right.T._replace(is_conjugated=a.dtype.kind == "c" and not right.is_conjugated)
     column = weights and _operand(WEIGHTS, _as_matrices(weights, True, False), batch)
-    problem = _without_inputs(call, dtype, result, _operand(OUT, result, batch), (batch, n, n, k))
-    problem = problem._replace(is_symmetric=True, is_gram=True)
-    return problem._replace(a=left, b=right, weights=column) if k else problem
+    c = None
+    if array := call.arrays[C]:
+        array = _as_matrices(_stretched(call, C, array, result.shape), True, True)
+        c = None if call.beta is Scale.ZERO else _operand(C, array, batch)
+    out = _operand(OUT, result, batch)
+    addends = _without_inputs(call, dtype, result, out, (batch, n, n))._replace(c=c)
+    if k == 0 or call.alpha is Scale.ZERO:
+        return addends
+    is_hermitian = call.alpha is not Scale.COMPLEX and (
+        c is None or (bool(call.aliases & C_IS_HERMITIAN) and call.beta is not Scale.COMPLEX)
+    )
+    if is_hermitian and c and c.dtype.kind == "c" and a.dtype.kind != "c":
+        left = left._replace(is_conjugated=True)  # so that the other triangle is conjugated
+    return addends._replace(
+        a=left, b=right, weights=column, k=k, is_symmetric=is_hermitian, is_gram=is_hermitian
+    )
 
 
 def _sum(call: Call, dtype: DType) -> Problem:
@@ -123,14 +137,14 @@ def _sum(call: Call, dtype: DType) -> Problem:
             return None
         return _operand(slot, _stretched(call, slot, array, out.shape), batch)
 
-    problem = _without_inputs(call, dtype, result, _operand(OUT, out, batch), (batch, m, n, 0))
+    problem = _without_inputs(call, dtype, result, _operand(OUT, out, batch), (batch, m, n))
     return problem._replace(a=term(A, call.alpha), c=term(B, beta), beta=beta)
 
 
 def _without_inputs(
-    call: Call, dtype: DType, result: Array, out: Operand, sizes: tuple[Shape, int, int, int]
+    call: Call, dtype: DType, result: Array, out: Operand, sizes: tuple[Shape, int, int]
 ) -> Problem:
-    rest = *sizes, call.alpha, call.beta, call.activation, dtype, result, call.aliases
+    rest = *sizes, 0, call.alpha, call.beta, call.activation, dtype, result, call.aliases
     return Problem(None, None, None, None, None, out, *rest)
 
 

@@ -5,9 +5,10 @@ from typing import Any, Self
 import numpy as np
 
 from . import _runtime
-from ._call import PACKED, STORED_PANEL_BYTES
-from ._conversion import as_numpy, is_instance
+from ._call import LABELLED, PACKED, STORED_PANEL_BYTES
+from ._conversion import as_numpy
 from ._dtypes import kind_of, needs_numpy
+from ._meaning import Axis, axes_of, is_instance
 
 _LINE = 64
 
@@ -19,11 +20,12 @@ class Packed(_runtime.Wrapper):
     """
 
     # `_array` has the matrix's shape and dtype, and the panels' address.
-    __slots__ = ("_panels",)
+    __slots__ = ("_axes", "_panels")
     __module__ = "gemmsmith"
+    _axes: tuple[Axis, ...]
     _panels: np.ndarray
 
-    def __new__(cls, b: Any, /) -> Self:
+    def __new__(cls, b: Any, /, _axes: tuple[Axis, ...] = ()) -> Self:
         if is_instance(b, "cupy", "ndarray") or getattr(b, "is_cuda", False):
             raise TypeError("pack: b is on a GPU, where packing gains nothing; pass it as it is")
         matrix = as_numpy(b)
@@ -33,8 +35,9 @@ class Packed(_runtime.Wrapper):
             raise TypeError(f"pack: there are no kernels for dtype {matrix.dtype}")
         panels = _in_panels(matrix)
         outline = np.ndarray(matrix.shape, panels.dtype, panels, strides=(0, 0))
-        self = super().__new__(cls, outline, PACKED)
-        self._panels = panels
+        axes = _axes or axes_of(b)
+        self = super().__new__(cls, outline, PACKED | (LABELLED if axes else 0))
+        self._axes, self._panels = axes, panels
         return self
 
     @property
@@ -71,7 +74,7 @@ class Packed(_runtime.Wrapper):
         return _runtime.matmul(other, self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Packed, (np.asarray(self),)
+        return Packed, (np.asarray(self), self._axes)
 
     def __repr__(self) -> str:
         return f"<gemmsmith.Packed of {self.dtype} {self.shape}>"

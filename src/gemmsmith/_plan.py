@@ -8,7 +8,10 @@ from . import _runtime
 from ._call import OUT, SLOT_NAMES, Arguments, Array, Call, Function
 from ._cpu.families import runnable_families
 from ._cpu.program import Candidate
+from ._deferring import require_agreement, require_plain_scalars
 from ._foreign import gpu, is_for_gpu, on_host, with_bare_out
+from ._hermitian import with_hermitian_c
+from ._matmul_keywords import has_keywords, without_keywords
 from ._planning import candidates_for
 
 # A plan keeps a program for each kind of scalar, layout of `out` and thread count it has met.
@@ -98,10 +101,23 @@ def plan(
         from ._cuda.plan import GpuPlan
 
         return GpuPlan.of(arguments, algorithm)
-    return Plan._for_host(on_host(arguments), algorithm)
+    return Plan._for_host(with_hermitian_c(on_host(arguments), unread=True), algorithm)
 
 
 def bind(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Arguments:
+    """The call that the kernels would get. matmul's keywords stay, as a plan's defaults."""
+    arguments = _parsed(function, args, kwargs)
+    require_plain_scalars(arguments)
+    require_agreement(arguments)
+    if not has_keywords(arguments):
+        return arguments
+    keywords = {name: getattr(arguments, name) for name in ("axes", "order", "casting")}
+    return without_keywords(arguments)._replace(**keywords)
+
+
+def _parsed(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Arguments:
     for known in Function:
         if function is getattr(_runtime, str(known)):
             return with_bare_out(Arguments(*_runtime.bind(known, *args, **kwargs)))

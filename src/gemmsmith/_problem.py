@@ -37,7 +37,7 @@ class Operand(NamedTuple):
 class Problem(NamedTuple):
     """A product, or without `b` the sum `alpha * a + beta * c + bias`.
 
-    Operands that a zero scalar hides are None, so nothing can read them.
+    Operands that a zero scalar hides are None, so nothing can read them. Without `b`, k is 0.
     """
 
     a: Operand | None

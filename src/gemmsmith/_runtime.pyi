@@ -23,7 +23,17 @@ FROM_NUMPY: Final[int]
 MAX_THREADS: Final[int]
 settings: ContextVar[Any]
 
-def matmul(a: Any, b: Any, /, out: Any = None, *, dtype: Any = None) -> Any: ...
+def matmul(
+    a: Any,
+    b: Any,
+    /,
+    out: Any = None,
+    *,
+    dtype: Any = None,
+    axes: list[Any] | None = None,
+    order: Literal["K", "A", "C", "F"] | None = "K",
+    casting: Literal["no", "equiv", "safe", "same_kind", "unsafe"] = "same_kind",
+) -> Any: ...
 def gemm(
     a: Any,
     b: Any,
@@ -37,7 +47,17 @@ def gemm(
     out: Any = None,
     dtype: Any = None,
 ) -> Any: ...
-def gram(a: Any, /, *, weights: Any = None, out: Any = None, dtype: Any = None) -> Any: ...
+def gram(
+    a: Any,
+    /,
+    *,
+    weights: Any = None,
+    c: Any = None,
+    alpha: _Scalar = 1,
+    beta: _Scalar = 1,
+    out: Any = None,
+    dtype: Any = None,
+) -> Any: ...
 def geam(
     a: Any,
     b: Any = None,

@@ -10,6 +10,11 @@ import numpy as np
 from ._call import SLOT_NAMES, WEIGHTS, Arguments, DType, Function
 from ._dtypes import is_bfloat16
 
+_TRANSFORMED = (
+    "a tensor carries forward-mode gradients or is inside a torch.func transform, which "
+    "gemmsmith does not record; pass x.detach(), outside any transform"
+)
+
 
 def _torch() -> Any:
     return sys.modules["torch"]
@@ -45,12 +50,21 @@ def require_plain(tensor: Any) -> None:
             "a tensor needs gradients, which gemmsmith does not record; "
             "pass x.detach() or call under torch.no_grad()"
         )
+    if _is_transformed(torch, tensor):
+        raise TypeError(_TRANSFORMED)
     if tensor.is_nested:
         raise TypeError("a nested tensor is not supported; pass each of x.unbind()")
     if tensor.layout is not torch.strided:
         raise TypeError(f"a {tensor.layout} tensor is not supported; pass x.to_dense()")
     if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         raise TypeError(f"a {type(tensor).__name__} hides its memory; pass a plain tensor")
+
+
+def _is_transformed(torch: Any, tensor: Any) -> bool:
+    forward_ad = torch.autograd.forward_ad
+    return bool(torch._C._functorch.is_functorch_wrapped_tensor(tensor)) or (
+        forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
+    )
 
 
 def require_one_dtype(function: Function, inputs: Iterable[tuple[int, Any]]) -> None:
@@ -74,10 +88,13 @@ def as_array(tensor: Any) -> np.ndarray:
     require_plain(tensor)
     dtype = numpy_dtype(tensor.dtype)
     tensor = resolved(tensor.detach() if tensor.requires_grad else tensor)
-    array: np.ndarray = (
-        tensor.view(_torch().int16).numpy().view(dtype) if is_bfloat16(dtype) else tensor.numpy()
-    )
-    return array
+    try:
+        array: np.ndarray = (tensor.view(_torch().int16) if is_bfloat16(dtype) else tensor).numpy()
+    except RuntimeError as error:
+        if _torch()._C._are_functorch_transforms_active():  # some hide even a constant's memory
+            raise TypeError(_TRANSFORMED) from error
+        raise
+    return array.view(dtype) if is_bfloat16(dtype) else array
 
 
 def share_plain(arguments: Arguments) -> tuple[Any, ...] | None:
@@ -97,7 +114,7 @@ def share_plain(arguments: Arguments) -> tuple[Any, ...] | None:
     for place, x in enumerate(arguments.operands, start=1):
         if x is None:
             continue
-        if type(x) is not torch.Tensor or x.dtype is not a.dtype:
+        if type(x) is not torch.Tensor or x.dtype is not a.dtype or _is_transformed(torch, x):
             return None
         try:
             shared[place] = x.numpy()

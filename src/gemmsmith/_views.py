@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from . import _runtime
-from ._call import CONJUGATED
+from ._call import CONJUGATED, LABELLED
 from ._conversion import as_numpy, is_cupy_array, is_device_array, is_tensor
+from ._meaning import Axis, axes_of
 
 _OWN_UFUNCS = {np.add: _runtime.add, np.subtract: _runtime.subtract, np.matmul: _runtime.matmul}
 _OWN_CUPY_KERNELS = {"cupy_add": _runtime.add, "cupy_subtract": _runtime.subtract}
@@ -27,8 +28,9 @@ class View(_runtime.Wrapper):
     return plain arrays.
     """
 
-    __slots__ = ()
+    __slots__ = ("_axes",)
     __module__ = "gemmsmith"
+    _axes: tuple[Axis, ...]  # set only if the source had labels
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -107,7 +109,7 @@ class View(_runtime.Wrapper):
         return _runtime.matmul(other, self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return View, (self._array, self._flags)
+        return View, (self._array, self._flags), (None, {"_axes": axes_of(self)})
 
     def __repr__(self) -> str:
         conjugated = ", conjugated" if self._flags & CONJUGATED else ""
@@ -116,20 +118,27 @@ class View(_runtime.Wrapper):
 
 def matrix_transpose(a: Any) -> View:
     """The transpose of each matrix in `a`, without a copy."""
-    array, flags = _unwrapped(a)
-    return View(_transposed(array), flags)
+    return _view(a, 0, transposes=True)
 
 
 def conj(a: Any) -> View:
     """The complex conjugate of `a`, without a copy."""
-    array, flags = _unwrapped(a)
-    return View(array, flags ^ CONJUGATED)
+    return _view(a, CONJUGATED, transposes=False)
 
 
 def adjoint(a: Any) -> View:
     """The conjugate transpose of each matrix in `a`, without a copy."""
+    return _view(a, CONJUGATED, transposes=True)
+
+
+def _view(a: Any, conjugation: int, transposes: bool) -> View:
     array, flags = _unwrapped(a)
-    return View(_transposed(array), flags ^ CONJUGATED)
+    array, flags = _transposed(array) if transposes else array, flags ^ conjugation
+    if type(a) is np.ndarray or not (axes := axes_of(a)):
+        return View(array, flags)
+    view = View(array, flags | LABELLED)
+    view._axes = (*axes[:-2], axes[-1], axes[-2]) if transposes else axes
+    return view
 
 
 def _unwrapped(a: Any) -> tuple[Any, int]:

@@ -1,11 +1,12 @@
 /* Matches positional and keyword arguments to each function's signature. */
 #include "runtime.h"
 
-enum { ALPHA = SLOTS, BETA, ACTIVATION, DTYPE, PARAMETERS };
+enum { ALPHA = SLOTS, BETA, ACTIVATION, DTYPE, AXES, ORDER, CASTING, PARAMETERS };
 #define BIT(parameter) (1u << (parameter))
 
 static const char *const spellings[PARAMETERS] = {
-    "a", "b", "c", "bias", "weights", "out", "alpha", "beta", "activation", "dtype"};
+    "a", "b", "c", "bias", "weights", "out", "alpha", "beta", "activation", "dtype",
+    "axes", "order", "casting"};
 static PyObject *interned[PARAMETERS];
 
 static const struct {
@@ -13,10 +14,10 @@ static const struct {
     int least, most; /* positional arguments, which are a, b and out in that order */
     unsigned keywords;
 } signatures[FUNCTIONS] = {
-    [MATMUL] = {"matmul", 2, 3, BIT(OUT) | BIT(DTYPE)},
+    [MATMUL] = {"matmul", 2, 3, BIT(OUT) | BIT(DTYPE) | BIT(AXES) | BIT(ORDER) | BIT(CASTING)},
     [GEMM] = {"gemm", 2, 2,
               BIT(C) | BIT(ALPHA) | BIT(BETA) | BIT(BIAS) | BIT(ACTIVATION) | BIT(OUT) | BIT(DTYPE)},
-    [GRAM] = {"gram", 1, 1, BIT(WEIGHTS) | BIT(OUT) | BIT(DTYPE)},
+    [GRAM] = {"gram", 1, 1, BIT(WEIGHTS) | BIT(C) | BIT(ALPHA) | BIT(BETA) | BIT(OUT) | BIT(DTYPE)},
     [GEAM] = {"geam", 1, 2, BIT(ALPHA) | BIT(BETA) | BIT(OUT) | BIT(DTYPE)},
     [ADD] = {"add", 2, 3, BIT(OUT)},
     [SUBTRACT] = {"subtract", 2, 3, BIT(OUT)},
@@ -34,6 +35,9 @@ static PyObject **field(Arguments *arguments, int parameter) {
     case BETA: return &arguments->beta;
     case ACTIVATION: return &arguments->activation;
     case DTYPE: return &arguments->dtype;
+    case AXES: return &arguments->axes;
+    case ORDER: return &arguments->order;
+    case CASTING: return &arguments->casting;
     default: return &arguments->operands[parameter];
     }
 }

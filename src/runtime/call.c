@@ -14,7 +14,7 @@ static PyObject *wrapper_new(PyTypeObject *type, PyObject *args, PyObject *Py_UN
     Wrapper *self = (Wrapper *)type->tp_alloc(type, 0);
     if (!self) return NULL;
     self->array = Py_NewRef(array);
-    self->flags = flags & (CONJUGATED | PACKED);
+    self->flags = flags;
     return (PyObject *)self;
 }
 
@@ -59,6 +59,26 @@ static int read_whole(Scalar *scalar, PyObject *number) {
     return -1;
 }
 
+/* For a type that may hold more than `rounded`, its float64: a long double or a Fraction can round
+ * to 0, 1 or another whole number without being it. */
+static int read_precise(Scalar *scalar, PyObject *number, double rounded) {
+    int kind = read_real(scalar, rounded);
+    if (kind == REAL || PyArray_IsScalar(number, Float)) return kind;
+    PyObject *whole = PyNumber_Long(number);
+    if (!whole) {
+        if (!PyErr_ExceptionMatches(PyExc_TypeError)) return -1;
+        PyErr_Clear(); /* it has only __float__ */
+        return kind;
+    }
+    PyObject *answer = Py_TYPE(number)->tp_richcompare ? Py_TYPE(number)->tp_richcompare(number, whole, Py_EQ)
+                                                       : Py_NewRef(Py_NotImplemented);
+    int is_whole = !answer ? -1 : answer == Py_NotImplemented ? 1 : PyObject_IsTrue(answer);
+    kind = is_whole < 0 ? -1 : is_whole ? read_whole(scalar, whole) : REAL;
+    Py_XDECREF(answer);
+    Py_DECREF(whole);
+    return kind;
+}
+
 /* Returns the scalar's kind, or -1. */
 static int read_scalar(Scalar *scalar, PyObject *number, const char *name) {
     if (PyFloat_Check(number)) return read_real(scalar, PyFloat_AS_DOUBLE(number));
@@ -69,6 +89,11 @@ static int read_scalar(Scalar *scalar, PyObject *number, const char *name) {
         if (PyErr_Occurred()) return -1;
         int kind = read_real(scalar, value.real);
         scalar->imag = value.imag;
+        if (PyArray_IsScalar(number, CLongDouble)) {
+            const npy_longdouble *parts = (const npy_longdouble *)&PyArrayScalar_VAL(number, CLongDouble);
+            if (parts[1] != 0) return COMPLEX_TYPED | COMPLEX;
+            if (parts[0] != value.real) kind = REAL;
+        }
         return COMPLEX_TYPED | (value.imag == 0 ? kind : COMPLEX);
     }
     if (PyArray_IsZeroDim(number) && !PyArray_ISOBJECT((PyArrayObject *)number)) {
@@ -79,7 +104,7 @@ static int read_scalar(Scalar *scalar, PyObject *number, const char *name) {
     }
     if (!PyArray_Check(number) && !PyUnicode_Check(number) && !PyBytes_Check(number)) {
         double value = PyFloat_AsDouble(number);
-        if (!PyErr_Occurred()) return read_real(scalar, value);
+        if (!PyErr_Occurred()) return read_precise(scalar, number, value);
         if (!PyErr_ExceptionMatches(PyExc_TypeError)) return -1;
     }
     PyErr_Format(PyExc_TypeError, "%s must be a number, not %s", name, Py_TYPE(number)->tp_name);
@@ -107,7 +132,7 @@ static bool read_operand(Operand *operand, PyObject *object, int slot, Function 
     operand->flags = 0;
     if (!PyArray_CheckExact(object)) {
         if (slot == OUT || !PyObject_TypeCheck(object, &WrapperType)) return false;
-        operand->flags = ((Wrapper *)object)->flags;
+        operand->flags = ((Wrapper *)object)->flags & (CONJUGATED | PACKED);
         object = ((Wrapper *)object)->array;
         if (!PyArray_CheckExact(object)) return false;
         if (operand->flags & PACKED && (slot != B || function > GEMM)) return false;
@@ -121,6 +146,27 @@ static int aliases_of(const Operand *operands) {
     for (int slot = 0; operands[OUT].dtype && slot < OUT; slot++)
         if (operands[slot].data == operands[OUT].data) aliases |= 1 << slot;
     return aliases;
+}
+
+static int flags_of(PyObject *operand) {
+    bool is_wrapper = operand && !PyArray_CheckExact(operand) && PyObject_TypeCheck(operand, &WrapperType);
+    return is_wrapper ? ((Wrapper *)operand)->flags : 0;
+}
+
+static bool is_plain_scalar(PyObject *x) {
+    return !x || PyFloat_CheckExact(x) || PyLong_CheckExact(x) || PyComplex_CheckExact(x) ||
+           PyArray_CheckExact(x) || PyArray_CheckAnyScalarExact(x);
+}
+
+/* Whether read_call would miss something: a keyword, a scalar's units, labels to compare, or
+ * whether gram's c is Hermitian. */
+bool needs_python(const Arguments *arguments) {
+    if (arguments->axes || arguments->order || arguments->casting) return true;
+    if (!is_plain_scalar(arguments->alpha) || !is_plain_scalar(arguments->beta)) return true;
+    if (arguments->function == GRAM && arguments->operands[C]) return true;
+    int labelled = 0;
+    for (int slot = 0; slot < OUT; slot++) labelled += (flags_of(arguments->operands[slot]) & LABELLED) != 0;
+    return labelled > 1;
 }
 
 /* Anything but plain arrays and their wrappers is foreign, for Python to convert. Scalars come
@@ -151,6 +197,7 @@ int read_call(Call *call, const Arguments *arguments) {
         }
     }
     call->aliases = aliases_of(call->operands);
+    if (flags_of(arguments->operands[C]) & HERMITIAN) call->aliases |= C_IS_HERMITIAN;
     return CALL_READY;
 }
 

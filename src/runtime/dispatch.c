@@ -119,6 +119,11 @@ PyObject *dispatch(const Arguments *arguments, Plan *plan) {
     return result;
 }
 
+/* A user's call. Python's own calls, whose arguments it has already vetted, start at dispatch. */
+PyObject *enter(const Arguments *arguments, Plan *plan) {
+    return needs_python(arguments) ? call_hook(hooks.foreign, arguments, plan) : dispatch(arguments, plan);
+}
+
 /* The commonest tiny call: two plain arrays, and a cached program that is one kernel call. Inlined
  * whole, its Call never reaches memory, which saves a tenth of a 4x4 product's time. */
 __attribute__((flatten, noinline)) static Program *find_tiny_program(Function function, PyObject *a, PyObject *b,

@@ -10,7 +10,7 @@
             return dispatch_pair(which, args[0], args[1]);                                  \
         Arguments arguments = {.function = which};                                          \
         if (parse_arguments(&arguments, args, count, names) < 0) return NULL;               \
-        return dispatch(&arguments, NULL);                                                  \
+        return enter(&arguments, NULL);                                                     \
     }
 
 ENTRY(matmul, MATMUL)
@@ -80,7 +80,8 @@ static PyObject *set_thread_limit(PyObject *Py_UNUSED(module), PyObject *args) {
 #define FAST(name, doc) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL | METH_KEYWORDS, doc}
 
 static PyMethodDef functions[] = {
-    FAST(matmul, "matmul($module, a, b, /, out=None, *, dtype=None)\n--\n\n"
+    FAST(matmul, "matmul($module, a, b, /, out=None, *, dtype=None, axes=None, order='K',"
+                 " casting='same_kind')\n--\n\n"
                  "Matrix product, with the rules of np.matmul for vectors, stacks and broadcasting.\n\n"
                  "`dtype` is the type computed and returned. `out` may overlap the inputs."),
     FAST(gemm, "gemm($module, a, b, /, *, c=None, alpha=1, beta=1, bias=None, activation=None,"
@@ -88,8 +89,10 @@ static PyMethodDef functions[] = {
                "activation(alpha * a @ b + beta * c + bias), in one pass.\n\n"
                "`c` and `bias` are inputs, broadcast to the result; `c=x, out=x` updates x in place.\n"
                "`activation` is 'relu' or 'gelu'. A zero scalar leaves its operands unread."),
-    FAST(gram, "gram($module, a, /, *, weights=None, out=None, dtype=None)\n--\n\n"
-               "a^H diag(weights) a, Hermitian to the bit. `weights` are real, one to a row of `a`."),
+    FAST(gram, "gram($module, a, /, *, weights=None, c=None, alpha=1, beta=1, out=None, dtype=None)"
+               "\n--\n\n"
+               "alpha * a^H diag(weights) a + beta * c. `weights` are real, one to a row of `a`.\n\n"
+               "The result is Hermitian to the bit if `c` is and the scalars are real."),
     FAST(geam, "geam($module, a, b=None, /, *, alpha=1, beta=1, out=None, dtype=None)\n--\n\n"
                "alpha * a + beta * b, for operands stored in any order.\n\n"
                "Without `b` it is a scaled, transposing copy. A zero scalar leaves its operand unread."),

@@ -26,7 +26,8 @@ static PyObject *plan_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSE
     if (!self) return NULL;
     self->settings = (Settings *)Py_NewRef(settings);
     self->defaults = (Arguments){given.function, {NULL}, Py_XNewRef(given.alpha), Py_XNewRef(given.beta),
-                                 Py_XNewRef(given.activation), Py_XNewRef(given.dtype)};
+                                 Py_XNewRef(given.activation), Py_XNewRef(given.dtype),
+                                 Py_XNewRef(given.axes), Py_XNewRef(given.order), Py_XNewRef(given.casting)};
     if (remember_inputs(self, &given) < 0) Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -38,6 +39,9 @@ static void plan_dealloc(PyObject *self) {
     Py_XDECREF(plan->defaults.beta);
     Py_XDECREF(plan->defaults.activation);
     Py_XDECREF(plan->defaults.dtype);
+    Py_XDECREF(plan->defaults.axes);
+    Py_XDECREF(plan->defaults.order);
+    Py_XDECREF(plan->defaults.casting);
     PyMem_Free(plan->inputs);
     Py_TYPE(self)->tp_free(self);
 }
@@ -56,7 +60,7 @@ static PyObject *plan_call(PyObject *self, PyObject *args, PyObject *kwargs) {
     Arguments arguments = ((Plan *)self)->defaults;
     int status = parse_arguments(&arguments, values, count, names);
     Py_XDECREF(names);
-    return status < 0 ? NULL : dispatch(&arguments, (Plan *)self);
+    return status < 0 ? NULL : enter(&arguments, (Plan *)self);
 }
 
 PyTypeObject PlanType = {

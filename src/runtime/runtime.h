@@ -24,8 +24,9 @@ typedef enum { MATMUL, GEMM, GRAM, GEAM, ADD, SUBTRACT, FUNCTIONS } Function;
 enum { A, B, C, BIAS, WEIGHTS, OUT, SLOTS };
 enum { ZERO, ONE, MINUS_ONE, WHOLE, REAL, COMPLEX, COMPLEX_TYPED = 8 };
 enum { NO_ACTIVATION, RELU, GELU };
-enum { CONJUGATED = 1, PACKED = 2 };
+enum { CONJUGATED = 1, PACKED = 2, LABELLED = 4, HERMITIAN = 8 };
 enum { OUT_IS_A = 1 << A, OUT_IS_B = 1 << B, OUT_IS_C = 1 << C, A_IS_B = 1 << SLOTS };
+enum { C_IS_HERMITIAN = A_IS_B << 2 };
 
 /* ---- What generated code reads; _cpu/kernels/abi.py has the same records. ---- */
 
@@ -55,6 +56,7 @@ typedef struct {
     Function function;
     PyObject *operands[SLOTS];
     PyObject *alpha, *beta, *activation, *dtype;
+    PyObject *axes, *order, *casting; /* only Python reads these */
 } Arguments;
 
 int init_arguments(void);
@@ -87,6 +89,7 @@ typedef struct {
 
 extern PyTypeObject WrapperType;
 enum { CALL_FAILED = -1, CALL_FOREIGN = 0, CALL_READY = 1 };
+bool needs_python(const Arguments *arguments);
 int read_call(Call *call, const Arguments *arguments);
 void read_pair(Call *call, Function function, PyArrayObject *a, PyArrayObject *b);
 PyObject *describe_call(const Call *call);
@@ -191,6 +194,7 @@ extern Hooks hooks;
 Program *find_program(Call *call, const Key *key, Settings *settings);
 PyObject *dispatch_pair(Function function, PyObject *a, PyObject *b);
 PyObject *dispatch(const Arguments *arguments, Plan *plan);
+PyObject *enter(const Arguments *arguments, Plan *plan);
 
 /* ---- accelerate.c ---- */
 

@@ -33,8 +33,8 @@ def _evaluate(function, args, kwargs, widen):
     if function is gs.gram:
         weights = kwargs.get("weights")
         weighted = widen(a) if weights is None else widen(a) * widen(weights)[..., None]
-        return widen(a).conj().mT @ weighted
-    if function in (gs.matmul, gs.gemm):
+        total, addend = scaled(alpha, widen(a).conj().mT, weighted), kwargs.get("c")
+    elif function in (gs.matmul, gs.gemm):
         total, addend = scaled(alpha, a, b), kwargs.get("c")
     else:
         total, addend = scaled(alpha, a), b

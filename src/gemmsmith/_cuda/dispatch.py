@@ -22,7 +22,7 @@ from .program import FULL_ALIGNMENT, Request
 
 _FIXED_VALUES = {Scale.ZERO: 0, Scale.ONE: 1, Scale.MINUS_ONE: -1}
 _NO_OPTIONS = Scale.ONE, Scale.ONE, False, Activation.NONE, None
-_ANY_SUM = Arguments(Function.GEAM, np.zeros(()))[:-4]
+_ANY_SUM = Arguments(Function.GEAM, np.zeros(()))
 _SLOTS, _SUBTRACT = len(SLOT_NAMES), int(Function.SUBTRACT)
 _ALL_ALIGNED = (FULL_ALIGNMENT,) * _SLOTS
 _LIBRARIES: dict[str | None, Library] = {"cupy": CUPY, "torch": PYTORCH}
@@ -99,7 +99,7 @@ def run_with(find: Callable[[Key], Program], reading: Reading, out: Any) -> Any:
 
 def read(arguments: Arguments, tf32: bool) -> Reading:
     """Every call passes through here, so it avoids even the cost of building records by name."""
-    function, *operands, alpha, beta, activation, dtype = arguments
+    function, *operands, alpha, beta, activation, dtype, _, _, _ = arguments
     forms: list[Form | None] = [None] * _SLOTS
     addresses, owners = [0] * _SLOTS, []
     library, device, low_bits = None, -1, 0
@@ -134,7 +134,8 @@ def _read_options(
     alpha: Any, beta: Any, activation: Any, dtype: Any
 ) -> tuple[tuple[Any, ...], complex, complex]:
     # The C entry sorts the scalars into kinds, so that both devices do it alike.
-    kinds = _kinds(_runtime.describe((*_ANY_SUM, alpha, beta, activation, None))[0][2:5])
+    any_sum = _ANY_SUM._replace(alpha=alpha, beta=beta, activation=activation)
+    kinds = _kinds(_runtime.describe(any_sum)[0][2:5])
     dtype = None if dtype is None else as_dtype(dtype)
     return (*kinds, dtype), _value(alpha, kinds[0]), _value(beta, kinds[1])
 
