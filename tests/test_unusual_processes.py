@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 import time
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
@@ -59,7 +60,7 @@ def interrupt_whenever_llvm_is_called():
     from llvmlite.binding import ffi
 
     def interrupt(_signal, frame):
-        places.add(frame.f_globals["__name__"].partition(".")[0])
+        places.update(x.f_globals["__name__"].split(".")[0] for x, _ in traceback.walk_stack(frame))
         raise KeyboardInterrupt
 
     def send():
@@ -74,7 +75,7 @@ def interrupt_whenever_llvm_is_called():
         with pytest.raises(KeyboardInterrupt):
             gs.add(a.astype(dtype), a.astype(dtype))
         assert (gs.add(a.astype(dtype), a.astype(dtype)) == 2).all()
-    assert "llvmlite" not in places
+    assert __name__ in places and "llvmlite" not in places
 
 
 def test_ctrl_c_never_lands_inside_llvmlite(tmp_path):
