@@ -189,7 +189,7 @@ def test_a_random_loser_is_timed_again_and_the_worst_comes_first(times, monkeypa
     monkeypatch.setattr(random_problems, "LARGEST", 30)
     times += [{"gemmsmith": 1, "NumPy": x} for x in (3, 0.1, 0.5, 2, 0.9)]
     lines = words_by_line(output_of("bench", "--random", "3"))
-    assert [x.split(" s ")[-1] for x in lines if " @ " in x][1:] == ["2.00x", "3.00x"]
+    assert [x.split(" s ")[-1] for x in lines[1:] if " @ " in x][1:] == ["2.00x", "3.00x"]
     assert "The worst 3 of 3; 1 under 0.95x." in lines and "worst 0.90x" in lines[-1]
 
 
@@ -206,7 +206,7 @@ def test_families_are_each_set_against_their_own_peak():
     assert [x["family"] for x in results] == gs.kernels()
     assert all(x["share"] == x["gflops"] / x["peak_gflops"] for x in results)
     lines = words_by_line(output_of("bench", "--families", "float32 16", "--kernel", "generic"))
-    assert [x.split()[0] for x in lines if " @ " in x] == ["generic"]
+    assert [x.split()[0] for x in lines[1:] if " @ " in x] == ["generic"]
 
 
 def test_a_sweep_finds_both_sides_of_every_boundary():
