@@ -18,9 +18,9 @@ from threadpoolctl import threadpool_limits
 
 import gemmsmith as gs
 from gemmsmith import _runtime
-from gemmsmith._accelerate.recording import Recording
-from gemmsmith._cli.terminal import console, duration, table
-from gemmsmith._timing import rounds
+from gemmsmith._api.tuning.timing import rounds
+from gemmsmith._tools.recording import Recording
+from gemmsmith._tools.terminal import console, duration, table
 
 # Each example, and its arguments for a trial run.
 EXAMPLES = {

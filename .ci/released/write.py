@@ -7,15 +7,15 @@ import sys
 from pathlib import Path
 
 from calls import Call, whole, wrapped
-
-import gemmsmith as gs
-from gemmsmith import _call, _runtime
 from gemmsmith._cpu.families import runnable_families
 from gemmsmith._cpu.program import Request
 from gemmsmith._lowering import lower
 from gemmsmith._plan import bind
 from gemmsmith._planning import explored
 from gemmsmith._tuning import saved
+
+import gemmsmith as gs
+from gemmsmith import _call, _runtime
 
 # Between them, these are offered every kind of choice. The cheapest come first.
 CALLS = [

@@ -2,16 +2,19 @@
 
 from . import _runtime
 from ._accelerate import accelerate
-from ._context import DEFAULT_SETTINGS as _DEFAULT_SETTINGS
-from ._context import Context, current_context, kernels, num_threads, options
-from ._foreign import run_foreign as _run_foreign
-from ._foreign import run_overlapping as _run_overlapping
-from ._packed import Packed, pack
-from ._plan import Plan, plan
+from ._api.context import Context, current_context
+from ._api.cpu_programs import plan_program as _plan_program
+from ._api.options import DEFAULT_SETTINGS as _DEFAULT_SETTINGS
+from ._api.options import kernels, num_threads, options
+from ._api.overlap import run_overlapping as _run_overlapping
+from ._api.plans import plan
+from ._api.plans.cpu import Plan
+from ._api.routing import run_foreign as _run_foreign
+from ._api.tuning.tune import tune
+from ._interop.packed import Packed, pack
+from ._interop.views import View, adjoint, conj, matrix_transpose
 from ._runtime import add, geam, gemm, gram, matmul, subtract
-from ._tuning.tune import tune
 from ._version import VERSION as __version__
-from ._views import View, adjoint, conj, matrix_transpose
 
 __all__ = [
     "Context",
@@ -38,4 +41,4 @@ __all__ = [
     "tune",
 ]
 
-_runtime.set_hooks(_DEFAULT_SETTINGS, _run_foreign, _run_overlapping)
+_runtime.set_hooks(_DEFAULT_SETTINGS, _plan_program, _run_foreign, _run_overlapping)

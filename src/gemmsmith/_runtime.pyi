@@ -17,9 +17,9 @@ import numpy as np
 _Scalar: TypeAlias = complex | SupportsFloat | SupportsComplex
 _Result = TypeVar("_Result")
 _Description: TypeAlias = tuple[Any, ...]
-_Recorder: TypeAlias = Callable[[tuple[_Description, bool], float, bool], None]
+_Recorder: TypeAlias = Callable[[_Description, float, bool], None]
+_Planner: TypeAlias = Callable[[_Description, bool | None], Program]
 
-FROM_NUMPY: Final[int]
 MAX_THREADS: Final[int]
 settings: ContextVar[Any]
 
@@ -112,13 +112,13 @@ class Settings:
     def __new__(
         cls,
         cache: Cache,
-        planner: Callable[[_Description, bool, bool], Program],
+        planner: _Planner | None,
         threads: int,
         kernel: int,
         /,
     ) -> Self: ...
     def assign(
-        self, cache: Cache, planner: Callable[..., Program], threads: int, kernel: int, /
+        self, cache: Cache, planner: _Planner | None, threads: int, kernel: int, /
     ) -> None: ...
 
 class Plan:
@@ -127,18 +127,18 @@ class Plan:
 
 def bind(function: int, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]: ...
 def run(arguments: tuple[Any, ...], plan: Plan | None, /) -> Any: ...
-def describe(arguments: tuple[Any, ...], /) -> tuple[_Description, bool]: ...
+def describe(arguments: tuple[Any, ...], /) -> _Description: ...
+def current_settings() -> Any: ...
 def set_hooks(
     default_settings: Settings,
+    planner: _Planner,
     foreign: Callable[[tuple[Any, ...], Any], Any],
     overlapping: Callable[[tuple[Any, ...], Any, int], Any],
     /,
 ) -> None: ...
 def get_thread_limit() -> int: ...
 def set_thread_limit(limit: int, /) -> None: ...
-def take_over_matmul(
-    matmul: np.ufunc, planner: Callable[[_Description, bool, bool], Program], /
-) -> None: ...
+def take_over_matmul(matmul: np.ufunc, planner: _Planner, /) -> None: ...
 def give_back_matmul() -> None: ...
 def has_small_stack() -> bool: ...
 def call_on_own_thread(function: Callable[[], _Result], /) -> _Result: ...

@@ -16,13 +16,13 @@
 
 /* Small calls that BLAS may do as well get classes of their own, which the planner can decline.
  * _accelerate/gain.py repeats these numbers. */
-enum { BLAS_SIZE = 128, BULKY = FROM_NUMPY << 1 };
+enum { BLAS_SIZE = 128, BULKY = FROM_NUMPY << 2 };
 
 static PyUFuncObject *ufunc;
 static vectorcallfunc numpy_entry;
 static PyUFuncGenericFunction numpy_loops[NPY_NTYPES_LEGACY];
 static PyObject *planner;  /* as a Settings' planner; a program with a fallback declines */
-static PyObject *recorder; /* ((call, is_small), seconds, was_ours); may be NULL */
+static PyObject *recorder; /* (call, seconds, was_ours); may be NULL */
 static Py_ssize_t open_blocks;
 static _Thread_local bool is_declined; /* by the entry, so the loops need not ask again */
 
@@ -40,7 +40,7 @@ static void start_call(Call *call, Operand a, Operand b, Operand out) {
     call->operands[A] = a, call->operands[B] = b, call->operands[OUT] = out;
     call->alpha = call->beta = (Scalar){1, 0, 1};
     call->alpha_kind = call->beta_kind = ONE;
-    call->activation = NO_ACTIVATION;
+    call->activation = ACTIVATION_NONE;
     call->aliases = FROM_NUMPY | (a.data == b.data ? A_IS_B : 0);
     if (is_bulky(&a) && is_bulky(&b) && (!out.dtype || is_bulky(&out))) call->aliases |= BULKY;
     call->dtype = NULL;
@@ -86,8 +86,7 @@ static double seconds(void) {
 static int start_timing(Timing *timing, const Call *call) {
     *timing = (Timing){0};
     if (!recorder) return 0;
-    Geometry geometry;
-    timing->call = Py_BuildValue("NN", describe_call(call), PyBool_FromLong(small_geometry(&geometry, call)));
+    timing->call = describe_call(call);
     if (!timing->call) return -1;
     timing->start = seconds();
     return 0;

@@ -112,8 +112,8 @@ static int read_scalar(Scalar *scalar, PyObject *number, const char *name) {
 }
 
 static int read_activation(PyObject *name) {
-    if (PyUnicode_Check(name) && PyUnicode_CompareWithASCIIString(name, "relu") == 0) return RELU;
-    if (PyUnicode_Check(name) && PyUnicode_CompareWithASCIIString(name, "gelu") == 0) return GELU;
+    if (PyUnicode_Check(name) && PyUnicode_CompareWithASCIIString(name, "relu") == 0) return ACTIVATION_RELU;
+    if (PyUnicode_Check(name) && PyUnicode_CompareWithASCIIString(name, "gelu") == 0) return ACTIVATION_GELU;
     PyErr_Format(PyExc_ValueError, "activation must be 'relu', 'gelu' or None, not %R", name);
     return -1;
 }
@@ -178,7 +178,7 @@ int read_call(Call *call, const Arguments *arguments) {
     if (call->alpha_kind < 0) return CALL_FAILED;
     call->beta_kind = arguments->beta ? read_scalar(&call->beta, arguments->beta, "beta") : ONE;
     if (call->beta_kind < 0) return CALL_FAILED;
-    call->activation = arguments->activation ? read_activation(arguments->activation) : NO_ACTIVATION;
+    call->activation = arguments->activation ? read_activation(arguments->activation) : ACTIVATION_NONE;
     if (call->activation < 0) return CALL_FAILED;
 
     call->dtype = NULL;
@@ -215,15 +215,16 @@ static PyObject *describe_operand(const Operand *operand) {
                          PyArray_IntTupleFromIntp(operand->ndim, operand->strides), operand->flags);
 }
 
-/* The tuple that _call.Call.from_runtime reads. It holds no address and no scalar's value. */
+/* The tuple that Call.from_runtime reads. It holds no address and no scalar's value. */
 PyObject *describe_call(const Call *call) {
     const Operand *x = call->operands;
-    return Py_BuildValue("i(NNNNNN)iiiOiii", call->function, describe_operand(x + A),
+    Geometry geometry;
+    return Py_BuildValue("i(NNNNNN)iiiOiiii", call->function, describe_operand(x + A),
                          describe_operand(x + B), describe_operand(x + C), describe_operand(x + BIAS),
                          describe_operand(x + WEIGHTS), describe_operand(x + OUT), call->alpha_kind,
                          call->beta_kind, call->activation,
                          call->dtype ? (PyObject *)call->dtype : Py_None, call->aliases, call->threads,
-                         call->kernel);
+                         call->kernel, size_class_of(&geometry, call));
 }
 
 typedef struct {

@@ -4,9 +4,9 @@
 Hooks hooks;
 
 /* `is_hot` is None when the program is to serve a whole class. */
-static Program *ask_planner(const Call *call, Settings *settings, bool is_small, PyObject *is_hot) {
-    PyObject *program = PyObject_CallFunction(settings->planner, "NNO", describe_call(call),
-                                              PyBool_FromLong(is_small), is_hot);
+static Program *ask_planner(const Call *call, Settings *settings, PyObject *is_hot) {
+    PyObject *planner = settings->planner == Py_None ? hooks.planner : settings->planner;
+    PyObject *program = PyObject_CallFunction(planner, "NO", describe_call(call), is_hot);
     if (!program || Py_IS_TYPE(program, &ProgramType)) return (Program *)program;
     Py_DECREF(program);
     return (Program *)PyErr_Format(PyExc_TypeError, "the planner returned no program");
@@ -14,18 +14,18 @@ static Program *ask_planner(const Call *call, Settings *settings, bool is_small,
 
 static Program *plan_call(const Call *call, Settings *settings, bool is_new, bool is_hot) {
     Geometry geometry;
-    bool is_small = small_geometry(&geometry, call);
-    if (!is_small || !is_new) return ask_planner(call, settings, is_small, is_hot ? Py_True : Py_False);
+    SizeClass size_class = size_class_of(&geometry, call);
+    if (size_class == LARGE || !is_new) return ask_planner(call, settings, is_hot ? Py_True : Py_False);
 
     static Key key; /* too large for a small stack to hold twice; the GIL guards it */
-    class_key(&key, call, &geometry);
+    class_key(&key, call, &geometry, size_class);
     Table *classes = &settings->cache->classes;
     Program *model = table_find(classes, &key);
     if (model) return fit_program(model, &geometry, call);
 
-    model = ask_planner(call, settings, true, Py_None);
+    model = ask_planner(call, settings, Py_None);
     if (!model || !model->serves_class) return model;
-    class_key(&key, call, &geometry); /* the planner has let other calls in */
+    class_key(&key, call, &geometry, size_class); /* the planner has let other calls in */
     Program *program = table_store(classes, &key, model) < 0 ? NULL : fit_program(model, &geometry, call);
     Py_DECREF(model);
     return program;
@@ -35,7 +35,7 @@ static Program *plan_call(const Call *call, Settings *settings, bool is_new, boo
 Program *find_program(Call *call, const Key *key, Settings *settings) {
     Cache *cache = settings->cache;
     Program *program = table_find(&cache->exact, key);
-    bool is_new = !program, is_hot = program && !program->is_stopgap;
+    bool is_new = !program, is_hot = program && !program->is_borrowed;
     if (program) {
         cache->hits++;
         if (program->calls_until_hot == 0 || --program->calls_until_hot > 0)
@@ -135,7 +135,7 @@ __attribute__((flatten, noinline)) static Program *find_tiny_program(Function fu
     call.kernel = settings->kernel;
     exact_key(&key, &call);
     Program *program = table_find(&settings->cache->exact, &key);
-    if (!program || !program->is_bare) return NULL;
+    if (!program || !program->is_one_call) return NULL;
     settings->cache->hits++;
     return (Program *)Py_NewRef(program);
 }
@@ -151,8 +151,8 @@ PyObject *dispatch_pair(Function function, PyObject *a, PyObject *b) {
     if (out) {
         char *data[SLOTS] = {PyArray_BYTES((PyArrayObject *)a), PyArray_BYTES((PyArrayObject *)b)};
         Frame frame; /* scalars of one are never read */
-        for (int role = A; role <= C; role++) frame.data[role] = data[program->sources[role]];
-        frame.data[OUT] = PyArray_BYTES((PyArrayObject *)out);
+        for (int role = A; role <= C; role++) frame.addresses[role] = data[program->sources[role]];
+        frame.addresses[OUT] = PyArray_BYTES((PyArrayObject *)out);
         program->steps[0].task(&frame, program->words + program->steps[0].params, NULL, 0, 0);
     }
     Py_DECREF(program);

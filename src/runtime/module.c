@@ -39,7 +39,6 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *tuple) {
     Arguments arguments;
     Call call;
-    Geometry geometry;
     int status = arguments_from_tuple(&arguments, tuple) < 0 ? CALL_FAILED : read_call(&call, &arguments);
     if (status == CALL_FOREIGN) PyErr_SetString(PyExc_TypeError, "only NumPy arrays can be described");
     if (status != CALL_READY) return NULL;
@@ -48,7 +47,7 @@ static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *tuple) {
     if (settings) {
         call.threads = threads_in_force(settings);
         call.kernel = settings->kernel;
-        description = Py_BuildValue("NN", describe_call(&call), PyBool_FromLong(small_geometry(&geometry, &call)));
+        description = describe_call(&call);
     }
     Py_XDECREF(settings);
     Py_XDECREF(call.dtype);
@@ -57,13 +56,18 @@ static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *tuple) {
 
 static PyObject *set_hooks(PyObject *Py_UNUSED(module), PyObject *args) {
     Hooks given;
-    if (!PyArg_ParseTuple(args, "O!OO", &SettingsType, &given.default_settings, &given.foreign,
+    if (!PyArg_ParseTuple(args, "O!OOO", &SettingsType, &given.default_settings, &given.planner, &given.foreign,
                           &given.overlapping))
         return NULL;
     Py_XSETREF(hooks.default_settings, Py_NewRef(given.default_settings));
+    Py_XSETREF(hooks.planner, Py_NewRef(given.planner));
     Py_XSETREF(hooks.foreign, Py_NewRef(given.foreign));
     Py_XSETREF(hooks.overlapping, Py_NewRef(given.overlapping));
     Py_RETURN_NONE;
+}
+
+static PyObject *get_settings(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    return (PyObject *)current_settings();
 }
 
 static PyObject *get_thread_limit(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
@@ -104,6 +108,7 @@ static PyMethodDef functions[] = {
     {"run", run, METH_VARARGS, NULL},
     {"describe", describe, METH_O, NULL},
     {"set_hooks", set_hooks, METH_VARARGS, NULL},
+    {"current_settings", get_settings, METH_NOARGS, NULL},
     {"get_thread_limit", get_thread_limit, METH_NOARGS, NULL},
     {"set_thread_limit", set_thread_limit, METH_VARARGS, NULL},
     {"take_over_matmul", take_over_matmul, METH_VARARGS, NULL},
@@ -128,8 +133,7 @@ PyMODINIT_FUNC PyInit__runtime(void) {
     for (size_t i = 0; module && i < Py_ARRAY_LENGTH(types); i++)
         if (PyModule_AddType(module, types[i]) < 0) Py_CLEAR(module);
     if (module && (PyModule_AddObjectRef(module, "settings", settings_variable) < 0 ||
-                   PyModule_AddIntMacro(module, MAX_THREADS) < 0 ||
-                   PyModule_AddIntMacro(module, FROM_NUMPY) < 0))
+                   PyModule_AddIntMacro(module, MAX_THREADS) < 0))
         Py_CLEAR(module);
     return module;
 }

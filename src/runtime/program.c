@@ -1,9 +1,6 @@
 /* A program: the steps that Python has planned for one call, and the result to allocate. */
 #include "runtime.h"
 
-/* What a compile, a plan and a call cost, in multiply-adds. */
-enum { HOT_VOLUME = 1 << 29, PLAN_VOLUME = 1 << 24, CALL_VOLUME = 1 << 13 };
-
 static int read_words(int64_t *words, PyObject *tuple) {
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(tuple); i++)
         if ((words[i] = PyLong_AsLongLong(PyTuple_GET_ITEM(tuple, i))) == -1 && PyErr_Occurred())
@@ -58,7 +55,7 @@ static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *kwarg
         self->steps[i].task = (Task)(uintptr_t)address;
         self->steps[i].count = count;
     }
-    self->is_bare = is_tiny && self->step_count == 1 && self->steps[0].count == 1 && rounds == 1 &&
+    self->is_one_call = is_tiny && self->step_count == 1 && self->steps[0].count == 1 && rounds == 1 &&
                     ndim > 0 && !private_bytes && !shared_bytes && !calls_until_hot && !serves_class;
     if (failed) Py_CLEAR(self);
     return (PyObject *)self;
@@ -113,8 +110,8 @@ Program *fit_program(const Program *model, const Geometry *geometry, const Call 
     /* A shape that comes back is worth planning; a tiny one only once it can repay a compile. */
     int64_t volume = volume_of(geometry);
     program->is_tiny = volume <= TINY_VOLUME;
-    program->is_stopgap = !program->is_tiny;
-    program->calls_until_hot = program->is_tiny ? HOT_VOLUME / (volume + CALL_VOLUME) : 1 + PLAN_VOLUME / volume;
+    program->is_borrowed = !program->is_tiny;
+    program->calls_until_hot = program->is_tiny ? COMPILE_VOLUME / (volume + CALL_VOLUME) : 1 + PLAN_VOLUME / volume;
     return program;
 }
 
@@ -146,8 +143,8 @@ static int run_steps(const Program *program, const Frame *frame, char *private) 
 /* Needs the GIL, and releases it unless the program is tiny. */
 int run_program(const Program *program, const Call *call, char *out) {
     Frame frame;
-    for (int slot = 0; slot < OUT; slot++) frame.data[slot] = call->operands[program->sources[slot]].data;
-    frame.data[OUT] = out;
+    for (int slot = 0; slot < OUT; slot++) frame.addresses[slot] = call->operands[program->sources[slot]].data;
+    frame.addresses[OUT] = out;
     frame.alpha = call->alpha;
     frame.beta = call->beta;
 

@@ -17,38 +17,10 @@
 #endif
 #include <numpy/arrayobject.h>
 
+#include "abi.h"
 #include "pool.h"
 
-/* These enumerations are repeated in _call.py. */
-typedef enum { MATMUL, GEMM, GRAM, GEAM, ADD, SUBTRACT, FUNCTIONS } Function;
-enum { A, B, C, BIAS, WEIGHTS, OUT, SLOTS };
-enum { ZERO, ONE, MINUS_ONE, WHOLE, REAL, COMPLEX, COMPLEX_TYPED = 8 };
-enum { NO_ACTIVATION, RELU, GELU };
-enum { CONJUGATED = 1, PACKED = 2, LABELLED = 4, HERMITIAN = 8 };
-enum { OUT_IS_A = 1 << A, OUT_IS_B = 1 << B, OUT_IS_C = 1 << C, A_IS_B = 1 << SLOTS };
-enum { C_IS_HERMITIAN = A_IS_B << 2 };
-
-/* ---- What generated code reads; _cpu/kernels/abi.py has the same records. ---- */
-
-typedef struct {
-    double real, imag;
-    uint64_t whole;
-} Scalar;
-
-typedef struct {
-    char *data[SLOTS];
-    char *shared;
-    Scalar alpha, beta;
-} Frame;
-
-typedef struct {
-    int64_t batch, row, col;
-} Steps;
-
-typedef struct {
-    int64_t count, m, n, k;
-    Steps steps[SLOTS];
-} Geometry;
+enum { OUT_IS_A = 1 << A, OUT_IS_B = 1 << B };
 
 /* ---- arguments.c: Python arguments, borrowed. NULL stands for None. ---- */
 
@@ -105,10 +77,17 @@ typedef struct {
 
 void exact_key(Key *key, const Call *call);
 bool same_inputs(const Key *key, const uint64_t *other);
-enum { TINY_VOLUME = 1 << 18 }; /* a few microseconds; _cpu/algorithms/small.py has it too */
+void class_key(Key *key, const Call *call, const Geometry *geometry, SizeClass size_class);
+
+/* ---- geometry.c: the sizes and strides of a call on matrices, or on one stack of them. ---- */
+
+bool read_geometry(Geometry *geometry, const Call *call);
+int laid_out_like_out(const Geometry *geometry);
+
+/* ---- size_class.c ---- */
+
 int64_t volume_of(const Geometry *geometry);
-bool small_geometry(Geometry *geometry, const Call *call);
-void class_key(Key *key, const Call *call, const Geometry *geometry);
+SizeClass size_class_of(Geometry *geometry, const Call *call);
 
 /* ---- program.c: a planned call, ready to run. ---- */
 
@@ -126,9 +105,9 @@ typedef struct {
     int ndim, step_count, closing_steps, threads;
     int in_place; /* inputs that `out` may be */
     bool is_tiny;       /* keeps the GIL */
-    bool is_bare;       /* one tiny kernel call, for good, with no scratch, into an array */
+    bool is_one_call;   /* one tiny kernel call into an array, with no scratch, never planned again */
     bool serves_class;  /* one kernel call that takes every size and stride at run time */
-    bool is_stopgap;    /* its class's program, standing in for a plan that could use threads */
+    bool is_borrowed;   /* its class's program, until it earns a plan that could use threads */
     bool is_transposed; /* the steps compute the transpose of the problem */
     bool is_permuted;   /* a fresh result is not row-major */
     unsigned char sources[SLOTS]; /* the argument behind each of the frame's pointers */
@@ -166,7 +145,7 @@ int table_store(Table *table, const Key *key, Program *program);
 typedef struct {
     PyObject_HEAD
     Cache *cache;
-    PyObject *planner; /* (call, is_small, is_hot) -> Program */
+    PyObject *planner; /* (call, is_hot) -> Program; None for the usual one */
     int threads, kernel;
 } Settings;
 
@@ -186,7 +165,7 @@ typedef struct {
 } Plan;
 
 typedef struct {
-    PyObject *default_settings, *foreign, *overlapping;
+    PyObject *default_settings, *planner, *foreign, *overlapping;
 } Hooks;
 
 extern PyTypeObject PlanType;
@@ -198,7 +177,6 @@ PyObject *enter(const Arguments *arguments, Plan *plan);
 
 /* ---- accelerate.c ---- */
 
-enum { FROM_NUMPY = A_IS_B << 1 }; /* among a call's aliases: keeps np.matmul's programs apart */
 PyObject *take_over_matmul(PyObject *module, PyObject *args);
 PyObject *give_back_matmul(PyObject *module, PyObject *nothing);
 PyObject *swap_recorder(PyObject *module, PyObject *recorder);

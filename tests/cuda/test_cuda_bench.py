@@ -12,8 +12,8 @@ import pytest
 from support.operands import noise
 
 import gemmsmith as gs
-from gemmsmith._bench import cuda
 from gemmsmith._cuda import status
+from gemmsmith._tools.bench import cuda
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def whole_cupy(pretended, monkeypatch):
 
 @pytest.fixture
 def small_benchmark(whole_cupy, monkeypatch):
-    from gemmsmith._bench import cuda_cases
+    from gemmsmith._tools.bench import cuda_cases
 
     cupy, allocate = whole_cupy.cupy, whole_cupy.cupy.cuda.alloc
 

@@ -1,24 +1,22 @@
 """Runs one call in every way that the planner could."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 
 import gemmsmith as gs
 from gemmsmith import _runtime
-from gemmsmith._call import Call
-from gemmsmith._cpu import schedule
-from gemmsmith._foreign import on_host
-from gemmsmith._lowering import lower
-from gemmsmith._plan import bind
-from gemmsmith._planning import candidates_for
+from gemmsmith._api.cpu_programs import candidates_for, request_for
+from gemmsmith._api.plans.binding import bind
+from gemmsmith._core.call import Call, SizeClass
+from gemmsmith._core.lowering import lower
+from gemmsmith._cpu.planning import planner
+from gemmsmith._interop.operands import on_host
 
 from .oracle import assert_same, expected
 
 
 def problem_of(function, *args, **kwargs):
-    return lower(Call.from_runtime(_runtime.describe(bind(function, *args, **kwargs))[0]))
+    return lower(Call.of(bind(function, *args, **kwargs)))
 
 
 def algorithms_for(function, *args, **kwargs):
@@ -27,30 +25,33 @@ def algorithms_for(function, *args, **kwargs):
     return str(refusal.value).split("these do: ")[1].split(", ")
 
 
+def _as_large(call):
+    return call._replace(size_class=SizeClass.LARGE)
+
+
 def cold_plan(function, *args, algorithm=None, **kwargs):
     """Like gs.plan, but with the general kernels, which serve every size."""
 
-    def planner(description, is_small, _):
+    def plan(description, _):
         call = Call.from_runtime(description)
-        candidates = candidates_for(call, is_small and algorithm is None, False)
+        candidates = candidates_for(_as_large(call) if algorithm else call, False)
         # An overlap is resolved by a second call, to which the algorithm need not apply.
         chosen = next((x for x in candidates if x.name == algorithm), candidates[0])
         return chosen.build()
 
     arguments = on_host(bind(function, *args, **kwargs))
-    kernel = Call.from_runtime(_runtime.describe(arguments)[0]).kernel
-    return _runtime.Plan(arguments, _runtime.Settings(_runtime.Cache(4), planner, 1, kernel))
+    kernel = Call.of(arguments).kernel
+    return _runtime.Plan(arguments, _runtime.Settings(_runtime.Cache(4), plan, 1, kernel))
 
 
 def _cold_candidates(function, args, kwargs):
-    description, _ = _runtime.describe(on_host(bind(function, *args, **kwargs)))
-    return candidates_for(Call.from_runtime(description), False, False)
+    return candidates_for(_as_large(Call.of(on_host(bind(function, *args, **kwargs)))), False)
 
 
 def blockings(function, *args, **kwargs):
     """The blocks into which each algorithm would cut the call."""
-    with mock.patch.object(schedule, "build", lambda strategy, *_: strategy.blocking):
-        return [candidate.build() for candidate in _cold_candidates(function, args, kwargs)]
+    call = _as_large(Call.of(on_host(bind(function, *args, **kwargs))))
+    return [x.blocking for x in planner.ranked(lower(call), request_for(call, False))]
 
 
 def runners(function, *args, hot=False, **kwargs):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import pytest
 
 import gemmsmith as gs
-from gemmsmith._cli import main
-from gemmsmith._tuning import saved
+from gemmsmith._cpu.planning import saved
+from gemmsmith._tools.cli import main
 
 
 class Ending(NamedTuple):

@@ -4,7 +4,7 @@ import contextlib
 from unittest import mock
 
 import gemmsmith as gs
-from gemmsmith._cpu import families, hardware
+from gemmsmith._cpu.machine import families, hardware
 
 FAMILIES = [family.name for family in families.FAMILIES]
 BEST = gs.kernels()[0]

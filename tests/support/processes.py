@@ -15,7 +15,9 @@ PATIENCE = 600
 
 def start_python(code, **variables):
     """A variable that is None is removed from the environment."""
-    paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    tests = str(Path(__file__).parents[1])
+    folders = [tests, *(x for x in sys.path if x.startswith(tests))]  # pytest adds each test's own
+    paths = [*folders, *filter(None, [os.environ.get("PYTHONPATH")])]
     variables = {**os.environ, "PYTHONPATH": os.pathsep.join(paths), **variables}
     return subprocess.Popen(
         [sys.executable, "-X", "faulthandler", "-c", code],

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from numpy import matmul
 
 from .. import _runtime
-from .._blocks import Pause, block
-from .._stack import rehearse_moving
+from .._core.stack import rehearse_moving
+from .._core.with_blocks import Pause, block
 from .planning import plan_or_decline
 
 

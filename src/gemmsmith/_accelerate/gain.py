@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from .. import _runtime
-from .._call import A, B, DType
+from .._core.call import FROM_NUMPY, DType
+from .._core.operands import A, B
 
 Sizes = tuple[int, ...]
 # As the runtime describes an array. Building a Call would take longer than many a product.
@@ -12,7 +12,7 @@ _Array = tuple[DType, Sizes, Sizes, int]
 
 # With every size at least this, a product is what BLAS is tuned for.
 _BLAS_SIZE = 128
-BULKY = _runtime.FROM_NUMPY << 1  # among the aliases of a call of such sizes, with forward strides
+BULKY = FROM_NUMPY << 2  # among the aliases of a call of such sizes, with forward strides
 
 # Planning a shape takes about a tenth of this, so a briefer product repays it only by repeating.
 _BRIEF_NANOSECONDS = 5e6

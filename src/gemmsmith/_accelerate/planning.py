@@ -8,32 +8,30 @@ from typing import Any
 import numpy as np
 
 from .. import _runtime
-from .._by_numpy import run_by_numpy
-from .._call import Arguments, Call, Function
-from .._cpu.program import handed_to
-from .._lowering import lower
-from .._planning import candidates_for
-from .._stack import with_roomy_stack
-from .._tuning import saved
+from .._api.by_numpy import run_by_numpy
+from .._api.cpu_programs import candidates_for
+from .._core.call import FROM_NUMPY, Arguments, Call, Function
+from .._core.lowering import lower
+from .._core.stack import with_roomy_stack
+from .._cpu.planning import saved
+from .._cpu.planning.request import handed_to
 from .gain import BULKY, count_as_planned, expects_gain, is_one_too_many
 
 
 def read_call(description: tuple[Any, ...]) -> Call:
     call = Call.from_runtime(description)
-    return call._replace(aliases=call.aliases & ~(_runtime.FROM_NUMPY | BULKY))
+    return call._replace(aliases=call.aliases & ~(FROM_NUMPY | BULKY))
 
 
 @with_roomy_stack
-def plan_or_decline(
-    description: tuple[Any, ...], is_small: bool, is_hot: bool | None
-) -> _runtime.Program:
-    arrays, aliases = description[1], description[-3]
+def plan_or_decline(description: tuple[Any, ...], is_hot: bool | None) -> _runtime.Program:
+    _, arrays, *_, aliases, _, _, is_small = description
     (dtype, a, *_), (_, b, *_) = arrays[:2]
     try:
         if is_small:
             # These gain by their short way in, and share one plan among all their sizes.
             if not aliases & BULKY or expects_gain(arrays):
-                return candidates_for(read_call(description), True, is_hot)[0].build()
+                return candidates_for(read_call(description), is_hot)[0].build()
         elif not is_one_too_many(a, b, dtype) and expects_gain(arrays):
             tuning = frozenset(saved.choices().items())
             program = _planned(read_call(description), bool(is_hot), tuning)
@@ -61,14 +59,14 @@ def _is_well_formed(description: tuple[Any, ...]) -> bool:
 @functools.lru_cache(maxsize=1024)
 def _planned(call: Call, is_hot: bool, _tuning: object) -> _runtime.Program:
     """Kept here too: a cycle of many shapes would push each out of the context's cache in turn."""
-    return candidates_for(call, False, is_hot)[0].build()
+    return candidates_for(call, is_hot)[0].build()
 
 
 @functools.cache
 def _declined() -> _runtime.Program:
     """Any program with a fallback tells the runtime to go on into NumPy."""
     one = np.ones(1)
-    problem = lower(read_call(_runtime.describe(Arguments(Function.MATMUL, one, one))[0]))
+    problem = lower(Call.of(Arguments(Function.MATMUL, one, one)))
     return handed_to(functools.partial(run_by_numpy, problem), problem, "numpy", "").build()
 
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from cupy.cuda import nvrtc
 
-from .._call import DType
-from .._cpu.jit import disk_cache
-from .._stack import with_roomy_stack
+from .._core import disk_cache
+from .._core.call import DType
+from .._core.stack import with_roomy_stack
 
 _TYPE_NAMES = {
     "bool": "bool",

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from cuda import pathfinder
 
-from .._call import DType
+from .._core.call import DType
 
 
 class Operation(IntEnum):

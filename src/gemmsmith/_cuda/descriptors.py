@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ctypes import byref, c_float, c_int, c_int32, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any, NamedTuple
 
-from .._call import Activation, DType
+from .._core.call import Activation, DType
 from . import cublas
 from .cublas import Matrix, api, check
 from .driver import Device
@@ -56,7 +56,7 @@ class _Choice(ctypes.Structure):
     )
 
 
-class Product:
+class Matmul:
     """`is_supported` says whether cuBLASLt has an algorithm for the recipe."""
 
     def __init__(self, recipe: Recipe, device: Device) -> None:

@@ -8,17 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _runtime, _tensors
-from .._call import OUT, SLOT_NAMES, Activation, Arguments, B, Call, Function, Scale
-from .._context import GPU_PLANS, Context, current_settings
-from .._conversion import as_dtype, library_of
-from .._foreign import NEED_ONLY_A
-from .._views import View
+from .._core.call import Activation, Arguments, Call, Function, Scale
+from .._core.operands import OUT, SLOT_NAMES, B, Operands
+from .._core.plan_store import GPU_PLANS, PlanStore
+from .._core.settings import current_settings
+from .._interop import tensors
+from .._interop.conversion import as_dtype, library_of
+from .._interop.operands import NEED_ONLY_A
+from .._interop.views import View
 from . import driver
+from .draft import FULL_ALIGNMENT, Request
 from .libraries import CUPY, PYTORCH, Form, Library
 from .placing import on_one_gpu
 from .planner import Program
-from .program import FULL_ALIGNMENT, Request
 
 _FIXED_VALUES = {Scale.ZERO: 0, Scale.ONE: 1, Scale.MINUS_ONE: -1}
 _NO_OPTIONS = Scale.ONE, Scale.ONE, False, Activation.NONE, None
@@ -51,7 +53,7 @@ def run(arguments: Arguments) -> Any:
     return run_with(plans_of(settings.context), read(arguments, settings.tf32), arguments.out)
 
 
-def plans_of(context: Context) -> Any:
+def plans_of(context: PlanStore) -> Any:
     """`program_for`, behind the context's cache."""
     return context.resource(
         GPU_PLANS, lambda: functools.lru_cache(context.cache_info().maxsize)(program_for)
@@ -65,11 +67,11 @@ def program_for(key: Key, algorithm: str | None = None) -> Program:
 
 def call_of(key: Key) -> Call:
     function = Function(key.function)
-    arrays = tuple(form and key.library.describe(form) for form in key.forms)
+    arrays = Operands.of(form and key.library.describe(form) for form in key.forms)
     if key.library is PYTORCH and key.options[-1] is None:
         dtypes = [(slot, form[0]) for slot, form in enumerate(key.forms[:OUT]) if form]
-        _tensors.require_one_dtype(function, dtypes)
-    return Call._make((function, arrays, *key.options, key.aliases, 1, 0))
+        tensors.require_one_dtype(function, dtypes)
+    return Call(function, arrays, *key.options)._replace(aliases=key.aliases)
 
 
 def run_with(find: Callable[[Key], Program], reading: Reading, out: Any) -> Any:
@@ -135,14 +137,10 @@ def _read_options(
 ) -> tuple[tuple[Any, ...], complex, complex]:
     # The C entry sorts the scalars into kinds, so that both devices do it alike.
     any_sum = _ANY_SUM._replace(alpha=alpha, beta=beta, activation=activation)
-    kinds = _kinds(_runtime.describe(any_sum)[0][2:5])
+    call = Call.of(any_sum)
     dtype = None if dtype is None else as_dtype(dtype)
-    return (*kinds, dtype), _value(alpha, kinds[0]), _value(beta, kinds[1])
-
-
-@functools.cache
-def _kinds(codes: tuple[int, ...]) -> tuple[Any, ...]:
-    return Call.from_runtime((Function.GEAM, (), *codes, None, 0, 1, 0))[2:6]
+    options = call.alpha, call.beta, call.has_complex_scalar, call.activation, dtype
+    return options, _value(alpha, call.alpha), _value(beta, call.beta)
 
 
 def _value(scalar: Any, kind: Scale) -> complex:

@@ -4,12 +4,12 @@ import math
 import operator
 import struct
 
-from .._axes import simplify_sum
-from .._call import Activation, Scale
-from .._problem import Operand, Problem
+from .._core.axes import simplify_sum
+from .._core.call import Activation, Scale
+from .._core.problem import NO_OPERANDS, Operand, Problem
 from .compiler import Source
+from .draft import NULL, Draft, accumulator, round_up, runs_down
 from .driver import THREADS
-from .program import NULL, Draft, accumulator, round_up, runs_down
 
 TILE = 32
 _TYPE_NAMES = ("TypeA", "TypeB", "TypeC", "TypeBias", "TypeWeights", "TypeOut")
@@ -77,7 +77,7 @@ def add_copy(
     draft: Draft, model: Problem, source: Operand, target: Operand, weights: Operand | None = None
 ) -> None:
     """Converts `source` to `model.dtype` and stores it as `target`, at the model's sizes."""
-    operands = [source, None, None, None, weights, target]
+    operands = NO_OPERANDS._replace(a=source, weights=weights, out=target)
     add_sum(draft, model.with_operands(operands, alpha=Scale.ONE, activation=Activation.NONE))
 
 
@@ -85,7 +85,7 @@ def add_finish(
     draft: Draft, problem: Problem, sums: Operand, slices: int = 1, slice_bytes: int = 0
 ) -> None:
     """Completes a product whose bare sums lie in scratch memory, perhaps in several slices."""
-    problem = problem.with_operands([sums, None, problem.c, problem.bias, None, problem.out])
+    problem = problem._replace(a=sums, b=None, weights=None)
     if runs_down(problem.out, problem.m, problem.n):
         problem = problem.T
     lanes = min(_MOST_SLICE_LANES, 1 << (slices.bit_length() - 1))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._problem import Operand
+from .._core.problem import Operand
 from .cublas import Matrix, Operation
 
 

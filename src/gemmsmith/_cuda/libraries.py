@@ -12,8 +12,8 @@ import cupy
 import numpy as np
 from cupy.cuda import runtime
 
-from .. import _tensors
-from .._call import CONJUGATED, Array
+from .._core.call import CONJUGATED, Array
+from .._interop import tensors
 
 # The dtype, shape, strides and flags, in the library's own terms and units.
 Form = tuple[Any, tuple[int, ...], tuple[int, ...], int]
@@ -75,13 +75,13 @@ class _PyTorch:
     def read(self, x: Any, flags: int) -> tuple[Form, int, int, Any] | None:
         if not x.is_cuda:
             return None
-        _tensors.require_plain(x)
+        tensors.require_plain(x)
         x = x.resolve_neg() if x.is_neg() else x
         form = x.dtype, x.shape, x.stride(), flags ^ CONJUGATED if x.is_conj() else flags
         return form, x.data_ptr(), x.get_device(), x
 
     def describe(self, form: Form) -> Array:
-        dtype, shape, strides, flags = _tensors.numpy_dtype(form[0]), *form[1:]
+        dtype, shape, strides, flags = tensors.numpy_dtype(form[0]), *form[1:]
         return Array.of(dtype, tuple(shape), tuple(x * dtype.itemsize for x in strides), flags)
 
     def stream(self, device: int) -> int:
@@ -90,7 +90,7 @@ class _PyTorch:
         return stream
 
     def empty(self, like: Any, layout: Array) -> tuple[Any, int]:
-        size, dtype = layout.dtype.itemsize, _tensors.torch_dtype(layout.dtype)
+        size, dtype = layout.dtype.itemsize, tensors.torch_dtype(layout.dtype)
         try:
             x = like.new_empty_strided(
                 layout.shape, [x // size for x in layout.strides], dtype=dtype
@@ -103,7 +103,7 @@ class _PyTorch:
         return self.empty(like, Array(np.dtype(np.uint8), (size,), (1,)))
 
     def scalar(self, like: Any, value: np.ndarray) -> Any:
-        return like.new_full((), value.item(), dtype=_tensors.torch_dtype(value.dtype))
+        return like.new_full((), value.item(), dtype=tensors.torch_dtype(value.dtype))
 
 
 CUPY: Library = _CuPy()

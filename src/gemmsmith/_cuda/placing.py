@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import _runtime, _tensors
-from .._call import OUT, PACKED, SLOT_NAMES, Arguments, Function
-from .._conversion import as_dtype, device_of, is_tensor, is_weak_scalar, weak_scalar
-from .._foreign import given_operands
+from .. import _runtime
+from .._core.call import PACKED, Arguments, Function
+from .._core.operands import OUT, SLOT_NAMES
+from .._interop.conversion import as_dtype, device_of, is_tensor, is_weak_scalar
+from .._interop.operands import given_operands, promoted_numbers
 from . import driver
 from .libraries import CUPY, PYTORCH, Library
 
@@ -55,18 +56,11 @@ def _with_arrays_for(
     like: Any,
     library: Library,
 ) -> Arguments:
-    inputs = [(slot, x.dtype) for slot, x in arrays.items() if slot != OUT]
-    dtypes = [as_dtype(dtype) for _, dtype in inputs]
-    values = {
-        slot: weak_scalar(x, dtypes) if is_weak_scalar(x) else np.asarray(x)
-        for slot, x in numbers.items()
-    }
+    values = promoted_numbers(arguments, numbers, arrays)
     if library is PYTORCH and arguments.dtype is None:
-        # Only the caller's own tensors have to agree; numbers promote as they do on the CPU.
-        if inputs:
-            _tensors.require_one_dtype(Function(arguments.function), inputs)
-        dtype = np.result_type(*dtypes, *values.values())
-        arguments = arguments._replace(dtype=dtype)
+        # Once the numbers are tensors too, only a named dtype lets them differ from the others.
+        dtypes = (as_dtype(x.dtype) for slot, x in arrays.items() if slot != OUT)
+        arguments = arguments._replace(dtype=np.result_type(*dtypes, *values.values()))
     with driver.Current(int(device_of(like).removeprefix("cuda:"))):
         made = {SLOT_NAMES[slot]: library.scalar(like, x) for slot, x in values.items()}
     return arguments._replace(**made)

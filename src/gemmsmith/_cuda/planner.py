@@ -4,14 +4,15 @@ import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .._axes import overlaps_itself
-from .._call import OUT, SLOT_NAMES, Array, Call
-from .._lowering import lower
-from .._problem import Problem
+from .._core.axes import overlaps_itself
+from .._core.call import Call
+from .._core.lowering import lower
+from .._core.operands import OUT, SLOT_NAMES
+from .._core.problem import Problem
 from .algorithms import cublaslt, dot, elementwise, geam
 from .compiler import has_kernels
+from .draft import Candidate, Draft, Request, like_out
 from .launches import add_copy
-from .program import Candidate, Draft, Request, like_out
 
 # The first that applies and is preferred wins; failing that, the first that applies.
 _ALGORITHMS = (geam, elementwise, dot, cublaslt)
@@ -98,11 +99,6 @@ def _hazards(call: Call, problem: Problem, chosen: Candidate) -> tuple[Hazard, .
     slots = {
         x.slot for role, x in readers if x and not (role in chosen.in_place and problem.is_out(x))
     }
-    out_low, out_high = _span(out)
-    spans = ((slot, *_span(array)) for slot in sorted(slots) if (array := call.arrays[slot]))
+    out_low, out_high = out.span
+    spans = ((slot, *array.span) for slot in sorted(slots) if (array := call.arrays[slot]))
     return tuple(Hazard(slot, out_low - high, out_high - low) for slot, low, high in spans)
-
-
-def _span(array: Array) -> tuple[int, int]:
-    reaches = [(size - 1) * step for size, step in zip(array.shape, array.strides, strict=True)]
-    return sum(x for x in reaches if x < 0), sum(x for x in reaches if x > 0) + array.dtype.itemsize

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._call import DType
-from .._context import options
+from .._api.options import options
+from .._core.call import DType
+from .._interop.views import adjoint
 from .._runtime import add, geam, gram, matmul
-from .._views import adjoint
 
 WAY_OUT = "find unknown lengths with compute_chunk_sizes()"
 

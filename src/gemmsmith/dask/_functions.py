@@ -6,7 +6,7 @@ import dask
 import dask.array as da
 
 from .. import _runtime
-from .._conversion import is_weak_scalar
+from .._interop.conversion import is_weak_scalar
 from . import _blocks
 from ._chunks import INNER, aligned, stack_axes
 from ._graph import Graph, block_function, block_of, meta_like

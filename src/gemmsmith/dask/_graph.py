@@ -11,9 +11,9 @@ import numpy as np
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
-from .._call import DType
-from .._context import options
-from .._dtypes import kind_of
+from .._api.options import options
+from .._core.call import DType
+from .._core.dtypes import kind_of
 from . import _blocks
 
 Index = tuple[int, ...]

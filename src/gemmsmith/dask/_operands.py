@@ -9,12 +9,11 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
-from .. import _runtime
-from .._call import Call, DType
-from .._conversion import as_numpy, is_device_array
-from .._foreign import on_host
-from .._lowering import lower
-from .._plan import bind
+from .._api.plans.binding import bind
+from .._core.call import Call, DType
+from .._core.lowering import lower
+from .._interop.conversion import as_numpy, is_device_array
+from .._interop.operands import on_host
 from ._blocks import WAY_OUT
 
 # Stands for a length that Dask does not know yet. It is no likely length, so it equals only itself.
@@ -38,7 +37,7 @@ def result_dtype(function: Callable[..., Any], *args: Any, **keywords: Any) -> D
     """Raises what the function would raise for NumPy arrays of these shapes and dtypes."""
     hollow = bind(function, *map(_hollow, args), **{k: _hollow(x) for k, x in keywords.items()})
     try:
-        return lower(Call.from_runtime(_runtime.describe(on_host(hollow))[0])).dtype
+        return lower(Call.of(on_host(hollow))).dtype
     except ValueError as error:
         if str(_UNKNOWN) not in str(error):
             raise

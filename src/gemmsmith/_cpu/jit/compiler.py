@@ -8,10 +8,10 @@ import threading
 import time
 from typing import Any, Protocol
 
-from ..._stack import on_own_thread
-from .. import hardware
-from ..families import Family
-from . import disk_cache
+from ..._core import disk_cache
+from ..._core.stack import on_own_thread
+from ..machine import hardware
+from ..machine.families import Family
 from .builder import Builder
 
 
@@ -40,6 +40,7 @@ os.register_at_fork(
 )
 _addresses: dict[tuple[type, Kernel], int] = {}
 statistics = Statistics()
+_MOST_KERNELS = 4096
 _NEEDED_FROM_LLVMLITE = (
     "ObjectFileRef",
     "Target",
@@ -52,6 +53,11 @@ _NEEDED_FROM_LLVMLITE = (
     "llvm_version_info",
     "parse_assembly",
 )
+
+
+def has_room() -> bool:
+    """Code is never unloaded, so past some thousands of kernels, shapes keep to general ones."""
+    return statistics.loaded < _MOST_KERNELS
 
 
 def address_of(kernel: Kernel) -> int:

@@ -179,9 +179,6 @@ class Value:
         """
         return self.emit(self.type, f"freeze {self}")
 
-    def lane(self, index: int) -> Value:
-        return self.emit(self.type.by(0), f"extractelement {self}, i32 {index}")
-
     def splat(self, lanes: int) -> Value:
         """A vector filled with this scalar."""
         single = self.emit(

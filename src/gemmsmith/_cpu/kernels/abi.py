@@ -1,36 +1,24 @@
-"""The records that kernels read. Frame and Geometry are repeated in the C runtime's header."""
+"""The records that kernels read. The C runtime's header is generated from them."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+from ..._core.operands import Operands
 from ..jit.records import AT_RUN_TIME
 
 
 class Scalar(NamedTuple):
     real: Any = AT_RUN_TIME
     imag: Any = AT_RUN_TIME
-    whole: Any = AT_RUN_TIME
+    whole: Any = AT_RUN_TIME  # for integer results, wrapped to 64 bits
 
 
 class Frame(NamedTuple):
     """What changes from call to call: addresses and scalars."""
 
-    a: Any = AT_RUN_TIME
-    b: Any = AT_RUN_TIME
-    c: Any = AT_RUN_TIME
-    bias: Any = AT_RUN_TIME
-    weights: Any = AT_RUN_TIME
-    out: Any = AT_RUN_TIME
+    addresses: Operands[Any] = Operands.filled(AT_RUN_TIME)  # by role
     shared: Any = AT_RUN_TIME  # scratch that all threads see
     alpha: Scalar = Scalar()
     beta: Scalar = Scalar()
-
-    @property
-    def addresses(self) -> tuple[Any, ...]:
-        """By role."""
-        return self[:6]
-
-    def moved_to(self, addresses: list[Any]) -> "Frame":
-        return Frame._make((*addresses, *self[6:]))
 
 
 class Steps(NamedTuple):
@@ -41,34 +29,37 @@ class Steps(NamedTuple):
     col: Any = AT_RUN_TIME
 
 
+NO_STEPS = Steps(0, 0, 0)
+
+
 class Geometry(NamedTuple):
+    """A stack of `count` products of m x k by k x n."""
+
     count: Any = AT_RUN_TIME
     m: Any = AT_RUN_TIME
     n: Any = AT_RUN_TIME
     k: Any = AT_RUN_TIME
-    a: Steps = Steps()
-    b: Steps = Steps()
-    c: Steps = Steps()
-    bias: Steps = Steps()
-    weights: Steps = Steps()
-    out: Steps = Steps()
+    steps: Operands[Steps] = Operands.filled(Steps())
 
     @property
-    def steps(self) -> tuple[Steps, ...]:
-        return self[4:]
+    def sizes(self) -> tuple[Any, Any, Any, Any]:
+        return self.count, self.m, self.n, self.k
+
+    def with_steps(self, **steps: Steps) -> Self:
+        return self._replace(steps=self.steps._replace(**steps))
 
 
 class Box(NamedTuple):
     """The part of a problem that one kernel call works on.
 
-    A kernel that knows every field after the geometry can be given a bare Geometry.
+    A kernel that has every field after the geometry compiled in can be given only a Geometry.
     """
 
     geometry: Geometry = Geometry()
     resumes: Any = 0  # earlier terms of the sums wait in `partial`
     finishes: Any = 1  # the sums are complete and go to `out`, not to `partial`
     partial: Any = 0
-    partial_steps: Steps = Steps(0, 0, 0)
+    partial_steps: Steps = NO_STEPS
     panel: Any = 0  # bytes from one panel of a packed b to the next
     diagonal: Any = 0  # the box's first row less its first column
 
@@ -76,3 +67,13 @@ class Box(NamedTuple):
 UNKNOWN_BOX = Box(
     Geometry(), AT_RUN_TIME, AT_RUN_TIME, AT_RUN_TIME, Steps(), AT_RUN_TIME, AT_RUN_TIME
 )
+
+
+class Traits(NamedTuple):
+    """What a kernel tells the schedule about itself."""
+
+    is_lower: bool = False  # needs only the blocks on and below the diagonal
+    is_wide: bool = False  # keeps partial sums in float64
+    reads_panels: bool = False  # b must be packed
+    broadcasts_a: bool = False  # reads a an element at a time, so its strides change no code
+    swaps_transpose: bool = False  # an input may be the transpose of `out`

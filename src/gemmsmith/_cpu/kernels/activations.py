@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from ..._call import Activation
+from ..._core.call import Activation
 from ..jit.values import Type, Value, select
 
 

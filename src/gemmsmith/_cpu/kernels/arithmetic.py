@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..families import Family
+from ..._core.operands import Operands
 from ..jit.builder import Builder
 from ..jit.values import Value
+from ..machine.families import Family
 from .abi import Frame, Geometry
 from .formats import Format, cast, decode, interleave
 from .formula import Formula
@@ -22,15 +23,16 @@ class Arithmetic(NamedTuple):
     family: Family
     formula: Formula
 
-    def matrices(self, frame: Frame, geometry: Geometry) -> list[Matrix]:
-        """One for each role. Those of absent operands must not be read."""
-        formats = [x.format if x else self.formula.out for x in self.formula[:5]]
-        return [
-            Matrix(self.code, self.family, format, address, steps.row, steps.col)
-            for format, address, steps in zip(
-                [*formats, self.formula.out], frame.addresses, geometry.steps, strict=True
-            )
-        ]
+    def matrices(self, frame: Frame, geometry: Geometry) -> Operands[Matrix]:
+        """Those of absent operands must not be read."""
+        formats = self.formula.operands.map(lambda x: x.format if x else self.formula.out)
+        return formats.map(
+            lambda format, address, steps: Matrix(
+                self.code, self.family, format, address, steps.row, steps.col
+            ),
+            frame.addresses,
+            geometry.steps,
+        )
 
     def number(self, raw: Value, source: Format, target: Format | None = None) -> Value:
         """In the target's type, by default the sums', but still real if the source is."""

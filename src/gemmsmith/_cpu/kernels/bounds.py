@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from ..families import Family
 from ..jit import records
 from ..jit.builder import Builder
 from ..jit.records import AT_RUN_TIME
 from ..jit.values import F64, I64, Type, minimum, select
+from ..machine.families import Family
 from .abi import Frame, Steps
 from .formats import Format, decode
 from .memory import Matrix, spans
@@ -15,7 +15,7 @@ SCAN_TASKS = 16  # for each factor; each leaves one word in shared scratch
 
 
 class Lines(NamedTuple):
-    """A factor, turned so that its rows are dense if any are."""
+    """A factor, transposed so that its rows are dense if any are."""
 
     role: Any = AT_RUN_TIME
     count: Any = AT_RUN_TIME
@@ -37,7 +37,7 @@ class Scan(NamedTuple):
             records.read(code, self.known, code.params),
         )
         address = code.load(I64, code.frame + lines.role * I64.size)
-        matrix = Matrix(code, self.family, self.format, address, *lines.steps[1:])
+        matrix = Matrix(code, self.family, self.format, address, lines.steps.row, lines.steps.col)
         lanes = self.family.vector_bytes // self.format.size
         share = lines.rows // SCAN_TASKS + 1
         with code.when(code.round.equals(0)):

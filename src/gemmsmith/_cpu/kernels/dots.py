@@ -3,13 +3,13 @@
 import itertools
 from typing import NamedTuple
 
-from ..families import Family
-from ..hardware import LINE
 from ..jit.builder import Builder
 from ..jit.values import Index, Value, ceil_power_of_two, minimum
-from .abi import Box
+from ..machine.families import Family
+from ..machine.hardware import LINE
+from .abi import Box, Traits
 from .arithmetic import Arithmetic
-from .epilogue import Results
+from .epilogue import Sums
 from .formula import Formula
 from .memory import Matrix, Span, spans
 from .task import Task
@@ -34,11 +34,16 @@ class Dots(NamedTuple):
     prefetch_bytes: int = 0
     staged_row_bytes: int = 0  # a is first copied to scratch, in rows this far apart
 
+    @property
+    def traits(self) -> Traits:
+        return Traits(is_lower=self.is_lower, is_wide=self.is_wide)
+
     def generate(self, code: Builder) -> None:
         task = Task(code, self.family, self.formula, self.known, self.is_wide)
-        box, math, epilogue, geometry = task.box, task.math, task.epilogue, task.box.geometry
-        rows, cols = self.tile[:2]
-        for (a, b, _, _, weights, _), results in task.items():
+        box, math, geometry = task.box, task.math, task.box.geometry
+        rows, cols = self.tile.rows, self.tile.cols
+        for operands, results in task.items():
+            a, b, weights = operands.a, operands.b, operands.weights
             a = self._staged(a, geometry.m, geometry.k) if self.staged_row_bytes else a
             for j in code.range(0, geometry.n, cols):
                 across = Span(ceil_power_of_two(cols), _used(geometry.n, j, cols))
@@ -50,10 +55,10 @@ class Dots(NamedTuple):
                         sums = self._sums(
                             math, [a.at(x) for x in lines], columns, weights.T, geometry.k
                         )
-                        places: list[Results] = [results.at(x, j) for x in lines]
-                        epilogue.deliver(
+                        places = [results.at(x, j) for x in lines]
+                        task.finisher.deliver(
                             [
-                                (sums[x], places[x], across, x == 0 or down.used > x)
+                                Sums(sums[x], places[x], across, x == 0 or down.used > x)
                                 for x in range(rows)
                             ]
                         )
@@ -87,7 +92,7 @@ class Dots(NamedTuple):
                 return math.load(line.at(0, p), span, zeroes_rest=True)
 
             a = [math.spread(load(row), lanes) for row in rows]
-            weight = load(weights) if self.formula.weights else None
+            weight = load(weights) if self.formula.operands.weights else None
             for j, column in enumerate(columns):
                 b = load(column) if weight is None else math.weighted(load(column), weight)
                 for i, by_part in enumerate(a):

@@ -7,18 +7,19 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from ..._call import OUT, STORED_PANEL_BYTES, WEIGHTS, A, B
-from ..families import Family
+from ..._core.call import STORED_PANEL_BYTES
+from ..._core.operands import BIAS, OUT, WEIGHTS, A, B, C, Operands
 from ..jit import records
 from ..jit.builder import Builder
 from ..jit.records import AT_RUN_TIME
-from ..jit.values import I64, Index, Value, maximum, minimum, select
+from ..jit.values import Index, Value, maximum, minimum, select
+from ..machine.families import Family
 from .abi import Box, Frame, Geometry, Steps
 from .pack import Block
 
 
-class Home(IntEnum):
-    """Where unfinished sums wait."""
+class Storage(IntEnum):
+    """Where partial sums wait between one block of k and the next."""
 
     PRIVATE = 0  # the thread's scratch, for one block
     OUT = 1
@@ -39,7 +40,7 @@ class Packing(NamedTuple):
 
 
 class Partials(NamedTuple):
-    home: Any = AT_RUN_TIME
+    storage: Any = AT_RUN_TIME
     offset: Any = AT_RUN_TIME
     steps: Steps = Steps()
     slice_bytes: Any = AT_RUN_TIME
@@ -49,7 +50,7 @@ class Axis(NamedTuple):
     """A batch axis outside the geometry's own."""
 
     size: Any = AT_RUN_TIME
-    steps: Any = (AT_RUN_TIME,) * (OUT + 1)
+    steps: Operands[Any] = Operands.filled(AT_RUN_TIME)
 
 
 class Schedule(NamedTuple):
@@ -97,19 +98,21 @@ class Driver(NamedTuple):
             first = rest * plan.outer_run
             for outer in code.range(first, minimum(first + plan.outer_run, plan.outer_items)):
                 addresses = _outer_addresses(code, frame, plan, outer)
-                _run_block(code, frame.moved_to(addresses), plan, start, stop, outer, slice_)
+                _run_block(
+                    code, frame._replace(addresses=addresses), plan, start, stop, outer, slice_
+                )
 
 
-def _outer_addresses(code: Builder, frame: Frame, plan: Schedule, outer: Index) -> list[Value]:
+def _outer_addresses(code: Builder, frame: Frame, plan: Schedule, outer: Index) -> Operands[Value]:
     addresses, rest = [code.variable(x) for x in frame.addresses], code.variable(outer)
     for position in code.range(0, plan.axis_count):
         place = code.params + records.size_of(plan) + position * records.size_of(Axis())
-        size, *steps = (code.load(I64, place + word * I64.size) for word in range(OUT + 2))
+        size, steps = records.read(code, Axis(), place)
         for address, step in zip(addresses, steps, strict=True):
             address.value += rest.value % size * step
         rest.value //= size
     code.forget([*addresses, rest])
-    return [x.value for x in addresses]
+    return Operands.of(x.value for x in addresses)
 
 
 def _pieces(code: Builder, start: Index, stop: Index, step: Index) -> Iterator[tuple[Index, Index]]:
@@ -133,7 +136,7 @@ def _run_block(
     ) -> Value:
         target = code.scratch + packing.offset
         with code.when(packing.kernel.differs(0)):
-            steps, weight_step = geometry.steps[role], geometry.weights.row
+            steps, weight_step = geometry.steps[role], geometry.steps.weights.row
             panels = geometry.k * STORED_PANEL_BYTES, packing.panel
             block = Block(source, target, weights, rows, cols, steps, weight_step, *panels)
             code.call(packing.kernel, 0, records.spill(code, block), 0)
@@ -151,26 +154,30 @@ def _run_block(
                 a = packed(
                     plan.a, A, address(A, i, select(plan.is_sum > 0, j, p)), rows, depth, weights
                 )
-                c, bias, _, out = (address(role, i, j) for role in range(B + 1, OUT + 1))
-                is_shared = partials.home.equals(Home.SHARED)
+                c, bias, out = (address(role, i, j) for role in (C, BIAS, OUT))
+                is_shared = partials.storage.equals(Storage.SHARED)
                 shared = frame.shared + slice_ * partials.slice_bytes
                 shared = _offset(shared, partials.steps, outer * geometry.count + item, i, j)
                 private = _offset(
                     code.scratch + partials.offset, partials.steps, 0, i - start.rows, 0
                 )
                 box = Box(
-                    Geometry(items, rows, cols, depth, *geometry.steps),
+                    Geometry(items, rows, cols, depth, geometry.steps),
                     resumes=select(p > slice_ * plan.task.depth, 1, 0),
                     finishes=select(is_shared | (p + depth < geometry.k), 0, 1),
                     partial=select(
-                        is_shared, shared, select(partials.home.equals(Home.OUT), out, private)
+                        is_shared,
+                        shared,
+                        select(partials.storage.equals(Storage.OUT), out, private),
                     ),
                     partial_steps=partials.steps,
                     panel=plan.b.panel,
                     diagonal=i - j,
                 )
-                moved = records.spill(code, frame.moved_to([a, b, c, bias, weights, out]))
-                code.call(plan.kernel, moved, records.spill(code, box), code.scratch)
+                moved = frame._replace(addresses=Operands(a, b, c, bias, weights, out))
+                code.call(
+                    plan.kernel, records.spill(code, moved), records.spill(code, box), code.scratch
+                )
 
 
 def _offset(address: Value, steps: Steps, item: Index, row: Index, col: Index) -> Value:

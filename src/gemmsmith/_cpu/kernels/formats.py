@@ -7,10 +7,10 @@ float32, bools as 0 or 1. A complex element takes two neighbouring lanes in both
 import functools
 from typing import NamedTuple
 
-from ..._call import DType
-from ..._dtypes import is_bfloat16, kind_of
-from ..families import Family
+from ..._core.call import DType
+from ..._core.dtypes import is_bfloat16, kind_of
 from ..jit.values import F32, F64, I8, Type, Value
+from ..machine.families import Family
 from . import halves
 
 

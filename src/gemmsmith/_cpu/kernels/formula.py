@@ -1,9 +1,11 @@
-"""All that a kernel knows of a problem besides its sizes: types, scalars and activation."""
+"""All that a kernel knows of a problem besides its sizes: its types and its epilogue."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..._call import Activation, Scale
-from ..._problem import Operand, Problem
+from ..._core.call import Activation, Scale
+from ..._core.operands import BIAS, C, Operands
+from ..._core.problem import Operand, Problem
 from .formats import Format, format_of
 from .groupings import Grouping
 
@@ -17,39 +19,84 @@ class Input(NamedTuple):
         return operand and cls(format_of(operand.dtype), operand.is_conjugated)
 
 
+# Not named tuples: kernels are cached by equality, and those equal any with the same numbers.
+@dataclass(frozen=True)
+class Multiply:
+    """Scales the total by alpha."""
+
+    alpha: Scale
+
+
+@dataclass(frozen=True)
+class Add:
+    """Adds an operand that has an element for each result, scaled by beta."""
+
+    role: int
+    beta: Scale = Scale.ONE
+
+
+@dataclass(frozen=True)
+class Activate:
+    activation: Activation
+
+
+class Store(NamedTuple):
+    """Rounds the total to the result's type, and writes it to `out` in this format."""
+
+    format: Format
+
+
+Step = Multiply | Add | Activate
+
+
+class Epilogue(NamedTuple):
+    """What happens to a sum of products while it is in registers."""
+
+    steps: tuple[Step, ...]
+    sink: Store
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Epilogue":
+        steps: list[Step] = []
+        if problem.a and problem.alpha is not Scale.ONE:
+            steps.append(Multiply(_as_compiled(problem.alpha)))
+        if problem.c:
+            steps.append(Add(C, _as_compiled(problem.beta)))
+        if problem.bias:
+            steps.append(Add(BIAS))
+        if problem.activation is not Activation.NONE:
+            steps.append(Activate(problem.activation))
+        return cls(tuple(steps), Store(format_of(problem.out.dtype)))
+
+    @property
+    def roles(self) -> list[int]:
+        """Of the operands that the steps read."""
+        return [step.role for step in self.steps if isinstance(step, Add)]
+
+
 class Formula(NamedTuple):
-    a: Input | None
-    b: Input | None
-    c: Input | None
-    bias: Input | None
-    weights: Input | None
-    out: Format
+    operands: Operands[Input | None]
     result: Format  # inputs are rounded to this, and so is the result before it is cast to out's
     accumulator: Format
-    alpha: Scale
-    beta: Scale
-    activation: Activation
+    epilogue: Epilogue
     working: Format | None = None  # of the sums, where one other than the accumulator's is exact
     grouping: Grouping | None = None
 
     @classmethod
     def of(cls, problem: Problem) -> "Formula":
-        a, b, c, bias, weights = map(Input.of, problem.operands[:-1])
         result = format_of(problem.dtype)
-        return cls(
-            *(a, b, c, bias, weights),
-            out=format_of(problem.out.dtype),
-            result=result,
-            accumulator=_accumulator(result, is_product=b is not None),
-            alpha=_needed(problem.alpha) if a else Scale.ONE,
-            beta=_needed(problem.beta) if c else Scale.ONE,
-            activation=problem.activation,
-        )
+        accumulator = _accumulator(result, is_product=problem.b is not None)
+        return cls(problem.operands.map(Input.of), result, accumulator, Epilogue.of(problem))
 
     @property
     def factors(self) -> tuple[Input, Input]:
-        assert self.a and self.b
-        return self.a, self.b
+        a, b = self.operands.a, self.operands.b
+        assert a and b
+        return a, b
+
+    @property
+    def out(self) -> Format:
+        return self.epilogue.sink.format
 
     @property
     def sums(self) -> Format:
@@ -57,11 +104,18 @@ class Formula(NamedTuple):
         a, b = self.factors
         return (self.working or self.accumulator).with_parts(max(a.format.parts, b.format.parts))
 
+    @property
+    def packed_b(self) -> Format:
+        return self.converted(self.factors[1]).format
+
+    def with_operands(self, **operands: Input | None) -> "Formula":
+        return self._replace(operands=self.operands._replace(**operands))
+
     def for_packing(self) -> "Formula":
         """Without all that a copy of b does not depend on, so that more problems share a packer."""
         b = Input(self.factors[1].format)
-        unscaled = self._replace(alpha=Scale.ONE, beta=Scale.ONE, activation=Activation.NONE)
-        return unscaled._replace(a=b, b=b, c=None, bias=None, out=self.result)
+        copying = self.with_operands(a=b, b=b, c=None, bias=None, out=None)
+        return copying._replace(epilogue=Epilogue((), Store(self.result)))
 
     def converted(self, operand: Input) -> Input:
         """The operand once it has been copied in the form that the arithmetic uses."""
@@ -86,5 +140,6 @@ def _accumulator(result: Format, is_product: bool) -> Format:
     return result
 
 
-def _needed(scale: Scale) -> Scale:
+def _as_compiled(scale: Scale) -> Scale:
+    """Whole and fractional scalars share their code."""
     return Scale.REAL if scale is Scale.WHOLE else scale

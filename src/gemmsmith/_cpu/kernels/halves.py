@@ -3,8 +3,8 @@
 Where the CPU lacks an instruction, LLVM would call a support library that a JIT does not have.
 """
 
-from ..families import Family
 from ..jit.values import F16, F32, F64, I16, I32, I64, Value, select
+from ..machine.families import Family
 
 _MAGNITUDE, _INFINITY = 0x7FFF_FFFF, 0x7F80_0000
 _EXPONENT_GAP = 127 - 15

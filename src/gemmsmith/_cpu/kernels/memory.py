@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..families import Family
 from ..jit.builder import Builder
 from ..jit.values import (
     BIT,
@@ -16,6 +15,7 @@ from ..jit.values import (
     select,
     times,
 )
+from ..machine.families import Family
 from .formats import Format
 
 

@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-from ..families import Family
 from ..jit.builder import Builder
+from ..machine.families import Family
 from .abi import Box
+from .epilogue import PARTIAL
 from .formula import Formula
 from .memory import spans
 from .task import Task
@@ -21,14 +22,14 @@ class Merge(NamedTuple):
 
     def generate(self, code: Builder) -> None:
         task = Task(code, self.family, self.formula, self.known, self.is_wide)
-        box, math, epilogue, geometry = task.box, task.math, task.epilogue, task.box.geometry
+        box, math, geometry = task.box, task.math, task.box.geometry
         for _, results in task.items():
             for i in code.range(0, geometry.m):
                 for j, span in spans(code, geometry.n, self.lanes):
                     place = results.at(i, j)
-                    total = code.variable(place.partial.load(span))
+                    total = code.variable(place[PARTIAL].load(span))
                     for index in code.range(1, geometry.k):
-                        term = place.partial.moved(index * box.panel).load(span)
+                        term = place[PARTIAL].moved(index * box.panel).load(span)
                         total.value = math.add(total.value, term)
                     code.forget([total])
-                    epilogue.finish_sums(total.value, place, span)
+                    task.finisher.finish_sums(total.value, place, span)

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from ..families import Family
 from ..jit import records
 from ..jit.builder import Builder
 from ..jit.values import Index, Value, maximum, minimum, times
+from ..machine.families import Family
 from .abi import Box, Frame
 from .arithmetic import conjugate
 from .formats import Format, decode, encode
@@ -28,9 +28,11 @@ class Mirror(NamedTuple):
             records.read(code, Frame(), code.frame),
             records.read(code, self.known, code.params),
         )
-        m, n, steps = box.geometry.m, box.geometry.n, box.geometry.out
+        m, n, steps = box.geometry.m, box.geometry.n, box.geometry.steps.out
         for item in code.range(0, box.geometry.count):
-            lower = Matrix(code, self.family, self.format, frame.out, steps.row, steps.col)
+            lower = Matrix(
+                code, self.family, self.format, frame.addresses.out, steps.row, steps.col
+            )
             lower = lower.moved(times(item, steps.batch))
             upper = lower.at(0 - box.diagonal, box.diagonal)
             for i, span in spans(code, m, self.lanes):

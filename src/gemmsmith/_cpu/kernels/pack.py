@@ -2,15 +2,18 @@
 
 from typing import NamedTuple
 
-from ..families import Family
 from ..jit import records
 from ..jit.builder import Builder
 from ..jit.values import Index, Value, minimum
+from ..machine.families import Family
 from .abi import Steps
 from .arithmetic import Arithmetic
 from .formula import Formula
 from .memory import Matrix, Span, spans
 from .transpose import rows_of
+
+# Several rows in flight hide more of memory's latency than one.
+_ROWS_AT_ONCE = 8
 
 
 class Block(NamedTuple):
@@ -50,7 +53,7 @@ def copy_strip(
 
 def converted(math: Arithmetic, raw: Value, source: Matrix, weight: Matrix) -> Value:
     number = math.number(raw, source.format)
-    if math.formula.weights:
+    if math.formula.operands.weights:
         return math.weighted(number, math.load(weight, Span.whole(1)))
     return number
 
@@ -67,10 +70,9 @@ class Pack(NamedTuple):
 
     def generate(self, code: Builder) -> None:
         block = records.read(code, self.known, code.params)
-        math, b = Arithmetic(code, self.family, self.formula), self.formula.b
-        assert b
-        packed, weight = self.formula.converted(b).format, (self.formula.weights or b).format
-        source = Matrix(code, self.family, b.format, block.source, *block.steps[1:])
+        math, b = Arithmetic(code, self.family, self.formula), self.formula.factors[1]
+        packed, weight = self.formula.packed_b, (self.formula.operands.weights or b).format
+        source = Matrix(code, self.family, b.format, block.source, block.steps.row, block.steps.col)
         weights = Matrix(code, self.family, weight, block.weights, block.weight_step, 0)
         row = self.width * packed.size or block.panel
         start = Matrix(code, self.family, packed, block.target, row, packed.size)
@@ -91,7 +93,3 @@ class Pack(NamedTuple):
             for j, span in spans(code, block.cols, self.lanes):
                 strip = column_of(source.at(top), j, self.stored_width, block)
                 copy_strip(math, strip, weights.at(top), target(j).at(top), rows, span)
-
-
-# Several rows in flight hide more of memory's latency than one.
-_ROWS_AT_ONCE = 8

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..families import Family
 from ..jit import records
 from ..jit.builder import Builder
 from ..jit.values import I32, Index, Value, select
+from ..machine.families import Family
 from .formats import Format, decode
 from .groupings import Grouping
 from .memory import Matrix, Span, spans
@@ -31,7 +31,9 @@ class PackRowGroups(NamedTuple):
 
     def generate(self, code: Builder) -> None:
         block, grouping = records.read(code, self.known, code.params), self.grouping
-        source = Matrix(code, self.family, self.source, block.source, *block.steps[1:])
+        source = Matrix(
+            code, self.family, self.source, block.source, block.steps.row, block.steps.col
+        )
         lanes = self.family.vector_bytes // max(self.source.size, grouping.element.size)
         lanes = max(lanes if source.has_dense_rows else min(lanes, 16), grouping.size)
         for j, span in spans(code, block.cols, lanes):
@@ -55,7 +57,9 @@ class PackPanelGroups(NamedTuple):
 
     def generate(self, code: Builder) -> None:
         block, grouping = records.read(code, self.known, code.params), self.grouping
-        source = Matrix(code, self.family, self.source, block.source, *block.steps[1:])
+        source = Matrix(
+            code, self.family, self.source, block.source, block.steps.row, block.steps.col
+        )
         lanes, row = self.family.vector_bytes // I32.size, self.width * I32.size
         for j, span in spans(code, block.cols, lanes):
             target = block.target + j // self.width * block.panel + j % self.width * I32.size

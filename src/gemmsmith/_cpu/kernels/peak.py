@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from ..families import Family
 from ..jit.builder import Builder
 from ..jit.values import Type
+from ..machine.families import Family
 
 
 class Peak(NamedTuple):

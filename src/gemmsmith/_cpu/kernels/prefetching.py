@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from ..hardware import LINE
 from ..jit.builder import Variable
 from ..jit.values import ceil_div
+from ..machine.hardware import LINE
 from .abi import Steps
 from .memory import Matrix
 

@@ -1,13 +1,13 @@
-"""`alpha * a + beta * c + bias`, with transposed operands turned tile by tile."""
+"""`alpha * a + beta * c + bias`, transposing tile by tile the inputs that need it."""
 
 from typing import NamedTuple
 
-from ..._call import BIAS, OUT, A, C
-from ..families import Family
-from ..hardware import LINE
+from ..._core.operands import OUT, A, Operands
 from ..jit.builder import Builder
 from ..jit.values import Index, Value, minimum, round_up, select, times
-from .abi import Box
+from ..machine.families import Family
+from ..machine.hardware import LINE
+from .abi import Box, Traits
 from .formula import Formula
 from .memory import Matrix, Span, spans
 from .task import Task
@@ -21,8 +21,8 @@ class Sum(NamedTuple):
     formula: Formula
     known: Box
     lanes: int
-    turned: tuple[int, ...] = ()  # roles that are read down their columns
-    tile: tuple[int, int] | None = None  # without one, a single role is turned in registers
+    transposed: tuple[int, ...] = ()  # roles that are read down their columns
+    tile: tuple[int, int] | None = None  # without one, a single role is transposed in registers
     is_paired: bool = False  # reads each tile and its mirror image before it writes either
     streams: bool = False
     aligns: bool = False  # starts each row with a short store, so that no later one is split
@@ -31,10 +31,14 @@ class Sum(NamedTuple):
     strip: int = 0  # in place of tiles: columns that are read from top to bottom together
 
     @property
+    def traits(self) -> Traits:
+        return Traits(is_lower=self.is_paired, swaps_transpose=self.is_paired)
+
+    @property
     def buffer_row(self) -> int:
         """An odd number of lines, so that a column of the buffer meets every cache set."""
         assert self.tile
-        size = max(x.format.size for x in (self.formula.a, self.formula.c) if x)
+        size = max(x.format.size for x in (self.formula.operands.a, self.formula.operands.c) if x)
         return (
             round_up(round_up(self.tile[1] + 2 * LINE * self.streams, self.lanes) * size, LINE)
             | LINE
@@ -44,24 +48,24 @@ class Sum(NamedTuple):
     def scratch_bytes(self) -> int:
         if not self.tile:
             return 0
-        return self.tile[0] * self.buffer_row * len(self.turned) * (1 + self.is_paired)
+        return self.tile[0] * self.buffer_row * len(self.transposed) * (1 + self.is_paired)
 
     def generate(self, code: Builder) -> None:
         _Generator(code, self).generate()
 
 
-Operands = list[Matrix]  # by role
+Matrices = Operands[Matrix]
 
 
-def _at(operands: Operands, i: Index, j: Index = 0) -> Operands:
-    return [x.at(i, j) for x in operands]
+def _at(operands: Matrices, i: Index, j: Index = 0) -> Matrices:
+    return operands.map(lambda x: x.at(i, j))
 
 
 class _Generator:
     def __init__(self, code: Builder, spec: Sum) -> None:
         self.code, self.spec = code, spec
         self.task = Task(code, spec.family, spec.formula, spec.known)
-        self.box, self.epilogue = self.task.box, self.task.epilogue
+        self.box, self.finisher = self.task.box, self.task.finisher
         self.run = max(spec.lanes, LINE // spec.formula.out.size)  # elements streamed together
 
     def generate(self) -> None:
@@ -73,16 +77,16 @@ class _Generator:
                 self._by_whole_lines(operands, *spec.tile)
             elif spec.tile:
                 self._by_tiles(operands, *spec.tile)
-            elif spec.turned:
-                self._by_strips(operands, *spec.turned)
+            elif spec.transposed:
+                self._by_strips(operands, *spec.transposed)
             else:
                 self._by_rows(operands, *self._joined(operands, geometry.m, geometry.n))
         if spec.streams:
             code.fence()
 
-    def _joined(self, operands: Operands, m: Index, n: Index) -> tuple[Index, Index]:
+    def _joined(self, operands: Matrices, m: Index, n: Index) -> tuple[Index, Index]:
         """One long row, if each row starts where the last one ends."""
-        present = [x for x, used in zip(operands, self.spec.formula, strict=False) if used]
+        present = [x for x, used in zip(operands, self.spec.formula.operands, strict=True) if used]
         if m == 1:
             return m, n
         if isinstance(n, int):
@@ -92,31 +96,31 @@ class _Generator:
             gaps |= self.code.integer(x.row) - n * x.col
         return select(gaps.equals(0), 1, m), select(gaps.equals(0), m * n, n)
 
-    def _by_strips(self, operands: Operands, role: int) -> None:
+    def _by_strips(self, operands: Matrices, role: int) -> None:
         m, n = self.box.geometry.m, self.box.geometry.n
         for j, span in spans(self.code, n, self.spec.lanes):
             strip = _at(operands, 0, j)
             for i, raw in rows_of(strip[role], m, span):
                 row = _at(strip, i)
-                row[-1].store(self._vector(row, span, {role: raw}), span)
+                row.out.store(self._vector(row, span, {role: raw}), span)
 
-    def _by_tiles(self, operands: Operands, height: int, width: int) -> None:
+    def _by_tiles(self, operands: Matrices, height: int, width: int) -> None:
         code, box = self.code, self.box
         m, n = box.geometry.m, box.geometry.n
         for i in code.range(0, m, height):
             last = minimum(n, i + box.diagonal + 1) if self.spec.is_paired else n
             for j in code.range(0, last, width):
                 rows, cols = minimum(m - i, height), minimum(n - j, width)
-                tile = self._turned(_at(operands, i, j), rows, cols, 0)
+                tile = self._transposed(_at(operands, i, j), rows, cols, 0)
                 if self.spec.is_paired:
                     with code.when(i + box.diagonal > j):
                         image = _at(operands, j - box.diagonal, i + box.diagonal)
-                        self._by_rows(self._turned(image, cols, rows, 1), cols, rows)
+                        self._by_rows(self._transposed(image, cols, rows, 1), cols, rows)
                 self._by_rows(tile, rows, cols)
 
-    def _by_whole_lines(self, operands: Operands, height: int, width: int) -> None:
+    def _by_whole_lines(self, operands: Matrices, height: int, width: int) -> None:
         """Tiles whose sides move, row by row, to where out's cache lines begin."""
-        code, m, n, out = self.code, self.box.geometry.m, self.box.geometry.n, operands[-1]
+        code, m, n, out = self.code, self.box.geometry.m, self.box.geometry.n, operands.out
         is_uniform = (code.integer(out.row) & self.run * out.format.size - 1).equals(0)
         least = select(is_uniform, self._head(out), 0)
         most = select(is_uniform, least, self.run - 1)
@@ -127,11 +131,11 @@ class _Generator:
         def tile(i: Index, j: Index) -> None:
             rows, left = minimum(m - i, height), side(j, least)
             cols = minimum(most + (j + width), n) - left
-            turned = self._turned(_at(operands, i, left), rows, cols, 0)
+            copy = self._transposed(_at(operands, i, left), rows, cols, 0)
             for row in code.range(0, rows):
                 head = self._head(out.at(i + row))
                 start = side(j, head)
-                self._row(_at(turned, row, start - left), minimum(head + (j + width), n) - start)
+                self._row(_at(copy, row, start - left), minimum(head + (j + width), n) - start)
 
         if self.spec.goes_down:
             for j in code.range(0, n, width):
@@ -142,9 +146,9 @@ class _Generator:
                 for j in code.range(0, n, width):
                     tile(i, j)
 
-    def _by_columns(self, operands: Operands, width: int) -> None:
-        """Adds down the columns, and turns only the result. Out's rows are all aligned alike."""
-        code, lanes, out = self.code, self.spec.lanes, operands[-1]
+    def _by_columns(self, operands: Matrices, width: int) -> None:
+        """Adds down the columns, and transposes only the result, whose rows are aligned alike."""
+        code, lanes, out = self.code, self.spec.lanes, operands.out
         m, n = self.box.geometry.m, self.box.geometry.n
         is_aligned = (out.address & out.format.size - 1).equals(0)
         left = select(is_aligned, minimum(n, self._head(out)), n)
@@ -152,8 +156,10 @@ class _Generator:
         for strip in code.range(left, right, width):
             for i in code.range(0, bottom, lanes):
                 for j in code.range(strip, minimum(strip + width, right), lanes):
-                    columns = [[x.T for x in _at(operands, i, j + lane)] for lane in range(lanes)]
-                    for x in (column[role] for column in columns for role in self.spec.turned):
+                    columns = [
+                        _at(operands, i, j + lane).map(lambda x: x.T) for lane in range(lanes)
+                    ]
+                    for x in (column[role] for column in columns for role in self.spec.transposed):
                         code.prefetch(x.address + _DOWN_AHEAD, level=2)
                     sums = [self._vector(column, Span.whole(lanes)) for column in columns]
                     for row, raw in enumerate(transposed(sums, out.format.size)):
@@ -162,16 +168,15 @@ class _Generator:
             self._stored(_at(operands, i), 0, left)
             self._stored(_at(operands, i), select(code.integer(i) < bottom, right, left), n)
 
-    def _turned(self, tile: Operands, rows: Index, cols: Index, side: int) -> Operands:
-        """The same tile, with a row-major copy in place of each turned operand."""
-        spec, tile = self.spec, tile.copy()
+    def _transposed(self, tile: Matrices, rows: Index, cols: Index, side: int) -> Matrices:
+        """The same tile, with a row-major copy in place of each transposed operand."""
+        spec = self.spec
         assert spec.tile
-        for place, role in enumerate(spec.turned, side * len(spec.turned)):
+        for place, role in enumerate(spec.transposed, side * len(spec.transposed)):
             source = tile[role]
             address = self.code.scratch + place * spec.tile[0] * spec.buffer_row
-            tile[role] = source._replace(
-                address=address, row=spec.buffer_row, col=source.format.size
-            )
+            copy = source._replace(address=address, row=spec.buffer_row, col=source.format.size)
+            tile = tile.replaced(role, copy)
             lanes = max(1, spec.family.vector_bytes // max(source.format.size, 4))
             lanes = min(lanes, spec.lanes)
             ahead = None
@@ -179,18 +184,18 @@ class _Generator:
                 ahead = (_DOWN_AHEAD // source.format.size, 0) if spec.goes_down else (0, lanes)
             for j, span in spans(self.code, cols, lanes):
                 for i, raw in rows_of(source.at(0, j), rows, span, whole_lines=True, ahead=ahead):
-                    tile[role].at(i, j).store(raw, Span.whole(lanes))
+                    copy.at(i, j).store(raw, Span.whole(lanes))
         return tile
 
-    def _by_rows(self, operands: Operands, m: Index, n: Index) -> None:
+    def _by_rows(self, operands: Matrices, m: Index, n: Index) -> None:
         for i in self.code.range(0, m):
             self._row(_at(operands, i), n)
 
-    def _row(self, row: Operands, n: Index) -> None:
+    def _row(self, row: Matrices, n: Index) -> None:
         code, lanes = self.code, self.spec.lanes
         done: Index = 0
         if self.spec.streams:
-            out = row[-1]
+            out = row.out
             is_aligned = (out.address & out.format.size - 1).equals(0)
             head = select(is_aligned, minimum(n, self._head(out)), n)
             self._stored(row, 0, head)
@@ -198,9 +203,9 @@ class _Generator:
             for j in code.range(head, done, lanes):
                 place = _at(row, 0, j)
                 self._prefetch(place)
-                code.stream(self._vector(place, Span.whole(lanes)), place[-1].address)
+                code.stream(self._vector(place, Span.whole(lanes)), place.out.address)
         elif self.spec.aligns:
-            done = minimum(n, self._head(row[-1]))
+            done = minimum(n, self._head(row.out))
             self._stored(row, 0, done)
         self._stored(row, done, n)
 
@@ -208,25 +213,25 @@ class _Generator:
         """How many elements come before the first place where a run can be streamed."""
         return (-out.address & self.run * out.format.size - 1) // out.format.size
 
-    def _stored(self, row: Operands, start: Index, stop: Index) -> None:
+    def _stored(self, row: Matrices, start: Index, stop: Index) -> None:
         for j, span in spans(self.code, stop, self.spec.lanes, start):
             place = _at(row, 0, j)
             self._prefetch(place)
-            place[-1].store(self._vector(place, span), span)
+            place.out.store(self._vector(place, span), span)
 
-    def _prefetch(self, place: Operands) -> None:
+    def _prefetch(self, place: Matrices) -> None:
         """A tile's rows are too short for the hardware to get ahead by itself."""
         spec = self.spec
         for role, x in enumerate(place if spec.prefetches else ()):
-            is_read = not spec.streams if role == OUT else role not in spec.turned
-            if spec.formula[role] and is_read and x.has_dense_rows:
+            is_read = not spec.streams if role == OUT else role not in spec.transposed
+            if spec.formula.operands[role] and is_read and x.has_dense_rows:
                 self.code.prefetch(x.at(2).address, level=2)
 
-    def _vector(self, place: Operands, span: Span, loaded: dict[int, Value] | None = None) -> Value:
+    def _vector(self, place: Matrices, span: Span, loaded: dict[int, Value] | None = None) -> Value:
         formula, loaded = self.spec.formula, loaded or {}
 
         def raw(role: int) -> Value:
             return loaded[role] if role in loaded else place[role].load(span)
 
-        first = self.epilogue.term(raw(A), formula.a) if formula.a else None
-        return self.epilogue.evaluate(first, raw(C) if formula.c else None, place[BIAS], span)
+        first = self.finisher.term(raw(A), A) if formula.operands.a else None
+        return self.finisher.evaluate(first, raw, span)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from ..families import Family
+from ..._core.operands import Operands
 from ..jit import records
 from ..jit.builder import Builder
 from ..jit.values import times
+from ..machine.families import Family
 from .abi import Box, Frame
 from .arithmetic import Arithmetic
-from .epilogue import Epilogue, Results
+from .epilogue import Finisher, Results
 from .formula import Formula
 from .memory import Matrix
 
@@ -20,13 +21,12 @@ class Task:
         frame = records.read(code, Frame(), code.frame)
         self.box = records.read(code, known, code.params)
         self.math = Arithmetic(code, family, formula)
-        self.epilogue = Epilogue(self.math, frame, self.box, is_wide)
+        self.finisher = Finisher(self.math, frame, self.box, is_wide)
         self.operands = self.math.matrices(frame, self.box.geometry)
 
-    def items(self) -> Iterator[tuple[list[Matrix], Results]]:
-        """Loops over the stack, and yields each item's operands, by role, and its results."""
+    def items(self) -> Iterator[tuple[Operands[Matrix], Results]]:
+        """Loops over the stack, and yields each item's operands and its results."""
         geometry = self.box.geometry
         for item in self.math.code.range(0, geometry.count):
-            pairs = zip(self.operands, geometry.steps, strict=True)
-            moved = [x.moved(times(item, steps.batch)) for x, steps in pairs]
-            yield moved, self.epilogue.results(item)
+            offsets = [times(item, steps.batch) for steps in geometry.steps]
+            yield self.operands.map(Matrix.moved, offsets), self.finisher.results(item)

@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._axes import simplify_product
-from ..._call import BIAS, SLOT_NAMES, WEIGHTS, A, Activation, B, C, DType, Scale
-from ..._dtypes import kind_of
-from ..._problem import Operand, Problem
-from ..descriptors import Product, Recipe
-from ..launches import add_copy, add_finish
-from ..layouts import as_matrix, as_plain
-from ..program import (
+from ..._core.axes import simplify_product
+from ..._core.call import Activation, DType, Scale
+from ..._core.dtypes import kind_of
+from ..._core.operands import BIAS, SLOT_NAMES, WEIGHTS, A, B, C
+from ..._core.problem import Operand, Problem
+from ..descriptors import Matmul, Recipe
+from ..draft import (
     FULL_ALIGNMENT,
     NULL,
     Candidate,
@@ -24,6 +23,8 @@ from ..program import (
     by_columns,
     round_up,
 )
+from ..launches import add_copy, add_finish
+from ..layouts import as_matrix, as_plain
 
 _LARGEST = 2**31 - 1
 _INT8, _INT32 = np.dtype(np.int8), np.dtype(np.int32)
@@ -62,12 +63,12 @@ def candidate(problem: Problem, request: Request) -> Candidate | None:
     routes = dict.fromkeys(_routes(problem, factor_type))
     for route in sorted(routes, key=lambda route: route.elements_moved):
         recipe = _recipe(route, request)
-        if recipe and (product := Product(recipe, request.device)).is_supported:
+        if recipe and (product := Matmul(recipe, request.device)).is_supported:
             return _candidate(route, recipe, product)
     return None
 
 
-def _candidate(route: Route, recipe: Recipe, product: Product) -> Candidate:
+def _candidate(route: Route, recipe: Recipe, product: Matmul) -> Candidate:
     reason = f"cuBLASLt multiplies {recipe.factor_type} and accumulates in {recipe.scale_type}"
     reason += ", and may use TF32." if recipe.tf32 and recipe.factor_type.char in "fF" else "."
     late = (A, B, C, BIAS, WEIGHTS) if route.is_fused else (C, BIAS)
@@ -166,7 +167,7 @@ def _recipe(route: Route, request: Request) -> Recipe | None:
     )
 
 
-def _build(draft: Draft, route: Route, product: Product) -> None:
+def _build(draft: Draft, route: Route, product: Matmul) -> None:
     problem, is_fused = route.problem, route.is_fused
     # Weights scale the rows of the caller's right factor, which transposing puts on the left.
     left, right = problem.factors

@@ -5,13 +5,13 @@ It takes any product, so it also runs those that cuBLASLt lacks.
 
 from typing import NamedTuple
 
-from ..._axes import simplify_product
-from ..._call import BIAS, C
-from ..._problem import Problem
+from ..._core.axes import simplify_product
+from ..._core.operands import BIAS, C
+from ..._core.problem import NO_OPERANDS, Problem
 from ..compiler import Source
+from ..draft import Candidate, Draft, Request, accumulator, like_out, runs_down
 from ..driver import THREADS
 from ..launches import add_finish, add_launch, source_for
-from ..program import Candidate, Draft, Request, accumulator, like_out, runs_down, span
 
 # None of these numbers has been measured on a GPU; `gemmsmith bench --device` tests them.
 _WIDEST_PANEL = 32  # up to here each input is read once
@@ -74,7 +74,7 @@ def source_of(problem: Problem) -> Source:
     a, b = problem.factors
     return source_for(
         "dot",
-        problem.with_operands([a, b, None, None, problem.weights, None]),
+        problem.with_operands(NO_OPERANDS._replace(a=a, b=b, weights=problem.weights)),
         **{name.upper(): value for name, value in tiling_for(problem)._asdict().items()},
         A_RUNS_DEEP=runs_down(a.T, problem.k, problem.m),
         B_RUNS_DEEP=runs_down(b, problem.k, problem.n),
@@ -91,9 +91,9 @@ def _build(draft: Draft, problem: Problem) -> None:
     slices = max(1, min(chunks, _BLOCKS_EACH * draft.device.multiprocessors // panels))
 
     sums = like_out(accumulator(problem.dtype), problem)
-    slice_bytes = span(sums, problem.batch, m, n)[1]
+    slice_bytes = problem.span(sums, m, n)[1]
     sums = sums._replace(slot=draft.reserve(slices * slice_bytes))
-    bare = problem.with_operands([*problem.factors, None, None, problem.weights, sums])
+    bare = problem._replace(c=None, bias=None, out=sums)
     add_launch(draft, bare, source_of(problem), "dot", panels * slices, (slices, slice_bytes, 1))
     add_finish(draft, problem, sums, slices, slice_bytes)
     draft.notes += [

@@ -1,9 +1,9 @@
 """Any sum, and any product that has nothing to multiply, by a kernel of our own."""
 
-from ..._call import BIAS, A, C
-from ..._problem import Problem
+from ..._core.operands import BIAS, A, C
+from ..._core.problem import Problem
+from ..draft import Candidate, Draft, Request
 from ..launches import TILE, add_sum
-from ..program import Candidate, Draft, Request
 
 
 def candidate(problem: Problem, _request: Request) -> Candidate | None:

@@ -1,12 +1,13 @@
 """The sum of two matrices, each plain, transposed or adjoint, by cuBLAS geam."""
 
-from ..._axes import simplify_sum
-from ..._call import A, Activation, C
-from ..._problem import Operand, Problem
+from ..._core.axes import simplify_sum
+from ..._core.call import Activation
+from ..._core.operands import A, C
+from ..._core.problem import Operand, Problem
 from .. import cublas
 from ..cublas import Matrix, Operation
+from ..draft import Candidate, Draft, Request
 from ..layouts import as_matrix, as_plain
-from ..program import Candidate, Draft, Request
 
 
 def candidate(problem: Problem, _request: Request) -> Candidate | None:

@@ -1,0 +1,26 @@
+"""Plans made ahead of the call."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..._interop.operands import is_for_gpu, on_host
+from ..hermitian import with_hermitian_c
+from ..routing import gpu
+from .binding import bind
+from .cpu import Plan
+
+
+def plan(
+    function: Callable[..., Any], /, *args: Any, algorithm: str | None = None, **kwargs: Any
+) -> Plan:
+    """Plans `function(*args, **kwargs)` without reading or writing any element.
+
+    `algorithm` forces one by name, and raises ValueError listing those that apply if it does not.
+    """
+    arguments = bind(function, *args, **kwargs)
+    if is_for_gpu(arguments):
+        gpu()  # says what to install, if anything is missing
+        from .gpu import GpuPlan
+
+        return GpuPlan.of(arguments, algorithm)
+    return Plan._for_host(with_hermitian_c(on_host(arguments), unread=True), algorithm)

@@ -1,0 +1,54 @@
+"""How many threads to use by default, and threadpoolctl's view of the pool."""
+
+import os
+import re
+import warnings
+
+import threadpoolctl
+
+from .. import _runtime
+from .._cpu.machine.hardware import usable_cores
+from .._cpu.machine.openmp import cpus_before_binding
+from .._version import VERSION
+
+
+def default_threads() -> int:
+    for name in ("GEMMSMITH_NUM_THREADS", "OMP_NUM_THREADS"):
+        text = os.environ.get(name, "").strip()
+        # OpenMP lists one count for each level of nesting.
+        if count := re.fullmatch(r"\+?0*([1-9][0-9]*)(\s*,.*)?", text):
+            return min(int(count[1]), _runtime.MAX_THREADS)
+        if text and name.startswith("GEMMSMITH"):
+            warnings.warn(f"ignoring {name}={text!r}: not a positive integer", stacklevel=2)
+    return min(usable_cores(), _runtime.MAX_THREADS)
+
+
+DEFAULT_THREADS = default_threads()
+_runtime.set_worker_placer(cpus_before_binding)
+
+
+class _Unlimited(int):
+    """threadpoolctl restores a limit by setting the count it read; this one means "no limit"."""
+
+
+class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
+    user_api = "blas"
+    internal_api = "gemmsmith"
+    filename_prefixes = ("_runtime",)
+    check_symbols = ("gemmsmith_thread_limit",)
+
+    def get_num_threads(self) -> int:
+        limit = _runtime.get_thread_limit()
+        return _Unlimited(DEFAULT_THREADS) if limit == _runtime.MAX_THREADS else limit
+
+    def set_num_threads(self, num_threads: int) -> None:
+        is_limit = (
+            not isinstance(num_threads, _Unlimited) and 0 < num_threads < _runtime.MAX_THREADS
+        )
+        _runtime.set_thread_limit(num_threads if is_limit else _runtime.MAX_THREADS)
+
+    def get_version(self) -> str:
+        return VERSION
+
+
+threadpoolctl.register(_Controller)

@@ -1,0 +1,1 @@
+"""What every device shares: calls, problems, NumPy's rules, settings and files."""

@@ -1,0 +1,33 @@
+"""The user's folders. Each raises OSError for a user who has no home, as in many containers."""
+
+import errno
+import os
+from pathlib import Path
+
+from .stack import with_roomy_stack
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("GEMMSMITH_CACHE_DIR", "").strip():
+        return _expanded(os.path.expanduser(chosen), "GEMMSMITH_CACHE_DIR")
+    return _expanded(_platform_folder("user_cache_dir"), "GEMMSMITH_CACHE_DIR")
+
+
+def data_folder() -> Path:
+    return _expanded(_platform_folder("user_data_dir"), "XDG_DATA_HOME")
+
+
+@with_roomy_stack
+def _platform_folder(kind: str) -> str:
+    import platformdirs
+
+    try:
+        return str(getattr(platformdirs, kind)("gemmsmith"))
+    except RuntimeError:
+        return "~"  # as older versions leave it
+
+
+def _expanded(folder: str, variable: str) -> Path:
+    if folder.startswith("~"):
+        raise OSError(errno.ENOENT, f"there is no home folder; set HOME or {variable}")
+    return Path(folder)

@@ -1,0 +1,43 @@
+"""Moves work off the caller's stack, which may be as small as 32 KiB."""
+
+import contextvars
+import functools
+import sys
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from .. import _runtime
+
+_P = ParamSpec("_P")
+_Result = TypeVar("_Result")
+
+
+def on_own_thread(function: Callable[_P, _Result]) -> Callable[_P, _Result]:
+    """The caller waits while a new thread runs it: with a large stack, and no signal handlers."""
+    # While the interpreter ends, no other thread can run Python.
+    return _moved_if(lambda: not sys.is_finalizing(), function)
+
+
+def with_roomy_stack(function: Callable[_P, _Result]) -> Callable[_P, _Result]:
+    """As `on_own_thread`, but only for callers whose stack is small."""
+    return _moved_if(_runtime.has_small_stack, function)
+
+
+@functools.cache
+def rehearse_moving() -> None:
+    """The first moves take more stack, while the C library looks up its own symbols."""
+    for _ in range(2):  # a new stack, then a reused one
+        on_own_thread(_runtime.has_small_stack)()
+
+
+def _moved_if(
+    must_move: Callable[[], bool], function: Callable[_P, _Result]
+) -> Callable[_P, _Result]:
+    @functools.wraps(function)
+    def call(*args: _P.args, **kwargs: _P.kwargs) -> _Result:
+        if not must_move():
+            return function(*args, **kwargs)
+        work = functools.partial(contextvars.copy_context().run, function, *args, **kwargs)
+        return _runtime.call_on_own_thread(work)
+
+    return call

@@ -1,0 +1,92 @@
+"""What this machine's CPU has, detected once."""
+
+import contextlib
+import functools
+import math
+import os
+import platform
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
+
+from .openmp import cpus_before_binding
+
+LINE = 64  # bytes in a cache line
+
+
+class Caches(NamedTuple):
+    """Data cache sizes in bytes. The defaults stand in where the system does not say."""
+
+    l1: int = 32 << 10
+    l2: int = 512 << 10
+    l3: int = 8 << 20
+
+
+@functools.cache
+def architecture() -> str:
+    machine = platform.machine().lower()
+    return {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine)
+
+
+@functools.cache
+def features() -> frozenset[str]:
+    """By NumPy's names. It has checked the operating system's support too, and without LLVM."""
+    return frozenset(name for name, is_present in __cpu_features__.items() if is_present)
+
+
+@functools.cache
+def caches() -> Caches:
+    sizes = {}
+    if sys.platform == "darwin":
+        for level, name in (("l1", "l1dcachesize"), ("l2", "l2cachesize"), ("l3", "l3cachesize")):
+            sizes[level] = int(_sysctl(f"hw.{name}") or 0)
+    for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
+        size = _read(folder / "size")
+        if size.endswith("K") and _read(folder / "type") != "Instruction":
+            sizes[f"l{_read(folder / 'level')}"] = int(size[:-1]) << 10
+    return Caches(**{level: sizes[level] for level in Caches._fields if sizes.get(level)})
+
+
+def cpu_name() -> str:
+    if sys.platform == "darwin":
+        return _sysctl("machdep.cpu.brand_string")
+    fields = (line.partition(":") for line in _read(Path("/proc/cpuinfo")).splitlines())
+    return next((name.strip() for key, _, name in fields if "model name" in key), architecture())
+
+
+def usable_cores() -> int:
+    """The smaller of the CPU affinity and the cgroup quota."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = max(cores, len(cpus_before_binding()))
+    return min([cores, *cgroup_quotas(_read(Path("/proc/self/cgroup")), Path("/sys/fs/cgroup"))])
+
+
+def cgroup_quotas(memberships: str, root: Path) -> list[int]:
+    """Whole cores allowed by each of our control groups and their ancestors, in v1 or v2."""
+    quotas = []
+    for line in memberships.splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        group = Path(path.lstrip("/"))
+        for folder in (root / controllers / x for x in (group, *group.parents)):
+            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            words = " ".join(_read(folder / name) for name in files).split()
+            if len(words) == 2 and words[0].isdigit():
+                quotas.append(max(1, math.ceil(int(words[0]) / int(words[1]))))
+    return quotas
+
+
+def _read(path: Path) -> str:
+    with contextlib.suppress(OSError):
+        return path.read_text(errors="replace").strip()
+    return ""
+
+
+def _sysctl(name: str) -> str:
+    import subprocess
+
+    command = ["/usr/sbin/sysctl", "-n", name]
+    return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()

@@ -1,0 +1,235 @@
+"""Every number that was found by timing, for each kind of CPU.
+
+The defaults were measured on an AMD Zen 4 core with AVX-512. The table at the end says how the
+other kinds differ, and where that was measured. Sizes follow BLIS: a register tile is mr x nr,
+and a block is mc x nc results by kc terms.
+"""
+
+from typing import NamedTuple
+
+UNLIMITED = 1 << 30
+
+
+class Core(NamedTuple):
+    """What the cost model assumes, in cycles. Estimates only have to rank the algorithms."""
+
+    multiply_pipes: int = 2
+    load_pipes: int = 2
+    latency: int = 4  # of a multiply-add
+    integer_multiply: float = 1
+    int64_multiply: float = 1.5
+    tile_overhead: int = 12  # to start a tile and leave its loop
+    block_overhead: int = 150  # for the calls around one packed block
+    vector_copy: float = 2
+    element_copy: float = 1
+    shuffles_per_lane: float = 0.25  # to transpose a vector in registers
+    element_scatter: float = 1.5  # to store a result that does not lie along the vectors
+    partial_store: float = 1.5  # to add a vector to a partial sum; a last store costs 1
+
+
+class Memory(NamedTuple):
+    bytes_per_cycle: float = 8  # from beyond L2
+    way_bytes: int = 4096  # of L1: rows this far apart fall into the same sets
+    most_cached_bytes: int = 12 << 20  # other cores take the rest of a large L3
+    streams: int = 16  # rows that the hardware prefetchers follow at once
+    short_row_bytes: int = 512  # up to here, they follow neighbouring rows as one stream
+    # Then prefetched rows that share sets with the ones in use evict them, at up to a third's cost.
+    prefetches_into_l1: bool = False
+
+
+class Threads(NamedTuple):
+    # With less than this each, a thread costs more in hand-over and cache misses than it saves.
+    least_cycles: int = 20_000
+    # Spare tasks let a quick thread make up for one that starts late or loses its core.
+    most_tasks_each: int = 8
+    spare_task_cycles: int = 150_000
+    # Up to this many threads, one packed block each beats smaller blocks that are packed again.
+    few: int = 4
+    large_block_side: int = 384
+    least_balance: float = 0.88  # the share of the threads' time that has work in it
+    # Each cut across one factor reads the other once more.
+    most_extra_work: float = 0.2
+    repacked_bytes_per_cycle: float = 16
+    reread_bytes_per_cycle: float = 64
+    task_overhead: int = 300
+
+
+class Tiles(NamedTuple):
+    most_mr: int = 12
+    most_vectors: int = 8
+    most_crowded_mr: int = 6  # when the rows all fall into the same sets of an 8-way L1
+    chained_depth: int = 64  # a shorter sum hides its latency behind the next tile instead
+    # Lower tiles spread out the stores and prefetches of small matrices. By vectors in the tile:
+    small_mr: tuple[int, ...] = (UNLIMITED, 6, 4)  # gained up to 12%
+    small_mr_from_memory: tuple[int, ...] = (4, 3, 3)  # gained up to 100%
+    triangle_side: int = 24  # below this, tiles on the diagonal leave too little to skip
+    triangle_elements: int = 4096
+    triangle_share: float = 0.55  # of the whole product's arithmetic
+
+
+class Direct(NamedTuple):
+    l2_share: float = 0.25  # for each of the blocks of a and b
+    least_mc: int = 24
+    unrolled_depth: int = 32
+    # Takes only as much of k at a time as stays in L1, between these bounds.
+    stays_in_l1: bool = False
+    least_kc: int = 16
+    shallow_kc: int = 64
+    held_row_bytes: int = 256  # of a long row, about what a few neighbouring tiles read
+    long_row_bytes: int = 2048
+    long_row_ahead: int = 0  # prefetches this far along a long row, in place of the next rows
+    stack_ahead: int = 4096
+    prefetches_cached_stacks: bool = False  # prefetching a stack that was in L3 lost 10%
+    shallow_pass_slowdown: float = 1  # each pass goes down the result's columns, in L2
+    # Going down a strip again and again is slower if the strip cannot stay in this share of L1.
+    l1_share: float = 1
+    close_row_bytes: int = 1024
+    close_rows_slowdown: float = 0.05
+    in_l2_slowdown: float = 0.25
+    beyond_l2_slowdown: float = 0.8
+
+
+class Blocked(NamedTuple):
+    l2_share: float = 0.5  # for the packed block of b
+    l1_rows: int = 8  # kc is such that this many rows of a fill L1. Half cost 10 to 25%
+    packed_tiles: int = 16  # of a, at a time
+    narrow_tiles: int = 4  # a result with fewer tiles along a side gets a tile fitted to it
+    shallow_kc: int = 64  # up to here, whole rows of the result matter more than repacking b
+    packs_shallow_for_few_rows: bool = False
+    nc_scale_packing_a: int = 1
+    widest_tiles: int = 128
+    converting_slowdown: float = 1.3  # for reading stored panels of another type
+
+
+class Dots(NamedTuple):
+    l2_share: float = 0.25  # for the rows of a, which each few columns of b meet again
+    ahead_bytes: int = 512  # a matrix by a vector is 10% quicker without
+    most_copied_rows: int = 12
+    most_gathered_cols: int = 2
+    least_depth: int = 4
+    least_steps: int = 32
+    # The hardware follows a few short lines as one stream. Eight took up to 70% longer.
+    short_lines: int = 4
+    short_lines_from_memory: int = 2
+    triangle_side: int = 8
+    triangle_depth: int = 512
+    many_rows_slowdown: float = 1.05
+    tall_slowdown: float = 0.125  # of memory's time, when a is the long factor
+    copy_overhead: int = 100
+
+
+class FewRows(NamedTuple):
+    most_rows: int = 32
+    very_few_rows: int = 4
+    least_row_bytes: int = 1024  # for very few rows; four times this for more
+    run_bytes: int = 16384  # of each row at a time; 4096 took up to 15% longer
+    most_vectors: int = 4
+    single_row_vectors: int = 2  # keeps each row's stream steady, and beat eight by up to 10%
+    is_single_row_shallow: bool = False
+    prefetches: bool = True  # from memory, it gained 15 to 100%
+    col_unit_tiles: int = 8
+
+
+class SplitK(NamedTuple):
+    """The slices set the order of the sums, so they suit many cores whatever the thread count."""
+
+    most_slices: int = 64
+    most_stacked_slices: int = 512  # of all the stack's products together
+    ample_results: int = 1024 * 1024  # give 64 cores a block of 128 x 128 each without splitting
+    ample_stack: int = 128
+    # Slices are repaid if their partial results are this small a part of the factors,
+    results_share: float = 1 / 64
+    # or if merging them, at this many cycles an element, is this small a part of the product.
+    merge_cycles: float = 2
+    merge_share: float = 0.01
+    overhead_cycles: int = 500
+    slowdown: float = 1.05
+
+
+class Sums(NamedTuple):
+    most_transposed_lanes: int = 16  # a larger square would not fit the registers
+    strip_rows: int = 64
+    paired_side: int = 64
+    small_tile: tuple[int, int] = (32, 32)
+    # Strips that are transposed in registers are walked against the grain, so must stay cached.
+    crowded_stride: int = 512
+    crowded_l1s: int = 4
+    # Streaming skips reading `out`, which pays once it is this large a part of L3. Two threads
+    # share memory's bandwidth but not L3's, so they gain later.
+    streamed_l3_part: int = 5
+    streamed_l3_part_on_threads: int = 3
+    streamed_row_bytes: int = 1024
+    aligned_row_vectors: int = 16
+    # Tiles as (rows, columns), in cache lines, and the most elements along each side.
+    cached_tile: tuple[int, int] = (4, 64)
+    most_cached_tile: tuple[int, int] = (128, 1024)
+    streamed_tile: tuple[int, int] = (16, 64)
+    most_streamed_tile: tuple[int, int] = (256, 1024)
+    downward_tile: tuple[int, int] = (2, 4)
+    revisiting_tile: tuple[int, int] = (128, 128)  # in elements; it gained 15 to 200%
+    task_cols: int = 1024
+    downward_task: tuple[int, int] = (1 << 14, 256)
+    sized_cols: int = 64  # up to here, compiling sizes in gains
+
+
+class Tuned(NamedTuple):
+    measured_on: str
+    core: Core = Core()
+    memory: Memory = Memory()
+    threads: Threads = Threads()
+    tiles: Tiles = Tiles()
+    direct: Direct = Direct()
+    blocked: Blocked = Blocked()
+    dots: Dots = Dots()
+    few_rows: FewRows = FewRows()
+    split_k: SplitK = SplitK()
+    sums: Sums = Sums()
+    across_stack_ahead: int = 1024  # bytes; it has more streams than the hardware follows
+    bounded_least_side: int = 32  # scanning and converting cost about this many multiplications
+
+
+WIDE_X86 = Tuned("AMD Zen 4")
+
+# A small tile does too little with each cache line to wait for L2: AVX2's ran at half speed.
+NARROW_X86 = Tuned(
+    "AMD Zen 3",
+    memory=Memory(prefetches_into_l1=True),
+    tiles=Tiles(small_mr=(UNLIMITED,), small_mr_from_memory=(UNLIMITED,)),
+    direct=Direct(
+        stays_in_l1=True,  # gained 10 to 90%
+        long_row_ahead=192,  # gained up to 40%
+        prefetches_cached_stacks=True,
+        shallow_pass_slowdown=1.1,
+        l1_share=0.75,
+        close_rows_slowdown=0.1,
+    ),
+    blocked=Blocked(
+        packs_shallow_for_few_rows=True,  # longer runs of b's rows gained 10 to 20%
+        nc_scale_packing_a=8,  # b can stream from L3, and copying a less often gained up to 8%
+    ),
+    few_rows=FewRows(
+        most_rows=8,  # beyond, `direct` won by up to 60%
+        very_few_rows=1,
+        single_row_vectors=4,
+        is_single_row_shallow=True,
+        prefetches=False,
+    ),
+)
+
+# Nothing has been timed on Arm. Its tile is as small as AVX2's, so it too keeps to L1, but it
+# takes none of the rules that answer Zen 3's prefetchers.
+ARM = Tuned(
+    "no Arm CPU",
+    tiles=NARROW_X86.tiles,
+    direct=Direct(stays_in_l1=True, l1_share=0.75),
+    few_rows=FewRows(most_rows=8, single_row_vectors=4),
+)
+
+BY_FAMILY = {
+    "avx512": WIDE_X86,
+    "avx2": NARROW_X86,
+    "avx": NARROW_X86,
+    "sse2": NARROW_X86,
+    "neon": ARM,
+    "generic": NARROW_X86,
+}

@@ -1,0 +1,1 @@
+"""Which way to compute a problem: the algorithms, their costs and the choice among them."""

@@ -1,0 +1,68 @@
+"""Each result is a dot product: for factors that are both contiguous along k."""
+
+from collections.abc import Iterator
+
+from ...._core.problem import Problem
+from ...kernels.abi import UNKNOWN_BOX
+from ...kernels.dots import Dots
+from ...kernels.formula import Formula
+from ...schedule.division import balanced
+from ...schedule.strategy import Blocking, Cost, Strategy
+from .. import costs, tiles
+from ..request import Request
+from .common import SUM_DEPTH, sums_wide
+
+_MOST_NC = 1 << 16
+
+
+def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
+    (a, b), tuned = problem.factors, request.machine.tuned.dots
+    # A few strided rows of a are copied. Gathering b pays only when it is a column or two.
+    suits_a = a.has_dense_rows or problem.m <= tuned.most_copied_rows
+    suits_b = b.has_dense_columns or problem.n <= tuned.most_gathered_cols
+    if suits_a and suits_b and problem.k >= tuned.least_depth:
+        yield _strategy(problem, request)
+
+
+def _strategy(problem: Problem, request: Request) -> Strategy:
+    machine, formula, (a, b) = request.machine, Formula.of(problem), problem.factors
+    family, tuned, m, n, k = machine.family, machine.tuned.dots, problem.m, problem.n, problem.k
+    fitted = tiles.dot_tile(family, formula, m, n, is_hot=True)
+    sums = m * n * formula.factors[0].format.parts
+    # Adding up the lanes costs as much as a few steps, so chains pay sooner than in other tiles.
+    chains = 1 if request.is_small else tiles.chains_for(machine, sums, k // fitted.lanes * 8)
+    fitted = fitted._replace(chains=chains)
+    tile = tiles.dot_tile(family, formula, m, n, request.is_hot)._replace(chains=chains)
+    is_streamed = request.is_hot and costs.is_beyond_l2(machine, problem)
+    if is_streamed and m == 1 and k * b.dtype.itemsize <= machine.tuned.memory.short_row_bytes:
+        is_far = costs.is_beyond_caches(machine, problem)
+        most_cols = tuned.short_lines_from_memory if is_far else tuned.short_lines
+        tile = tile._replace(cols=min(tile.cols, most_cols))
+    step = tile.lanes * chains
+
+    a_elements = int(tuned.l2_share * machine.caches.l2) // a.dtype.itemsize
+    is_wide = sums_wide(problem, formula)
+    # Longer runs of each row gain 10 to 25%, but float32's error grows with them.
+    most_steps = SUM_DEPTH * (1 if is_wide else 2 if formula.sums.bits == 32 else 4)
+    most_kc = min(most_steps * step, max(a_elements // m, tuned.least_steps * step))
+    kc = k if request.is_small else balanced(k, most_kc, step)
+    mc = max(1, a_elements // kc // tile.rows) * tile.rows
+    is_lower = problem.is_symmetric and n >= tuned.triangle_side and k >= tuned.triangle_depth
+    ahead = tuned.ahead_bytes if is_streamed and min(m, n) > 2 else 0
+    kernel = Dots(family, formula, UNKNOWN_BOX, tile, is_lower, is_wide, ahead)
+    packs_a = not a.has_dense_rows and n > fitted.cols
+
+    arithmetic = costs.dot_cycles(machine, problem, fitted, kc, formula, packs_a)
+    arithmetic *= tuned.many_rows_slowdown if m > fitted.rows else 1
+    packing = packs_a * (m * k * machine.tuned.core.element_copy + tuned.copy_overhead)
+    cost = costs.of_stack(machine, problem, Cost(arithmetic, packing), is_lower)
+    cost = cost._replace(stalls=cost.memory * tuned.tall_slowdown * (m > n))
+
+    def story() -> list[str]:
+        return [
+            f"{tile.rows} x {tile.cols} dot products grow at once, each by {step} terms a step.",
+            "The smaller factor is copied first." if packs_a else "Both are read where they lie.",
+        ]
+
+    blocking = Blocking(mc, min(n, _MOST_NC), kc, tile.rows, tile.cols, packs_a=packs_a)
+    return Strategy("dots", problem, kernel, blocking, cost, story)

@@ -1,0 +1,42 @@
+"""A long k into a small result: threads share slices of k, whose sums are merged in order."""
+
+from collections.abc import Iterator
+
+from ...jit.values import ceil_div
+from ...schedule.strategy import Cost, Rule, Strategy
+from ..request import Request
+
+_MOST_PARTIAL_BYTES = 32 << 20
+_ENDLESS_DEPTH = 1 << 22  # one tile's whole sum would keep Ctrl-C waiting
+_FOR_THREADS = Rule(0.95, "The result is too small to share among many threads, so k is split")
+
+
+def strategies(whole: Strategy, request: Request) -> Iterator[Strategy]:
+    """The same kernel, run on slices. Their number follows from the problem alone."""
+    problem, blocking, tuned = whole.problem, whole.blocking, request.machine.tuned.split_k
+    m, n, k, count = problem.m, problem.n, problem.k, problem.count
+    fitting = _MOST_PARTIAL_BYTES // (count * m * n * 16 + 128)
+    if not fitting:
+        return
+    repaid = int(tuned.results_share * k * (m + n) / (m * n))
+    worthwhile = int(whole.cycles / count / request.machine.tuned.threads.least_cycles / 2)
+    most = min(tuned.most_slices, fitting, repaid, worthwhile, ceil_div(k, blocking.kc))
+    slices = 1 << max(most, 1).bit_length() - 1
+    # Sharing out few_rows by columns would cut up the long rows that it lives on.
+    is_long = k > 2 * max(m, n) or whole.name == "few_rows"
+    is_scarce = count * m * n < 256 * 256 and count < 8 and is_long
+    is_needed = slices > 1 and (is_scarce or k > _ENDLESS_DEPTH)
+
+    def story() -> list[str]:
+        merging = f"k is cut into at most {slices} slices, whose sums are added in a fixed order."
+        return [merging, *whole.story()]
+
+    merging = (tuned.slowdown - 1) * whole.cycles + tuned.overhead_cycles
+    yield whole._replace(
+        name="split_k",
+        blocking=blocking._replace(slices=slices),
+        cost=Cost(*whole.cost)._replace(stalls=whole.cost.stalls + merging * (not is_needed)),
+        story=story,
+        variant=f"{whole.name} {whole.variant}".strip(),
+        rule=_FOR_THREADS if is_needed else Rule(),
+    )

@@ -1,0 +1,104 @@
+"""Asks each algorithm what it would cost. It reads nothing but the problem and the request."""
+
+from collections.abc import Iterator
+
+from ... import _runtime
+from ..._core.axes import simplify_product, simplify_sum
+from ..._core.problem import Problem
+from ..schedule import steps
+from ..schedule.assembly import Work, assemble
+from ..schedule.strategy import Strategy
+from .algorithms import across_stack, blocked, bounded, direct, dots, few_rows, small, split_k, sums
+from .request import Candidate, Request
+
+_PRODUCT_ALGORITHMS = (direct, blocked, dots, few_rows)
+# About 30 ms, a typical compile. A shape gets its own kernel once it has run for that long.
+_COMPILE_CYCLES = 100_000_000
+_CALL_CYCLES = 500
+
+
+def candidates(problem: Problem, request: Request) -> list[Candidate]:
+    """Best first. The order depends on neither threads, nor overlap, nor `is_hot`."""
+    if 0 in problem.result.shape:
+        story = ["The result has no elements."]
+        return [Candidate("empty", 1, lambda: assemble(problem, Work()), lambda: story)]
+    is_final = request.is_hot  # it will not be planned again
+    request = request._replace(is_hot=request.is_hot and request.may_specialise)
+    is_tiny = request.is_small and small.is_tiny(request.machine, problem) and not problem.batch
+    # Only a plan of its own can overwrite a factor without a temporary.
+    overwrites_factor = problem.b and (problem.is_out(problem.a) or problem.is_out(problem.b))
+    if (request.is_for_class or is_tiny) and not overwrites_factor:
+        return [small.candidate(problem, request)]
+    if request.is_small and problem.dtype.kind == "c":
+        problem = problem._replace(is_symmetric=False)  # mirroring could change the sign of a zero
+    best = ranked(problem, request)
+    if not request.is_hot and request.may_specialise and best[0].cycles > _COMPILE_CYCLES:
+        request, is_final = request._replace(is_hot=True), True
+        best = ranked(problem, request)
+    offered = [_candidate(strategy, request, is_final) for strategy in best]
+    exact = next((x for x in best if x.name == "blocked"), None)
+    if exact and (guarded := bounded.candidate(exact, request)):
+        offered.append(guarded)
+    return sorted(offered, key=lambda x: x.rank)
+
+
+def ranked(problem: Problem, request: Request) -> list[Strategy]:
+    """The best orientation of each algorithm; when exploring, all of them."""
+    best: dict[tuple[str, str], Strategy] = {}
+    for strategy in sorted(_strategies(problem, request), key=lambda x: x.rank):
+        if request.is_small and not small.keeps_bits(problem, request, strategy):
+            continue
+        if request.is_exploring:
+            strategy = strategy._replace(variant=_full_variant(strategy))
+        best.setdefault((strategy.name, strategy.variant), strategy)
+    return list(best.values())
+
+
+def _full_variant(strategy: Strategy) -> str:
+    """Tuning saves it, so it must not depend on how the strategies rank."""
+    marks = {
+        strategy.variant: True,
+        "transposed": strategy.problem.is_transposed,
+        "grouped": strategy.kernel.formula.grouping is not None,
+        "repacked": strategy.blocking.packs_b and strategy.problem.factors[1].is_packed,
+    }
+    return ", ".join(mark for mark, applies in marks.items() if mark and applies) or "as given"
+
+
+def _strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
+    if problem.b is None:
+        yield from sums.strategies(simplify_sum(problem), request)
+        return
+    problem = simplify_product(problem)
+    if problem.factors[1].is_packed:
+        yield from blocked.strategies(problem, request)
+        return
+    wholes = [
+        strategy
+        for oriented in (problem, problem.T)
+        for algorithm in _PRODUCT_ALGORITHMS
+        for strategy in algorithm.strategies(oriented, request)
+    ]
+    yield from wholes
+    wholes.sort(key=lambda x: x.rank)
+    for whole in wholes if request.is_exploring else wholes[:1]:
+        yield from split_k.strategies(whole, request)
+    yield from across_stack.strategies(problem, request)
+
+
+def _candidate(strategy: Strategy, request: Request, is_final: bool) -> Candidate:
+    def layout() -> steps.Layout:
+        return steps.lay_out(request.machine, strategy, request.threads)
+
+    def build() -> _runtime.Program:
+        work = steps.work_of(request.machine, layout(), request.is_hot)
+        calls = max(2, int(_COMPILE_CYCLES / (strategy.cycles + _CALL_CYCLES)))
+        may_improve = strategy.gains_from_sizes and not is_final
+        return assemble(strategy.problem, work, calls_until_hot=calls if may_improve else 0)
+
+    def explain() -> list[str]:
+        return [*strategy.story(), *steps.story(layout())]
+
+    return Candidate(
+        strategy.name, strategy.cycles, build, explain, strategy.variant, strategy.rule
+    )

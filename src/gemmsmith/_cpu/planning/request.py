@@ -1,0 +1,48 @@
+"""What the planner is asked for, and what it offers in return."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ... import _runtime
+from ..._core.call import SizeClass
+from ..._core.problem import Problem
+from ..machine import Machine
+from ..schedule.assembly import Fallback, Work, assemble
+from ..schedule.strategy import Rule
+
+
+class Request(NamedTuple):
+    machine: Machine
+    threads: int = 1
+    size_class: SizeClass = SizeClass.LARGE
+    is_hot: bool = False  # it has run long enough to be worth compiling sizes in
+    is_for_class: bool = False  # asks for the program that small problems borrow
+    is_exploring: bool = False  # offer other tiles and block sizes too, for tuning
+    may_specialise: bool = True  # False once the process holds too many kernels
+
+    @property
+    def is_small(self) -> bool:
+        """Then any plan must add each sum's terms in the order of its class's program."""
+        return self.size_class is not SizeClass.LARGE
+
+
+class Candidate(NamedTuple):
+    """One way to run a problem. Nothing is compiled until `build` is called."""
+
+    name: str
+    cycles: float  # an estimate for one thread, so the choice cannot follow the thread count
+    build: Callable[[], _runtime.Program]
+    explain: Callable[[], list[str]]
+    variant: str = ""  # tells an algorithm's candidates apart when exploring; "" is its default
+    rule: Rule = Rule()
+
+    @property
+    def rank(self) -> float:
+        return self.cycles * self.rule.weight
+
+
+def handed_to(fallback: Fallback, problem: Problem, name: str, reason: str) -> Candidate:
+    """A call that a Python function finishes."""
+    return Candidate(
+        name, 1, lambda: assemble(problem, Work(), fallback=fallback), lambda: [reason]
+    )

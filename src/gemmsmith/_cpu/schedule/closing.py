@@ -1,0 +1,77 @@
+"""Passes over the result once the products are done: merging split-k's slices, and mirroring."""
+
+from ..._core.operands import Operands
+from ..kernels.abi import NO_STEPS, UNKNOWN_BOX, Geometry, Steps
+from ..kernels.driver import Schedule
+from ..kernels.merge import Merge
+from ..kernels.mirror import Mirror
+from ..machine import Machine
+from . import partial_sums
+from .assembly import Step
+from .division import task_size, useful_threads
+from .driving import NO_PACKING, driven, schedule_of
+from .geometry import general_geometry, general_steps, geometry_of
+from .strategy import Blocking, Cost, Strategy
+
+_BLOCK_SIDE, _UNIT = 256, 16
+
+
+def closing_steps(machine: Machine, strategy: Strategy, main: Schedule, threads: int) -> list[Step]:
+    steps = []
+    if strategy.blocking.slices:
+        steps.append(_merging(machine, strategy, main, threads))
+    if _needs_mirror(strategy):
+        steps.append(_mirroring(machine, strategy, threads))
+    return steps
+
+
+def _needs_mirror(strategy: Strategy) -> bool:
+    """Plain real sums come out symmetric by themselves: each pair has the same terms in order."""
+    problem = strategy.problem
+    if not problem.is_symmetric or problem.b is None:
+        return False
+    is_hermitian_gram = problem.is_gram and problem.b.dtype.kind == "c"
+    return strategy.kernel.traits.is_lower or is_hermitian_gram or problem.weights is not None
+
+
+def _one_pass(
+    machine: Machine, strategy: Strategy, kernel: Merge | Mirror, terms: int, threads: int
+) -> Schedule:
+    """Over the result, with this many terms for each element."""
+    problem = strategy.problem._replace(k=terms)
+    cycles = problem.count * problem.m * problem.n * terms
+    blocking = Blocking(_BLOCK_SIDE, _BLOCK_SIDE, terms, _UNIT, _UNIT)
+    sweep = strategy._replace(problem=problem, blocking=blocking, cost=Cost(cycles))
+    threads = useful_threads(machine, cycles, threads)
+    task = task_size(machine, sweep, threads, _BLOCK_SIDE, has_rounds=False)
+    is_lower = isinstance(kernel, Mirror) or strategy.kernel.traits.is_lower
+    return schedule_of(problem, geometry_of(problem), kernel, task, task, is_lower)
+
+
+def _merging(machine: Machine, strategy: Strategy, main: Schedule, threads: int) -> Step:
+    problem, kernel = strategy.problem, strategy.kernel
+    size = partial_sums.format_for(strategy).size
+    known = UNKNOWN_BOX._replace(
+        geometry=general_geometry(problem._replace(a=None, b=None, weights=None)),
+        partial_steps=Steps(col=size),
+    )
+    lanes = max(1, kernel.family.vector_bytes // size)
+    merge = Merge(kernel.family, kernel.formula, known, lanes, kernel.traits.is_wide)
+    schedule = _one_pass(machine, strategy, merge, main.tasks.depth, threads)
+    between_slices = NO_PACKING._replace(panel=main.partials.slice_bytes)
+    return driven(problem, schedule._replace(partials=main.partials, b=between_slices))
+
+
+def _mirroring(machine: Machine, strategy: Strategy, threads: int) -> Step:
+    problem, kernel = strategy.problem, strategy.kernel
+    (a, b), out = problem.factors, kernel.formula.out
+    steps = Operands.filled(NO_STEPS)._replace(out=general_steps(problem.out))
+    mirror = Mirror(
+        kernel.family,
+        out,
+        UNKNOWN_BOX._replace(geometry=Geometry(steps=steps)),
+        lanes=max(1, kernel.family.vector_bytes // max(out.size, 4)),
+        conjugates=a.is_conjugated != b.is_conjugated,
+        has_real_diagonal=problem.is_gram and out.parts == 2,
+    )
+    return driven(problem, _one_pass(machine, strategy, mirror, 1, threads))

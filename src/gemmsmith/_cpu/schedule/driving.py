@@ -1,0 +1,51 @@
+"""Fills in the records from which the driver finds each task's block."""
+
+import math
+
+from ..._core.axes import batch_axes
+from ..._core.operands import Operands
+from ..._core.problem import Problem
+from ..jit.compiler import Kernel, address_of
+from ..jit.values import ceil_div
+from ..kernels.abi import NO_STEPS, Geometry
+from ..kernels.driver import Axis, Driver, Extent, Packing, Partials, Schedule, Storage
+from ..machine.families import FAMILIES
+from .assembly import Step
+
+NO_PACKING = Packing(0, 0, 0)
+_DRIVER = Driver(FAMILIES[-1])  # it does no arithmetic, so the plainest family serves
+
+
+def schedule_of(
+    problem: Problem, geometry: Geometry, kernel: Kernel, task: Extent, call: Extent, is_lower: bool
+) -> Schedule:
+    """Without packing or partial sums, and in one round."""
+    outer_run = max(1, task.items // geometry.count)
+    task = task._replace(items=min(task.items, geometry.count))
+    counts = (max(1, ceil_div(*pair)) for pair in zip(geometry.sizes, task, strict=True))
+    return Schedule(
+        geometry._replace(k=max(geometry.k, 1)),
+        address_of(kernel),
+        Extent(*counts),
+        task,
+        call,
+        round_depth=task.depth,
+        outer_items=math.prod(problem.batch[:-1]),
+        outer_run=outer_run,
+        a=NO_PACKING,
+        b=NO_PACKING,
+        partials=Partials(Storage.PRIVATE, 0, NO_STEPS, 0),
+        is_lower=int(is_lower),
+        is_sum=int(problem.b is None),
+        axis_count=len(problem.batch[:-1]),
+    )
+
+
+def task_count(schedule: Schedule) -> int:
+    return int(math.prod(schedule.tasks) * ceil_div(schedule.outer_items, schedule.outer_run))
+
+
+def driven(problem: Problem, schedule: Schedule) -> Step:
+    outer = reversed(batch_axes(problem)[:-1])
+    axes = (Axis(axis.size, Operands.of(axis.strides)) for axis in outer)
+    return Step(_DRIVER, task_count(schedule), (schedule, *axes))

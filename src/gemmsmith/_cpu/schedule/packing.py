@@ -1,0 +1,101 @@
+"""The packed copies of the factors: their kernels, and their places in a thread's scratch."""
+
+from ..._core.call import STORED_PANEL_BYTES
+from ..._core.problem import Operand
+from ..jit.compiler import Kernel, address_of
+from ..jit.records import AT_RUN_TIME
+from ..jit.values import ceil_div, round_up
+from ..kernels.abi import NO_STEPS, Box, Steps
+from ..kernels.dots import Dots
+from ..kernels.driver import Extent, Packing
+from ..kernels.microkernel import Microkernel
+from ..kernels.pack import Block, Pack
+from ..kernels.pack_groups import PackPanelGroups, PackRowGroups
+from ..kernels.prefetching import Ahead
+from ..machine.hardware import LINE
+from .driving import NO_PACKING
+from .geometry import general_steps
+from .strategy import MainKernel, Strategy
+
+_COMMON_ROW_BYTES = 2048
+
+
+def stored_width(b: Operand) -> int:
+    """Of the panels that gs.pack made; 0 for a plain operand."""
+    return STORED_PANEL_BYTES // b.dtype.itemsize if b.is_packed else 0
+
+
+def packed(
+    strategy: Strategy, known: Box, call: Extent
+) -> tuple[MainKernel, Packing, Packing, int]:
+    """The kernel as it must be to read the copies, how to make each, and the scratch used."""
+    problem, blocking, kernel = strategy.problem, strategy.blocking, strategy.kernel
+    a = b = NO_PACKING
+    used = 0 if blocking.packs_b else round_up(strategy.scratch_bytes, LINE)
+    if not isinstance(kernel, Microkernel | Dots):
+        return kernel._replace(known=known), a, b, used
+    geometry, formula = known.geometry, kernel.formula
+    grouping = formula.grouping
+    depth = ceil_div(min(call.depth, problem.k), grouping.size if grouping else 1)
+
+    if blocking.packs_b:
+        assert isinstance(kernel, Microkernel)
+        copy, width = formula.converted(formula.factors[1]), kernel.tile.nr
+        row, rows = width * copy.format.size, depth + bool(grouping and grouping.flips_a)
+        b = Packing(address_of(_panel_packer(kernel, problem.factors[1])), used, _odd(rows * row))
+        used += ceil_div(call.cols, width) * b.panel
+        geometry = geometry.with_steps(b=Steps(0, row, copy.format.size), weights=NO_STEPS)
+        formula = formula.with_operands(b=copy, weights=None)
+        prefetch = kernel.prefetch._replace(b=Ahead())
+        kernel = kernel._replace(panel_width=width, stages_b=False, prefetch=prefetch)
+    elif problem.factors[1].is_packed:
+        b = b._replace(panel=problem.k * STORED_PANEL_BYTES)
+        geometry = geometry.with_steps(
+            b=Steps(0, STORED_PANEL_BYTES, formula.factors[1].format.size)
+        )
+
+    if blocking.packs_a:
+        copy = formula.converted(formula.factors[0])
+        row = depth * copy.format.size
+        # The kernel has this length compiled in, so one that serves every k needs a common one.
+        is_tight = isinstance(geometry.k, int) and row < 256
+        row = _odd(row if is_tight else round_up(row, _COMMON_ROW_BYTES))
+        a = Packing(address_of(_row_packer(strategy.kernel, problem.factors[0])), used, row)
+        used += call.rows * row
+        geometry = geometry.with_steps(a=Steps(0, row, copy.format.size))
+        formula = formula.with_operands(a=copy)
+        if isinstance(kernel, Microkernel):
+            kernel = kernel._replace(prefetch=kernel.prefetch._replace(a=Ahead(), next_rows=0))
+    known = known._replace(geometry=geometry)
+    return kernel._replace(formula=formula, known=known), a, b, used
+
+
+def _odd(size: int) -> int:
+    """Room that is an odd number of lines, so that such pieces meet every cache set."""
+    return round_up(size, LINE) | LINE
+
+
+def _block(source: Operand) -> Block:
+    steps = general_steps(source)
+    if source.is_packed:
+        steps = Steps(0, STORED_PANEL_BYTES, source.dtype.itemsize)
+    return Block(*[AT_RUN_TIME] * len(Block._fields))._replace(steps=steps)
+
+
+def _panel_packer(kernel: Microkernel, b: Operand) -> Kernel:
+    family, formula, tile = kernel.family, kernel.formula, kernel.tile
+    if formula.grouping:
+        source = formula.factors[1].format
+        return PackPanelGroups(
+            family, source, formula.grouping, _block(b), tile.nr, stored_width(b)
+        )
+    return Pack(family, formula.for_packing(), _block(b), tile.lanes, tile.nr, stored_width(b))
+
+
+def _row_packer(kernel: MainKernel, a: Operand) -> Kernel:
+    family, formula = kernel.family, kernel.formula
+    if formula.grouping:
+        return PackRowGroups(family, formula.factors[0].format, formula.grouping, _block(a))
+    lanes = max(1, family.vector_bytes // max(formula.converted(formula.factors[0]).format.size, 4))
+    as_b = formula.with_operands(b=formula.operands.a, weights=None)
+    return Pack(family, as_b.for_packing(), _block(a), lanes, 0, 0)

@@ -1,0 +1,137 @@
+"""Turns a strategy into the steps of a program."""
+
+from typing import NamedTuple
+
+from ..._core.call import STORED_PANEL_BYTES
+from ..._core.operands import A, B
+from ..jit.records import AT_RUN_TIME
+from ..jit.values import ceil_div, round_up
+from ..kernels.abi import NO_STEPS, UNKNOWN_BOX, Box, Geometry, Steps
+from ..kernels.driver import Extent, Storage
+from ..machine import Machine
+from . import packing, partial_sums
+from .aliasing import safe_in_place
+from .assembly import Step, Work
+from .closing import closing_steps
+from .division import LONGEST_TASK_CYCLES, task_size, useful_threads
+from .driving import driven, schedule_of, task_count
+from .geometry import general_geometry, geometry_of
+from .strategy import Strategy
+
+_LONGEST_KNOWN_AXIS = 512  # fixing a longer one gains nothing, and a kernel serves fewer shapes
+
+
+class Layout(NamedTuple):
+    """A strategy, and the decisions that depend on threads and on which operands are `out`."""
+
+    strategy: Strategy
+    threads: int
+    task: Extent
+    storage: Storage | None  # of partial sums
+    in_place: tuple[int, ...]
+
+    @property
+    def has_rounds(self) -> bool:
+        """Whether partial sums outlive a task, so that a long one can be run in parts."""
+        return self.storage in (Storage.OUT, Storage.SHARED)
+
+
+def lay_out(machine: Machine, strategy: Strategy, most_threads: int) -> Layout:
+    strategy, in_place = safe_in_place(strategy)
+    problem, storage = strategy.problem, partial_sums.storage_for(strategy)
+    threads = useful_threads(machine, strategy.cycles, most_threads)
+    layout = Layout(strategy, threads, Extent(), storage, in_place)
+    most_rows = partial_sums.most_rows(strategy, storage)
+    task = task_size(machine, strategy, threads, most_rows, layout.has_rounds)
+    # A task that overwrites a factor must own all the results that are made from its part of it.
+    if problem.b and A in in_place:
+        task = task._replace(cols=problem.n)
+    if problem.b and B in in_place:
+        task = task._replace(rows=problem.m)
+    return layout._replace(task=task)
+
+
+def work_of(machine: Machine, layout: Layout, is_hot: bool) -> Work:
+    """With `is_hot`, sizes and strides are compiled into the kernel."""
+    strategy, task = layout.strategy, layout.task
+    problem, blocking = strategy.problem, strategy.blocking
+    geometry = geometry_of(problem)
+    loops_in_kernel = not (layout.storage is not None or blocking.packs_a or blocking.packs_b)
+    items = geometry.count if loops_in_kernel else 1
+    call = Extent(items, min(blocking.mc, task.rows), task.cols, blocking.kc)
+    known = _known_box(layout, call, is_hot and strategy.gains_from_sizes)
+    kernel, a, b, packed_bytes = packing.packed(strategy, known, call)
+    partials, private_bytes, shared_bytes = partial_sums.placed(
+        machine, strategy, layout.storage, task, packed_bytes
+    )
+    if problem.b and problem.b.is_packed:
+        # With these steps, the driver finds a panel as it would find a column.
+        stored = Steps(0, STORED_PANEL_BYTES, problem.k * problem.b.dtype.itemsize)
+        geometry = geometry.with_steps(b=stored)
+
+    schedule = schedule_of(problem, geometry, kernel, task, call, kernel.traits.is_lower)
+    tasks, rounds = task_count(schedule), 1
+    if layout.has_rounds:
+        rounds = int(strategy.cycles / tasks / LONGEST_TASK_CYCLES) + 1
+    round_depth = round_up(ceil_div(task.depth, rounds), blocking.kc)
+    schedule = schedule._replace(a=a, b=b, partials=partials, round_depth=round_depth)
+
+    if loops_in_kernel and tasks == schedule.outer_items == 1 and call.rows >= problem.m:
+        main = Step(kernel, 1, Box(geometry, panel=b.panel))
+    else:
+        main = driven(problem, schedule)
+    closing = closing_steps(machine, strategy, schedule, layout.threads)
+    return Work(
+        [main, *closing],
+        closing_steps=len(closing),
+        rounds=ceil_div(task.depth, round_depth),
+        threads=min(layout.threads, main.tasks),
+        private_bytes=packed_bytes + private_bytes,
+        shared_bytes=shared_bytes,
+        in_place=layout.in_place,
+        cycles=strategy.cycles,
+    )
+
+
+def story(layout: Layout) -> list[str]:
+    problem, traits = layout.strategy.problem, layout.strategy.kernel.traits
+    lines = []
+    if problem.is_transposed:
+        lines.append("Rows and columns are exchanged, to suit the layouts.")
+    if problem.batch:
+        lines.append(f"The loop over the stack of {problem.count} runs in compiled code.")
+    if traits.is_lower and problem.b:
+        lines.append("The result is symmetric: one triangle is computed, and then mirrored.")
+    if traits.is_wide:
+        lines.append("k is long, so the sums of blocks are added in float64.")
+    is_shared = layout.threads > 1
+    lines.append(
+        f"Up to {layout.threads} threads share it." if is_shared else "One thread runs it."
+    )
+    return lines
+
+
+def _known_box(layout: Layout, call: Extent, is_hot: bool) -> Box:
+    """What the kernel has compiled in: all that is the same in each of its calls, if it is hot."""
+    strategy, problem = layout.strategy, layout.strategy.problem
+    traits = strategy.kernel.traits
+    geometry = general_geometry(problem, traits)
+    if is_hot:
+        has_all_cols = problem.n <= call.cols
+        has_all_rows = problem.m <= call.rows and (has_all_cols or not traits.is_lower)
+        fits = call.items == 1, has_all_rows, has_all_cols, problem.k <= call.depth
+        sizes = (
+            size if fit and size <= _LONGEST_KNOWN_AXIS else AT_RUN_TIME
+            for size, fit in zip((1, problem.m, problem.n, problem.k), fits, strict=True)
+        )
+        geometry = Geometry._make((*sizes, geometry_of(problem).steps))
+    if layout.storage is None and (is_hot or not strategy.blocking.packs_b):
+        has_panels = traits.reads_panels or strategy.blocking.packs_b
+        panel, diagonal = (AT_RUN_TIME if x else 0 for x in (has_panels, traits.is_lower))
+        return Box(geometry, panel=panel, diagonal=diagonal)
+    steps = Steps(0, AT_RUN_TIME, partial_sums.format_for(strategy).size)
+    box = UNKNOWN_BOX._replace(geometry=geometry, partial_steps=steps)
+    if layout.storage is Storage.SHARED and (is_hot or not problem.out.has_dense_rows):
+        # The merging step finishes the result, so this kernel needs no epilogue.
+        return box._replace(geometry=geometry.with_steps(c=NO_STEPS, out=NO_STEPS), finishes=0)
+    return box

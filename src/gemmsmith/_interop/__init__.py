@@ -1,0 +1,1 @@
+"""Other libraries' arrays, and our own lazy views and packed matrices."""

@@ -1,0 +1,102 @@
+"""One computation on one set of operands, as each library's users would write it."""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._api.tuning.timing import Timed
+from ..._core.dtypes import kind_of
+from ..._interop.views import View
+from ..._runtime import add
+from ..samples import Sample, sample
+from ..shapes import Shape
+from .peers import tensor, torch
+
+# Nobody preallocates a result when every array is this small.
+_SMALL_ELEMENTS = 4096
+
+
+class Contest(NamedTuple):
+    """A peer may have several spellings, and is timed by its quickest."""
+
+    ours: Timed
+    numpy: list[Timed]  # the first gives the expected result
+    torch: Callable[[], list[Timed]]  # called only if PyTorch is installed
+    untransposed: Timed | None = None  # ours on the same memory, with every operand row-major
+    in_double: Timed | None = None  # the result, computed more precisely
+
+
+def contest_for(shape: Shape) -> Contest:
+    _, inputs, out = given = sample(shape)
+    is_small = all(np.prod(x.shape) <= _SMALL_ELEMENTS for x in (*inputs, out))
+    has_result_layout = len(shape.layout) > len(inputs)
+    return contest_on(shape, given, None if is_small and not has_result_layout else out)
+
+
+def contest_on(shape: Shape, given: Sample, target: np.ndarray | None) -> Contest:
+    """`target` is where results go; with None, each call allocates its own."""
+    function, inputs, _ = given
+    if shape.function == "gram":
+        return Contest(
+            partial(function, *inputs, out=target),
+            [partial(_numpy_gram, *inputs)],
+            partial(_torch_gram, *inputs),
+            in_double=partial(_in_double, _numpy_gram, inputs),
+        )
+    ours = partial(function, *inputs) if target is None else partial(function, *inputs, target)
+    is_transposed_sum = shape.function == "add" and shape.layout != "NN"
+    return Contest(
+        ours,
+        _numpy_spellings(shape.function, inputs, target),
+        partial(_torch_spellings, shape.function, inputs, target),
+        _untransposed(given) if is_transposed_sum else None,
+        partial(_in_double, getattr(np, shape.function), inputs),
+    )
+
+
+def _in_double(function: Callable[..., Any], inputs: tuple[Any, ...]) -> Any:
+    return function(*(np.asarray(x, np.promote_types(x.dtype, np.float64)) for x in inputs))
+
+
+def _numpy_spellings(name: str, inputs: tuple[Any, ...], out: np.ndarray | None) -> list[Timed]:
+    a, b = inputs
+    ufunc = getattr(np, name)
+    if name == "matmul" and _is_half(a):
+        return [lambda: (_widened(a) @ _widened(b)).astype(a.dtype)]
+    if isinstance(a, View) or isinstance(b, View):
+        return [lambda: ufunc(np.asarray(a), np.asarray(b), out)]  # conjugates into a copy
+    if out is not None:
+        return [partial(ufunc, a, b, out)]
+    has_dot = name == "matmul" and max(a.ndim, b.ndim) <= 2
+    return [partial(getattr(operator, name), a, b), *[partial(a.dot, b)] * has_dot]
+
+
+def _torch_spellings(name: str, inputs: tuple[Any, ...], out: np.ndarray | None) -> list[Timed]:
+    call = partial(getattr(torch(), name), *map(tensor, inputs))
+    return [call if out is None else partial(call, out=tensor(out))]
+
+
+def _numpy_gram(a: Any) -> Any:
+    x = _widened(a) if _is_half(a) else np.asarray(a)
+    return ((x.conj() if x.dtype.kind == "c" else x).mT @ x).astype(a.dtype, copy=False)
+
+
+def _torch_gram(a: Any) -> list[Timed]:
+    return [partial(torch().matmul, tensor(a).mH, tensor(a))]
+
+
+def _is_half(x: Any) -> bool:
+    return kind_of(x.dtype) == "f" and x.dtype.itemsize == 2
+
+
+def _widened(x: Any) -> np.ndarray:
+    """NumPy multiplies halves in a plain loop, so its users go through float32."""
+    return np.asarray(x, np.float32)
+
+
+def _untransposed(given: Sample) -> Timed:
+    arrays = (x._array if isinstance(x, View) else x for x in (*given.inputs, given.out))
+    return partial(add, *(x.ravel("K").reshape(x.shape) for x in arrays))

@@ -1,0 +1,74 @@
+"""`gemmsmith bench`"""
+
+import argparse
+
+from ...terminal import Subparsers
+from .. import options
+from ..errors import CommandError
+
+# What each mode has no use for.
+_NOT_WITH = {
+    "families": ("threads", "plot"),
+    "sweep": ("threads", "plot"),
+    "transposes": ("cases",),
+    "random": ("cases", "layout", "plot"),
+    "startup": ("cases", "dtype", "layout", "plot"),
+    "device": ("cases", "dtype", "layout", "plot", "threads", "kernel"),
+}
+
+
+def add_parser(subparsers: Subparsers) -> None:
+    parser = subparsers.add_parser(
+        "bench",
+        help="time gemmsmith beside NumPy, and PyTorch if it is installed",
+        description="Checks each result against NumPy's, and exits with status 1 if one differs.",
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "cases",
+        nargs="*",
+        metavar="GROUP|SHAPE|FILE",
+        help="large, small, sums, skinny, stacks or dtypes (default: all of them); "
+        f"or a shape, {options.SHAPE_HELP}; or a file with one shape a line",
+    )
+    options.add_shape_defaults(parser)
+    options.add_settings(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
+    parser.add_argument(
+        "--plot", metavar="FILE", help="also draw the results, as .png, .svg or .pdf"
+    )
+    parser.add_argument("--seed", type=int, metavar="N", help="for --random (default: 0)")
+
+    modes = parser.add_argument_group("other benchmarks").add_mutually_exclusive_group()
+    modes.add_argument(
+        "--random", type=options.count, metavar="N", help="N random products, worst first"
+    )
+    for name, purpose in {
+        "families": "each kernel family against its own multiply-add peak",
+        "sweep": "m, n and k across the boundaries between algorithms, on one thread and two",
+        "transposes": "transposed sums against untransposed ones, from 1000 to 8193 square",
+        "startup": "the cost of importing, of compiling and of shapes that never repeat",
+    }.items():
+        modes.add_argument(f"--{name}", action="store_true", help=purpose)
+    purpose = "products and sums on the GPU"
+    modes.add_argument("--device", nargs="?", const="cuda", choices=["cuda"], help=purpose)
+    parser.set_defaults(handler=_bench)
+
+
+def _bench(args: argparse.Namespace) -> int:
+    mode = next((name for name in _NOT_WITH if getattr(args, name)), "cases")
+    for name in _NOT_WITH.get(mode, ()):
+        if getattr(args, name) not in (None, []):
+            given = repr(args.cases[0]) if name == "cases" else f"--{name}"
+            raise CommandError(f"--{mode} does not go with {given}")
+    if args.seed is not None and mode != "random":
+        raise CommandError("--seed goes only with --random")
+
+    # Imported here, so that the other commands start without them.
+    if mode == "device":
+        from ...bench import cuda
+
+        return cuda.run(args.json)
+    from . import modes
+
+    return modes.run(mode, args)

@@ -1,0 +1,154 @@
+"""`gemmsmith tune`"""
+
+import argparse
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+from ..._api.plans.binding import bind
+from ..._api.tuning.race import Budget
+from ..._api.tuning.search import NothingToTune, OutOfTime, keep, require_tunable, search
+from ..._api.tuning.tune import SECONDS_EACH
+from ..._core.call import Arguments
+from ..._cpu.planning import saved
+from ..._interop.operands import on_host
+from ..samples import sample
+from ..shapes import Shape
+from ..terminal import Subparsers, console, counted, duration, progress_bar, table
+from . import limits, options
+from .errors import CommandError, reported
+
+# A result serves only its own shape, so these are round sizes, which programs tend to pick.
+_USUAL_SIZES = (128, 256, 512, 1000, 1024, 2048)
+# Among very many shapes, an equal share would be too short for any. The first are served instead.
+_LEAST_SHARE_SECONDS = 1.0
+# Reading stops at this share of the budget, but never within the first few shapes.
+_READING_SHARE, _ALWAYS_READ = 0.25, 1000
+_MOST_SKIPPED_ROWS = 100
+_SKIPPED = "skipped: "
+
+Rows = dict[Shape, list[str]]  # the cells of the table
+
+
+def add_parser(subparsers: Subparsers) -> None:
+    parser = subparsers.add_parser("tune", help="time the ways to run shapes, and save the best")
+    parser.add_argument(
+        "shapes",
+        nargs="*",
+        metavar="SHAPE|FILE",
+        help=f"{options.SHAPE_HELP}; or a file with one shape a line (default: common squares)",
+    )
+    options.add_shape_defaults(parser)
+    options.add_settings(parser)
+    parser.add_argument(
+        "--budget",
+        type=options.seconds,
+        metavar="SECONDS",
+        help=f"time for all the shapes together (default: {SECONDS_EACH:g} for each)",
+    )
+    parser.set_defaults(handler=_tune)
+
+
+def _tune(args: argparse.Namespace) -> int:
+    dtypes = [""] if args.dtype else ["float64", "float32"]
+    usual = [f"{dtype} {size}" for dtype in dtypes for size in _USUAL_SIZES]
+    words, started = args.shapes or usual, time.perf_counter()
+    with options.settings_of(args):
+        shapes, rows, is_all = _screened(words, args, started)
+        with reported(saved.UnusableFile, OSError):
+            saved.require_writable()  # before any time is spent
+        waiting = [shape for shape in shapes if shape not in rows]  # only these share the time
+        deadline = started + (args.budget or SECONDS_EACH * len(waiting))
+        kept = 0
+        try:
+            with progress_bar() as bar:
+                task = bar.add_task("", total=len(waiting))
+                for done, shape in enumerate(waiting):
+                    left = deadline - time.perf_counter()
+                    share = min(left, max(left / (len(waiting) - done), _LEAST_SHARE_SECONDS))
+                    with _skipping(shape, rows):
+                        if not Budget(share).allows(0):
+                            raise OutOfTime
+                        bar.update(task, completed=done, description=str(shape), refresh=True)
+                        rows[shape], is_saved = _tuned(shape, share, bar.refresh)
+                        kept += is_saved
+        finally:  # after Ctrl-C too, since each result is saved as it is found
+            _print_rows({shape: rows[shape] for shape in shapes if shape in rows})
+            if not is_all:
+                print(f"Only the first {len(shapes):,} shapes were read; raise --budget")
+            print(
+                f"Saved {counted(kept, 'result')} in {saved.path()}" if kept else "Nothing saved."
+            )
+    return 0
+
+
+def _screened(
+    words: list[str], args: argparse.Namespace, started: float
+) -> tuple[list[Shape], Rows, bool]:
+    """The shapes, a row for each that cannot be tuned, and whether there was time to read all."""
+    given: Iterable[Shape]
+    if args.budget:
+        given, end = options.each_shape_in(words, args), started + _READING_SHARE * args.budget
+    else:
+        given, end = options.shapes_in(words, args, "give fewer, or a --budget"), math.inf
+    shapes: list[Shape] = []
+    rows: Rows = {}
+    refusals, memory = [], limits.usable_memory()
+    for shape in given:
+        if len(shapes) >= _ALWAYS_READ and time.perf_counter() > end:
+            return shapes, rows, False
+        shapes.append(shape)
+        with _skipping(shape, rows):
+            try:
+                limits.require_fit_to_tune(shape, memory)
+            except limits.TooLarge as error:
+                refusals.append(f"cannot tune {shape}: {error}")
+                raise
+            require_tunable(_arguments(shape))
+    if len(refusals) == len(shapes):
+        raise CommandError(refusals[0])
+    return shapes, rows, True
+
+
+def _print_rows(rows: Rows) -> None:
+    skipped = [shape for shape, cells in rows.items() if cells[0].startswith(_SKIPPED)]
+    hidden = set(skipped[_MOST_SKIPPED_ROWS:])
+    lines = [[str(shape), *cells] for shape, cells in rows.items() if shape not in hidden]
+    console().print(table(["shape", "result", "tried", "time", "gain"], lines, left=2))
+    if hidden:
+        print(f"and {len(hidden):,} more skipped")
+
+
+@contextlib.contextmanager
+def _skipping(shape: Shape, rows: Rows) -> Iterator[None]:
+    """One shape that cannot be tuned should not stop the others."""
+    try:
+        yield
+    except OutOfTime:
+        rows[shape] = [f"{_SKIPPED}out of time; raise --budget"]
+    except (NothingToTune, MemoryError, TypeError, ValueError) as reason:
+        rows[shape] = [f"{_SKIPPED}{reason}"]
+
+
+def _arguments(shape: Shape) -> Arguments:
+    function, inputs, out = sample(shape, is_hollow=True)
+    return on_host(bind(function, *inputs, out=out))
+
+
+def _tuned(shape: Shape, seconds: float, on_step: Callable[[], None]) -> tuple[list[str], bool]:
+    """The shape's cells in the table, and whether a result was saved."""
+    outcome = search(_arguments(shape), Budget(seconds), on_step)
+    if not outcome.verdict.is_decided:
+        raise OutOfTime
+    with reported(saved.UnusableFile, OSError):
+        keep(outcome)
+    algorithm, variant = outcome.winner
+    name = f"{algorithm} ({variant})" if variant else algorithm
+    cells = [
+        name if outcome.choice else f"kept {name}",
+        f"{outcome.verdict.timed}/{outcome.offered}",
+        duration(outcome.verdict.seconds),
+        f"{outcome.verdict.speedup - 1:.0%}" if outcome.choice else "",
+    ]
+    return cells, outcome.choice is not None

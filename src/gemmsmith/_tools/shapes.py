@@ -1,0 +1,255 @@
+"""One call's function, shapes, dtype and layout: as people type it, and as lines of a file."""
+
+import math
+import os
+import re
+import unicodedata
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._core.call import Array, Call, DType, Function
+from .._core.files import write_whole
+from .._core.lowering import lower
+from .._core.operands import Operands
+from .shape_tables import Header
+
+FILE_VERSION = 1
+
+MOST_AXES = 64  # NumPy's own limit
+MOST_SHAPE_CHARACTERS = 4096
+MOST_FILE_CHARACTERS = 64 << 20
+MOST_FILE_LINES = 1_000_000
+
+Sizes = tuple[int, ...]
+
+_FUNCTIONS = {"matmul": "matmul", "gemm": "matmul", "gram": "gram", "add": "add", "geam": "add"}
+_OPERATORS = {"matmul": "@", "add": "+"}
+_DTYPE_NAMES = {
+    **{f"{prefix}{bits}": f"float{bits}" for prefix in ("f", "fp") for bits in (32, 64)},
+    **{"f16": "float16", "fp16": "float16", "bf16": "bfloat16"},
+    **{"c64": "complex64", "c128": "complex128", "i32": "int32", "i64": "int64", "i16": "int16"},
+}
+_WORD = re.compile(r"(?<![\w.])(?![mnk]\s*[=:]|x[\d\W]|x$|by\b)[a-z][\w.]*")
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A).*")  # but not a spreadsheet's #REF! or #N/A
+_EXAMPLES = "MxNxK as in 1000x500x64, or the operands as in '1000x64 @ 64x500'"
+
+
+class Shape(NamedTuple):
+    """`layout` has a letter for each input and then, unless it is row-major, for the result.
+
+    N is row-major, T column-major (a transpose), and C column-major and conjugated (an adjoint).
+    """
+
+    function: str  # matmul, gram or add
+    a: Sizes
+    b: Sizes  # empty for gram
+    dtype: str = "float64"
+    layout: str = "NN"
+
+    @classmethod
+    def product(
+        cls, m: int, n: int, k: int, dtype: str = "float64", layout: str = "NN", batch: Sizes = ()
+    ) -> Self:
+        return cls("matmul", (*batch, m, k), (*batch, k, n), dtype, layout)
+
+    def result(self) -> Sizes:
+        """Raises ValueError if the operands do not fit together."""
+        dtype = np.dtype(np.uint8)
+        a, b = (Array(dtype, x, (0,) * len(x)) if x else None for x in (self.a, self.b))
+        arrays = Operands(a, b, c=None, bias=None, weights=None, out=None)
+        return lower(Call(Function[self.function.upper()], arrays)).result.shape
+
+    def flops(self) -> int:
+        """Of a `matmul`: two for each real multiply-add, and eight for each complex one."""
+        return (8 if "complex" in self.dtype else 2) * math.prod(self.result()) * self.a[-1]
+
+    def __str__(self) -> str:
+        if self.function == "gram":
+            return f"{self.dtype} gram {spelled(self.a)} {self.layout}"
+        operator = _OPERATORS[self.function]
+        return f"{self.dtype} {spelled(self.a)} {operator} {spelled(self.b)} {self.layout}"
+
+
+def spelled(sizes: Sizes) -> str:
+    return "x".join(map(str, sizes))
+
+
+def parse(text: str, *, dtype: str | None = None, layout: str | None = None) -> Shape:
+    """`dtype` and `layout` serve where the text names none. Raises ValueError."""
+    _require_short(text)
+    try:
+        return _parse(unicodedata.normalize("NFKC", text).lower(), dtype, layout)
+    except ValueError as error:
+        raise ValueError(f"cannot read the shape {text.strip()!r}: {error}") from None
+
+
+def _require_short(text: str) -> None:
+    if len(text) > MOST_SHAPE_CHARACTERS:
+        raise ValueError(
+            f"a shape may have {MOST_SHAPE_CHARACTERS} characters, but the one that begins "
+            f"{text[:20]!r} has {len(text):,}"
+        )
+
+
+def _parse(text: str, dtype: str | None, layout: str | None) -> Shape:
+    text = re.sub(r"\b(dtype|layout|shape)\s*[=:]", " ", text)
+    text = re.sub(r"(?<=\de)\+", "", text)  # 1e+06 is no sum
+    words: dict[str, str] = {}
+    for word in _WORD.findall(text):
+        if word in _FUNCTIONS:
+            kind, meaning = "function", _FUNCTIONS[word]
+        elif re.fullmatch("[ntc]{1,3}", word):
+            kind, meaning = "layout", word
+        else:
+            kind, meaning = "dtype", parse_dtype(word).name
+        if words.setdefault(kind, meaning) != meaning:
+            raise ValueError(f"it names more than one {kind}")
+
+    text = _WORD.sub(" ", text)
+    implied = next((name for name, operator in _OPERATORS.items() if operator in text), None)
+    function = words.get("function", implied or "matmul")
+    if implied not in (None, function):
+        raise ValueError(f"{function} does not go with {_OPERATORS[implied]}")
+    a, b = _operands(function, re.split("[@+]", text))
+    if (axes := max(len(a), len(b))) > MOST_AXES:
+        raise ValueError(f"an operand has {axes} axes, and the limit is {MOST_AXES}")
+    name = words.get("dtype") or parse_dtype(dtype or "float64").name
+    shape = Shape(function, a, b, name, _layout(words.get("layout", layout), 2 if b else 1))
+    shape.result()
+    return shape
+
+
+def _operands(function: str, parts: list[str]) -> tuple[Sizes, Sizes]:
+    if len(parts) > 2:
+        raise ValueError("it has more than two operands")
+    if len(parts) == 2:
+        return _sizes(parts[0]), _sizes(parts[1])
+    sizes = _named_sizes(parts[0]) if function == "matmul" else None
+    sizes = sizes or _sizes(parts[0])
+    if function != "matmul":
+        sizes = sizes * 2 if len(sizes) == 1 else sizes
+        return sizes, sizes if function == "add" else ()
+    if len(sizes) == 2:
+        raise ValueError(f"a product has three sizes; give {_EXAMPLES}")
+    *batch, m, n, k = sizes * 3 if len(sizes) == 1 else sizes
+    return (*batch, m, k), (*batch, k, n)
+
+
+def _named_sizes(text: str) -> Sizes | None:
+    before, *pairs = re.split(r"\b([mnk])\s*[=:]", text)
+    if not pairs:
+        return None
+    if sorted(pairs[::2]) != ["k", "m", "n"] or re.search(r"\w", before):
+        raise ValueError("name each of m, n and k once")
+    values = dict(zip(pairs[::2], pairs[1::2], strict=True))
+    return tuple(parse_size(values[name].strip(" \t,;()[]")) for name in "mnk")
+
+
+def _sizes(text: str) -> Sizes:
+    text = re.sub(r"""[()\[\]'"]""", " ", text.replace("**", "^")).strip(" \t,;")
+    if not text:
+        raise ValueError(f"sizes are missing; give {_EXAMPLES}")
+    # With a sign between the sizes, a comma or space can only be grouping thousands.
+    parts = re.split(r"[x*\N{MULTIPLICATION SIGN}]|by", text)
+    return tuple(map(parse_size, parts if len(parts) > 1 else re.split(r"\s*[,;]\s*|\s+", text)))
+
+
+def parse_size(text: str) -> int:
+    text = text.strip()
+    if re.fullmatch(r"0|[1-9]\d{0,17}|[1-9]\d{0,2}([,_ ]\d{3}){1,5}", text):
+        return int(re.sub(r"\D", "", text))
+    if re.fullmatch(r"\d{1,18}\.0", text):  # as pandas writes a column with gaps
+        return int(text[:-2])
+    if power := re.fullmatch(r"(\d{1,2})\^(\d{1,2})", text):
+        return int(int(power[1]) ** int(power[2]))
+    if re.fullmatch(r"\d(\.\d{1,6})?e\d{1,2}", text) and float(text).is_integer():
+        return int(float(text))
+    raise ValueError(f"{text!r} is not a size; write a whole number, such as 4096 or 1e6")
+
+
+def parse_dtype(text: str) -> DType:
+    name = text.strip().lower().rpartition(".")[2]  # np.float32, torch.float32
+    name = _DTYPE_NAMES.get(name, name)
+    if name == "bfloat16":
+        try:
+            import ml_dtypes
+        except ImportError:
+            raise ValueError("bfloat16 needs the ml_dtypes package") from None
+        bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
+        return bfloat16
+    # NumPy's one-letter codes are left out: their case matters, and BLAS reads them otherwise.
+    if re.fullmatch(r"[a-z][a-z0-9]+", name):
+        with warnings.catch_warnings(action="error"):
+            try:
+                dtype: DType = np.dtype(name)
+                if dtype.kind in "biufc":
+                    return dtype
+            except (TypeError, DeprecationWarning):
+                pass
+    raise ValueError(f"{text!r} is not a numeric dtype, such as float32, complex128 or int8")
+
+
+def _layout(text: str | None, inputs: int) -> str:
+    letters = re.sub(r"[\s,]", "", text or "N" * inputs).upper()
+    if not re.fullmatch(f"[NTC]{{{inputs}}}[NT]?", letters):
+        raise ValueError(
+            f"layout {letters!r} should have N, T or C for each of {inputs} input(s), "
+            "and may add N or T for the result"
+        )
+    return letters[:inputs] + letters[inputs:].replace("N", "")
+
+
+def save(path: str | os.PathLike[str], shapes: Iterable[Shape]) -> None:
+    lines = [f"# gemmsmith shapes, version {FILE_VERSION}", *map(str, dict.fromkeys(shapes))]
+    write_whole(Path(path), "".join(f"{line}\n" for line in lines).encode())
+
+
+def load(
+    path: str | os.PathLike[str], *, dtype: str | None = None, layout: str | None = None
+) -> list[Shape]:
+    """One shape a line, or a table; `#` starts a comment. Raises OSError or ValueError."""
+    return list(dict.fromkeys(read(path, dtype=dtype, layout=layout)))
+
+
+def read(
+    path: str | os.PathLike[str], *, dtype: str | None = None, layout: str | None = None
+) -> Iterator[Shape]:
+    """As `load`, but a line is parsed only when it is reached, and shapes may repeat."""
+    header = None
+    seen: set[str] = set()  # rows since the last header
+    for number, line in enumerate(_lines(path), 1):
+        entry = _COMMENT.sub("", line)
+        # A spreadsheet's empty row keeps its commas.
+        if entry in seen or re.fullmatch(r'[\s,;"]*', entry):
+            continue
+        try:
+            _require_short(entry)
+            if names := Header.of(entry):
+                header, seen = names, set()
+            else:
+                seen.add(entry)
+                yield parse(header.spelled(entry) if header else entry, dtype=dtype, layout=layout)
+        except ValueError as error:
+            raise ValueError(f"{path}, line {number}: {error}") from None
+
+
+def _lines(path: str | os.PathLike[str]) -> list[str]:
+    """A device or a pipe may never end, so no more is read than the limit."""
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(MOST_FILE_CHARACTERS + 1)
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    if len(text) > MOST_FILE_CHARACTERS or text.count("\n") > MOST_FILE_LINES:
+        raise ValueError(
+            f"{path} is too long: a file of shapes may have {MOST_FILE_LINES:,} lines "
+            f"and {MOST_FILE_CHARACTERS >> 20} MiB"
+        )
+    version = re.search(r"^[ \t]*#\s*gemmsmith shapes, version (\d+)", text, re.M | re.I)
+    if version and int(version[1]) > FILE_VERSION:
+        raise ValueError(f"{path} was written by a newer gemmsmith; upgrade to read it")
+    return text.split("\n")

@@ -1,0 +1,135 @@
+"""`gemmsmith run`, in real processes: a program must not be able to tell it from `python`."""
+
+import signal
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from support.processes import PATIENCE
+
+from gemmsmith._tools import shapes
+
+WHO_AM_I = """
+import pickle, sys
+class Own: pass
+print(__name__, __file__, __package__, __spec__ and __spec__.name, sys.argv, sys.path[0])
+print(sorted(globals()), type(__builtins__), pickle.loads(pickle.dumps(Own)) is Own, input())
+"""
+PRODUCTS = """
+import atexit, os, numpy as np
+os.chdir("/")
+for _ in range(3):
+    np.ones((30, 31)) @ np.ones((31, 32))
+atexit.register(lambda: np.ones((128, 129), "f4") @ np.ones((130, 129), "f4").T)
+print("done")
+raise SystemExit(7)
+"""
+
+
+@pytest.fixture(autouse=True)
+def _in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def python(*words):
+    done = subprocess.run(
+        [sys.executable, *words], input="typed", capture_output=True, text=True, timeout=PATIENCE
+    )
+    return done.returncode, done.stdout, done.stderr
+
+
+def run(*words):
+    return python("-m", "gemmsmith", "run", *words)
+
+
+@pytest.mark.parametrize(
+    "target", [["tools/a b.py"], ["-m", "tools.inner"], ["-m", "tools"], ["tools"], ["app.zip"]]
+)
+def test_a_program_sees_what_python_would_show_it(tmp_path, target):
+    (tmp_path / "tools").mkdir()
+    for name in ("a b.py", "inner.py", "__main__.py"):
+        (tmp_path / "tools" / name).write_text(WHO_AM_I)
+    with zipfile.ZipFile("app.zip", "w") as archive:
+        archive.writestr("__main__.py", WHO_AM_I)
+    words = [*target, "--report", "-h", "--", "-m", "--version", ""]
+    wanted = python(*words)
+    assert wanted[0] == 0
+    assert run(*words) == wanted
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        b"def f(): raise KeyError('[red]')\nf()",
+        b"x = (",
+        b"import sys; sys.exit('why')",
+        b"\xef\xbb\xbfprint(ascii('\xc3\xa9'))\r\nprint(2)\r\n",
+        b"# coding: latin-1\nprint(ascii('\xe9'))",
+    ],
+)
+def test_sources_and_endings_are_pythons(tmp_path, source):
+    (tmp_path / "a.py").write_bytes(source)
+    assert run("a.py") == python("a.py")
+
+
+def test_spawned_workers_find_the_scripts_functions(tmp_path):
+    (tmp_path / "a.py").write_text(
+        "import multiprocessing\n"
+        "def twice(x): return 2 * x\n"
+        "if __name__ == '__main__':\n"
+        "    with multiprocessing.get_context('spawn').Pool(1) as p: print(p.map(twice, [1, 2]))"
+    )
+    assert run("a.py") == (0, "[2, 4]\n", "")
+
+
+def test_the_report_and_the_saved_shapes(tmp_path, monkeypatch):
+    monkeypatch.setenv("GEMMSMITH_CACHE_DIR", str(tmp_path / "empty"))
+    (tmp_path / "a.py").write_text(PRODUCTS)
+    status, output, errors = run("--report", "--save-shapes", "shapes.txt", "a.py")
+    assert (status, output) == (7, "done\n")
+    summary, heading, _, *rows, compiling = errors.splitlines()
+    assert compiling.startswith("compiling 1 kernel took")
+    assert summary.startswith("gemmsmith ran 3 of 4 products")
+    assert heading.split() == ["shape", "dtype", "layout", "algorithm", "calls", "time"]
+    assert {" ".join(row.split()[:-2]) for row in rows} == {
+        "30x31 @ 31x32 float64 NN small 3",
+        "128x129 @ 129x130 float32 NT numpy 1",
+    }
+    seconds = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1}
+    times = [float(row.split()[-2]) * seconds[row.split()[-1]] for row in rows]
+    assert times == sorted(times, reverse=True)
+    assert set(map(str, shapes.load("shapes.txt"))) == {
+        "float64 30x31 @ 31x32 NN",
+        "float32 128x129 @ 129x130 NT",
+    }
+
+
+def test_ctrl_c_still_reports_and_a_forked_child_does_not(tmp_path):
+    (tmp_path / "a.py").write_text(
+        "import os, sys\nif not os.fork(): sys.exit()\nos.wait()\nraise KeyboardInterrupt"
+    )
+    status, _, errors = run("--report", "a.py")
+    assert status == -signal.SIGINT
+    assert errors.count("the program made no product") == 1
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ([], "name a script"),
+        (["--report", "absent.py"], "cannot open absent.py: No such file"),
+        (["python", "a.py"], "leave out 'python'"),
+        (["."], "holds no __main__.py"),
+        (["-m", "absent.inner"], "no module named 'absent.inner'"),
+        (["-m", "absent.py"], "leave out -m"),
+        (["--save-shapes", "absent/shapes.txt", "a.py"], "there is no folder"),
+        (["--save-shapes", "a.py", "argument"], "a.py is not a file of shapes"),
+    ],
+)
+def test_mistakes_are_named_before_anything_runs(tmp_path, words, cause):
+    (tmp_path / "a.py").write_text("print('ran')")
+    status, output, errors = run(*words)
+    assert (status, output) == (2, "")
+    assert cause in errors and errors.count("\n") == 1
+    assert (tmp_path / "a.py").read_text() == "print('ran')"
