@@ -27,7 +27,7 @@ def test_axes(a, b, axes, order):
     wanted = np.matmul(a, b, axes=axes)
     result = gs.matmul(a, b, axes=axes, order=order)
     assert_same(result, wanted)
-    assert order in "KA" or result.flags[order]
+    assert result.strides == np.matmul(a, b, axes=axes, order=order).strides
     assert_same(gs.plan(gs.matmul, a, b, axes=axes, order=order)(a, b), wanted)
     out = np.empty_like(wanted)
     assert gs.matmul(a, b, out, axes=axes, order=order) is out
@@ -110,6 +110,8 @@ def test_grams_zero_scalars_leave_their_operands_unread():
     x, nans = whole((4, 4)), np.full((4, 4), np.nan)
     assert_same(gs.gram(nans, c=x, alpha=0, beta=2), 2 * x)
     assert_same(gs.gram(x, c=nans, beta=0), x.T @ x)
+    with pytest.raises(TypeError, match="beta must be a number"):
+        gs.gram(x, c=x, beta=x)
 
 
 def test_a_zero_alpha_leaves_a_sum_that_runs_once():

@@ -198,3 +198,21 @@ def test_rounding_stays_within_the_bound(gpu):
 def test_float32_is_not_tf32_unless_asked(gpu):
     a = np.diag(np.full(256, 1 + 2.0**-20, "float32"))
     gpu.check(gs.matmul, a, np.eye(256, dtype="float32"), only=LT)
+
+
+@pytest.mark.parametrize("dtype", ["float32", pytest.param("complex128", marks=slow)])
+def test_gram_accumulates(gpu, dtype):
+    a, c = whole((9, 5), dtype), whole((5, 5), dtype)
+    gpu.check(gs.gram, a, c=c, alpha=2, beta=-0.5, out=c)
+    gpu.check(gs.gram, a, weights=whole(9, "float32"), c=c, alpha=2)
+    gpu.check(gs.gram, a, c=c, alpha=0, beta=2, out=c)
+
+
+@pytest.mark.parametrize("order", "KF")
+def test_axes_and_order(gpu, order):
+    a = whole((3, 4, 2), "float32")
+    keywords = {"axes": [(0, 1), (1, 0), (2, 0)], "order": order, "casting": "no"}
+    wanted, there = np.matmul(a, a, **keywords), gpu.put(a)
+    for run in (gs.matmul, gs.plan(gs.matmul, there, there, **keywords)):
+        result = gpu.get(run(there, there, **keywords))
+        assert result.tolist() == wanted.tolist() and result.strides == wanted.strides

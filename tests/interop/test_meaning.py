@@ -60,6 +60,8 @@ def test_labels_that_disagree_give_numpys_values():
     assert gs.matmul(series("xy"), series("yx")) == 2000
     assert_same(gs.subtract(a, frame("qp", "xy")), X - X[::-1])
     assert_same(gs.add(series("xy"), series("yz")), [np.nan, 110, np.nan])
+    mixed = a.assign(x=pd.array([1, None], "Int64"), y=[True, False])
+    assert_same(gs.matmul(mixed, frame("yx", "uv")), [[4, 6], [np.nan, np.nan]])
     out = np.empty((2, 2), "f")
     assert gs.matmul(a, frame("yx", "uv"), out=out, dtype="f") is out
     assert_same(out, (X @ X[::-1]).astype("f"))

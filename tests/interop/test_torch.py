@@ -200,5 +200,6 @@ def test_matmuls_keywords():
     a, axes = whole((3, 4, 2)), [(0, 1), (1, 0), (2, 0)]
     keywords = {"axes": axes, "order": "F", "casting": "unsafe"}
     result = array(gs.matmul(tensor(a), tensor(a), dtype=torch.int32, **keywords))
-    assert_same(result, np.matmul(a, a, dtype="int32", **keywords))
-    assert result.flags.f_contiguous
+    wanted = np.matmul(a, a, dtype="int32", **keywords)
+    assert_same(result, wanted)
+    assert result.strides == wanted.strides

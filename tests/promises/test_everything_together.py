@@ -17,6 +17,7 @@ from support.oracle import assert_same, expected, result_type
 import gemmsmith as gs
 
 ADDENDS = ("c", "bias")
+QUICK_SEEDS = range(48, 54)
 
 
 class Draw(random.Random):
@@ -214,14 +215,14 @@ def check(function, seed):
                 assert_same(result, wanted)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", QUICK_SEEDS)
 @pytest.mark.parametrize("function", DRAWERS, ids=lambda function: function.__name__)
 def test_a_few_calls(function, seed):
     check(function, seed)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(6, 150))
+@pytest.mark.parametrize("seed", [x for x in range(150) if x not in QUICK_SEEDS])
 @pytest.mark.parametrize("function", DRAWERS, ids=lambda function: function.__name__)
 def test_many_calls(function, seed):
     check(function, seed)

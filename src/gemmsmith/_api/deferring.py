@@ -14,6 +14,7 @@ from .._interop.meaning import (
     axes_of,
     disagreement,
     has_own_arithmetic,
+    is_pandas,
     may_have_meaning,
     require_no_meaning,
     require_not_refused,
@@ -82,7 +83,7 @@ def _aligned_values(function: Any, arguments: Arguments) -> Any:
     """pandas stops aligning a product once it is given a keyword, so those are applied here."""
     if arguments.axes is not None:
         require_agreement(arguments)
-    inputs = _inputs(arguments)
+    inputs = [x.astype(as_numpy(x).dtype) if is_pandas(x) else x for x in _inputs(arguments)]
     if arguments.dtype is not None:
         inputs = [x.astype(as_dtype(arguments.dtype)) for x in inputs]
     values = as_numpy(function(*inputs))

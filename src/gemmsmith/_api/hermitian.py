@@ -11,7 +11,9 @@ _SIDE = 128  # a block and its image stay in L2
 def with_hermitian_c(arguments: Arguments, *, unread: bool = False) -> Arguments:
     """Marks a Hermitian `c` in a call on the host. With `unread`, assumes that it is one."""
     c = arguments.c
-    if arguments.function != Function.GRAM or c is None or arguments.beta == 0:
+    if arguments.function != Function.GRAM or c is None:
+        return arguments
+    if np.isscalar(arguments.beta) and arguments.beta == 0:  # c must stay unread
         return arguments
     array, flags = (c._array, c._flags) if isinstance(c, View) else (c, 0)
     if unread or _is_hermitian(array):

@@ -53,8 +53,8 @@ def without_keywords(arguments: Arguments) -> Arguments:
             if (x := arguments.operands[slot]) is not None:
                 moved = _transposed(x, _core_last(core_axes(given, slot), x.ndim))
                 arguments = arguments._replace(**{SLOT_NAMES[slot]: moved})
-    if given.out is None and (order := _order(given)):
-        arguments = arguments._replace(out=_new_result(arguments, order))
+    if given.out is None and _wants_columns(given):
+        arguments = arguments._replace(out=_column_major_result(arguments))
     return arguments._replace(axes=None, order=None, casting=None)
 
 
@@ -140,36 +140,33 @@ def _cast(x: Any, dtype: DType) -> Any:
         return x.to(tensors.torch_dtype(dtype)) if is_tensor(x) else x.astype(dtype)
 
 
-def _order(arguments: Arguments) -> str | None:
-    """The layout that a new result must have, "C" or "F"; None if the usual one will do."""
+def _wants_columns(arguments: Arguments) -> bool:
     order = arguments.order.decode() if isinstance(arguments.order, bytes) else arguments.order
-    order = (order or "K").upper()
-    if order == "A":
-        order = "F" if _is_column_major(arguments.a) and _is_column_major(arguments.b) else "C"
-    return order if order == "F" or (order == "C" and arguments.axes is not None) else None
+    if order in ("A", "a"):
+        return _is_column_major(arguments.a) and _is_column_major(arguments.b)
+    return order in ("F", "f")
 
 
 def _is_column_major(x: Any) -> bool:
     x = x._array if isinstance(x, _runtime.Wrapper) else x
     if is_tensor(x):
-        return bool(x.permute(list(reversed(range(x.ndim)))).is_contiguous())
+        return bool(_reversed(x).is_contiguous())
     return bool(x.flags.f_contiguous)
 
 
-def _new_result(arguments: Arguments, order: str) -> Any:
-    """Takes a call whose inputs have their matrices last, and returns its `out` likewise."""
+def _column_major_result(arguments: Arguments) -> Any:
+    """As in NumPy, `order` describes the result before `axes` moves its matrices."""
     a, b = tuple(arguments.a.shape), tuple(arguments.b.shape)
     shape = np.broadcast_shapes(a[:-2], b[:-2]) + a[-2:-1] + b[-1:] * (len(b) > 1)
-    if not shape:
+    if len(shape) < 2:
         return None
-    axes = list(range(len(shape)))
-    if arguments.axes is not None:
-        axes = _core_last(normalize_axis_tuple(arguments.axes[2], len(shape)), len(shape))
-    slowest_first = np.argsort(axes).tolist()[:: -1 if order == "F" else 1]
     inputs = [x._array if isinstance(x, View) else x for x in (arguments.a, arguments.b)]
     like = next(filter(is_device_array, inputs), None)
-    memory = _empty(like, tuple(shape[axis] for axis in slowest_first), _computed_in(arguments))
-    return _transposed(memory, np.argsort(slowest_first).tolist())
+    return _reversed(_empty(like, shape[::-1], _computed_in(arguments)))
+
+
+def _reversed(x: Any) -> Any:
+    return _transposed(x, list(reversed(range(x.ndim))))
 
 
 def _empty(like: Any, shape: tuple[int, ...], dtype: DType) -> Any:
