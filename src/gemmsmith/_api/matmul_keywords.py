@@ -173,6 +173,7 @@ def _empty(like: Any, shape: tuple[int, ...], dtype: DType) -> Any:
     if is_tensor(like):
         return like.new_empty(shape, dtype=tensors.torch_dtype(dtype))
     if is_cupy_array(like):
-        with like.device:
-            return np.empty_like(like, dtype, "C", shape=shape)
+        from .._cuda.placing import empty_beside
+
+        return empty_beside(like, shape, dtype)
     return np.empty(shape, dtype)

@@ -1,11 +1,12 @@
 """Calls whose operands are not all arrays of one library on one GPU."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from .. import _runtime
-from .._core.call import PACKED, Arguments, Function
+from .._core.call import PACKED, Arguments, Array, DType, Function
 from .._core.operands import OUT, SLOT_NAMES
 from .._interop.conversion import as_dtype, device_of, is_tensor, is_weak_scalar
 from .._interop.operands import given_operands, promoted_numbers
@@ -47,6 +48,13 @@ def on_one_gpu(arguments: Arguments) -> Arguments:
             )
 
     return _with_arrays_for(numbers, arguments, arrays, like, library)
+
+
+def empty_beside(like: Any, shape: tuple[int, ...], dtype: DType) -> Any:
+    """A row-major CuPy array on the GPU that holds `like`."""
+    strides = tuple(dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    with driver.Current(like.data.device_id):
+        return CUPY.empty(like, Array(dtype, shape, strides))[0]
 
 
 def _with_arrays_for(

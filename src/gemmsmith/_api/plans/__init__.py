@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ..._interop.operands import is_for_gpu, on_host
+from .. import routing
 from ..hermitian import with_hermitian_c
-from ..routing import gpu
 from .binding import bind
 from .cpu import Plan
 
@@ -19,7 +19,7 @@ def plan(
     """
     arguments = bind(function, *args, **kwargs)
     if is_for_gpu(arguments):
-        gpu()  # says what to install, if anything is missing
+        routing.gpu()  # says what to install, if anything is missing
         from .gpu import GpuPlan
 
         return GpuPlan.of(arguments, algorithm)
