@@ -5,7 +5,6 @@
 
 #include <fenv.h>
 #include <numpy/ufuncobject.h>
-#include <time.h>
 
 #define EACH_TYPE(X)                                                                       \
     X(BOOL) X(BYTE) X(UBYTE) X(SHORT) X(USHORT) X(INT) X(UINT) X(LONG) X(ULONG) X(LONGLONG) \
@@ -24,7 +23,7 @@ static PyUFuncGenericFunction numpy_loops[NPY_NTYPES_LEGACY];
 static PyObject *planner;  /* as a Settings' planner; a program with a fallback declines */
 static PyObject *recorder; /* (call, seconds, was_ours); may be NULL */
 static Py_ssize_t open_blocks;
-static _Thread_local bool is_declined; /* by the entry, so the loops need not ask again */
+static THREAD_LOCAL bool is_declined; /* by the entry, so the loops need not ask again */
 
 /* ---- What both depths share. All of it needs the GIL. ---- */
 
@@ -59,7 +58,7 @@ static Program *find_with_key(Call *call, Key *key) {
 }
 
 /* Not inlined: its key would stay on the stack, which may be small, while NumPy or a kernel runs. */
-__attribute__((noinline)) static Program *program_for(Call *call) {
+NOINLINE static Program *program_for(Call *call) {
     Key key;
     return find_with_key(call, &key);
 }
@@ -77,11 +76,7 @@ typedef struct {
     double start;
 } Timing;
 
-static double seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
+static double seconds(void) { return 1e-9 * (double)os_nanoseconds(); }
 
 static int start_timing(Timing *timing, const Call *call) {
     *timing = (Timing){0};

@@ -83,7 +83,7 @@ static PyObject *run(const Program *program, const Call *call, const Arguments *
 }
 
 /* Not inlined: a key is large, a thread's stack may be small, and a hook may make another call. */
-__attribute__((noinline)) static Program *program_for(Call *call, Plan *plan, Settings *settings) {
+NOINLINE static Program *program_for(Call *call, Plan *plan, Settings *settings) {
     Key key;
     exact_key(&key, call);
     if (!plan || same_inputs(&key, plan->inputs)) return find_program(call, &key, settings);
@@ -126,8 +126,7 @@ PyObject *enter(const Arguments *arguments, Plan *plan) {
 
 /* The commonest tiny call: two plain arrays, and a cached program that is one kernel call. Inlined
  * whole, its Call never reaches memory, which saves a tenth of a 4x4 product's time. */
-__attribute__((flatten, noinline)) static Program *find_tiny_program(Function function, PyObject *a, PyObject *b,
-                                                                     Settings *settings) {
+FLATTEN NOINLINE static Program *find_tiny_program(Function function, PyObject *a, PyObject *b, Settings *settings) {
     Call call;
     Key key;
     read_pair(&call, function, (PyArrayObject *)a, (PyArrayObject *)b);

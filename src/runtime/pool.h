@@ -21,7 +21,7 @@ typedef struct {
     const Step *steps;
     int step_count, closing_steps, threads;
     int64_t rounds;
-    char *scratch;
+    char *scratch; /* the caller's; each helper has its own */
     int64_t scratch_per_thread;
     bool (*interrupted)(void *argument); /* polled on the calling thread, now and then */
     void *argument;
@@ -32,10 +32,6 @@ typedef enum { JOB_DONE, JOB_INTERRUPTED, JOB_FORKED } Outcome;
 enum { MAX_THREADS = 1024 };
 int init_pool(void);
 Outcome run_job(const Job *job);
-
-/* A new worker inherits its starter's affinity, unless some CPUs have been allowed. */
 bool lacks_workers(int threads);
-void forget_worker_cpus(void);
-void allow_worker_cpu(long cpu);
 
 #endif

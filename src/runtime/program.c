@@ -149,7 +149,7 @@ int run_program(const Program *program, const Call *call, char *out) {
     frame.beta = call->beta;
 
     Scratch scratch = {0};
-    size_t size = program->shared_bytes + program->threads * program->private_bytes;
+    size_t size = program->shared_bytes + program->private_bytes;
     if (size && take_scratch(&scratch, size) < 0) return -1;
     frame.shared = scratch.start;
     char *private = (char *)((uintptr_t)scratch.start + program->shared_bytes);

@@ -18,6 +18,7 @@
 #include <numpy/arrayobject.h>
 
 #include "abi.h"
+#include "os.h"
 #include "pool.h"
 
 enum { OUT_IS_A = 1 << A, OUT_IS_B = 1 << B };
@@ -191,7 +192,7 @@ int place_new_workers(int threads);
 /* ---- scratch.c ---- */
 
 typedef struct {
-    char *base, *start;
+    char *start;
     size_t size;
 } Scratch;
 

@@ -7,7 +7,7 @@ PyObject *settings_variable;
 int thread_limit = MAX_THREADS;
 
 /* threadpoolctl recognises the library by this symbol. */
-__attribute__((visibility("default"), used)) int gemmsmith_thread_limit(void) { return thread_limit; }
+EXPORTED int gemmsmith_thread_limit(void) { return thread_limit; }
 
 static PyObject *settings_assign(PyObject *object, PyObject *args) {
     Settings *self = (Settings *)object;

@@ -2,31 +2,16 @@
 #include "runtime.h"
 
 #include <fenv.h>
-#include <pthread.h>
 
 /* Planning and its imports fit in the first. LLVM is written for a main thread's, the second. */
 enum { ROOMY_STACK = 256 << 10, OWN_STACK = 8 << 20 };
 
-static _Thread_local bool is_own_thread;
+static THREAD_LOCAL bool is_own_thread;
 static PyObject *worker_placer; /* () -> the CPUs for new workers; none, if they are to inherit */
 
-static size_t stack_size(void) {
-#ifdef __APPLE__
-    return pthread_get_stacksize_np(pthread_self());
-#else
-    size_t size = ROOMY_STACK; /* only the main thread's can be unknown */
-    pthread_attr_t attributes;
-    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
-        pthread_attr_getstacksize(&attributes, &size);
-        pthread_attr_destroy(&attributes);
-    }
-    return size;
-#endif
-}
-
 static bool is_stack_small(void) {
-    static _Thread_local size_t size;
-    if (!size) size = stack_size();
+    static THREAD_LOCAL size_t size;
+    if (!size) size = os_stack_size();
     return size < ROOMY_STACK;
 }
 
@@ -38,7 +23,7 @@ typedef struct {
     PyObject *function, *result, *error_type, *error, *traceback;
 } Errand;
 
-static void *run_errand(void *argument) {
+static void run_errand(void *argument) {
     Errand *errand = argument;
     is_own_thread = true;
     fesetenv(FE_DFL_ENV); /* a kernel's constants must not follow the caller's rounding or flushing */
@@ -46,7 +31,6 @@ static void *run_errand(void *argument) {
     errand->result = PyObject_CallNoArgs(errand->function);
     PyErr_Fetch(&errand->error_type, &errand->error, &errand->traceback);
     PyGILState_Release(gil);
-    return NULL;
 }
 
 /* threading.Thread would not do: its stack size is one setting for the whole process, and it may
@@ -54,17 +38,12 @@ static void *run_errand(void *argument) {
 PyObject *call_on_own_thread(PyObject *Py_UNUSED(module), PyObject *function) {
     if (is_own_thread) return PyObject_CallNoArgs(function);
     Errand errand = {.function = function};
-    pthread_t thread;
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, OWN_STACK);
-    int failure = pthread_create(&thread, &attributes, run_errand, &errand);
-    pthread_attr_destroy(&attributes);
-    if (failure && !is_stack_small()) return PyObject_CallNoArgs(function);
-    if (failure) return PyErr_Format(PyExc_MemoryError, "this thread's stack is too small, and no other can start");
+    Thread *thread = os_start_thread(run_errand, &errand, OWN_STACK);
+    if (!thread && !is_stack_small()) return PyObject_CallNoArgs(function);
+    if (!thread) return PyErr_Format(PyExc_MemoryError, "this thread's stack is too small, and no other can start");
 
     Py_BEGIN_ALLOW_THREADS
-    pthread_join(thread, NULL);
+    os_join_thread(thread);
     Py_END_ALLOW_THREADS
     PyErr_Restore(errand.error_type, errand.error, errand.traceback);
     return errand.result;
@@ -80,8 +59,9 @@ int place_new_workers(int threads) {
     if (!worker_placer || !lacks_workers(threads)) return 0;
     PyObject *cpus = is_stack_small() ? call_on_own_thread(NULL, worker_placer) : PyObject_CallNoArgs(worker_placer);
     if (!cpus) return -1;
-    forget_worker_cpus();
-    for (Py_ssize_t i = 0; i < PyList_Size(cpus); i++) allow_worker_cpu(PyLong_AsLong(PyList_GET_ITEM(cpus, i)));
+    os_forget_worker_cpus();
+    for (Py_ssize_t i = 0; i < PyList_Size(cpus); i++)
+        os_allow_worker_cpu((int)PyLong_AsLong(PyList_GET_ITEM(cpus, i)));
     Py_DECREF(cpus);
     return PyErr_Occurred() ? -1 : 0;
 }

@@ -12,7 +12,6 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,12 +20,9 @@ from support.operands import noise, whole
 from support.oracle import assert_same, assert_same_bits
 from support.processes import PATIENCE, finish, in_child, isolated, memory, start_python
 from support.products import factors
+from support.threads import status_of, thread_ids, wait_until_asleep
 
 import gemmsmith as gs
-
-
-def thread_ids():
-    return set(os.listdir("/proc/self/task"))
 
 
 def check_a_threaded_product():
@@ -134,10 +130,6 @@ def test_forks_in_mid_compile():
 @linux_only
 @isolated
 def test_workers_start_when_needed_and_sleep_when_idle():
-    def states(workers):
-        files = (Path(f"/proc/self/task/{worker}/stat") for worker in workers)
-        return {file.read_text().rpartition(")")[2].split()[0] for file in files}
-
     before = thread_ids()
     with gs.options(threads=1):
         gs.matmul(*factors("large"))
@@ -148,10 +140,7 @@ def test_workers_start_when_needed_and_sleep_when_idle():
     check_a_threaded_product()
     workers = thread_ids() - before
     assert len(workers) == 2
-    deadline = time.monotonic() + 60
-    while states(workers) != {"S"}:
-        assert time.monotonic() < deadline, "a worker is still spinning"
-        time.sleep(0.01)
+    wait_until_asleep(workers)
 
 
 @linux_only
@@ -281,3 +270,26 @@ def test_a_cap_on_address_space_during_a_compile(spare_mib, has_llvm):
             gs.matmul(a, b)
         resource.setrlimit(resource.RLIMIT_AS, (resource.RLIM_INFINITY,) * 2)
         assert_same(gs.matmul(a, b), wanted)
+
+
+@linux_only
+@isolated
+def test_every_sleeper_is_woken_and_only_those_that_a_job_asks_for():
+    def times_asleep():
+        return [int(status_of(worker, "voluntary_ctxt_switches")) for worker in workers]
+
+    a, before = np.ones((2000, 2000), np.float32), thread_ids()
+    with gs.options(threads=30):
+        gs.matmul(a, a)
+    workers = sorted(thread_ids() - before)  # in order of seats, unless the ids wrapped round
+    workers.sort(key=lambda worker: worker < os.getpid())
+    assert len(workers) == 29
+    for threads in 30, 7:
+        wait_until_asleep(workers)
+        counts, deadline = times_asleep(), time.monotonic() + 60
+        while any(map(int.__eq__, times_asleep()[: threads - 1], counts)):
+            assert time.monotonic() < deadline, "a worker is never woken"
+            with gs.options(threads=threads):
+                assert (gs.matmul(a, a) == 2000).all()
+            wait_until_asleep(workers)
+        assert sum(map(int.__eq__, times_asleep(), counts)) == 30 - threads
