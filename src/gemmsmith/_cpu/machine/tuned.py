@@ -47,10 +47,11 @@ class Threads(NamedTuple):
     few: int = 4
     large_block_side: int = 384
     least_balance: float = 0.88  # the share of the threads' time that has work in it
-    # Each cut across one factor reads the other once more.
-    most_extra_work: float = 0.2
-    repacked_bytes_per_cycle: float = 16
-    reread_bytes_per_cycle: float = 64
+    # Each cut across one factor reads the other once more. Measured on an Intel Ice Lake core.
+    most_extra_work: float = 0.25
+    repacked_bytes_per_cycle: float = 7
+    reread_bytes_per_cycle: float = 20
+    l2_speedup: float = 1.75  # for a factor that fits there
     task_overhead: int = 300
 
 
@@ -141,7 +142,7 @@ class SplitK(NamedTuple):
     results_share: float = 1 / 64
     # or if merging them, at this many cycles an element, is this small a part of the product.
     merge_cycles: float = 2
-    merge_share: float = 0.01
+    merge_share: float = 0.02
     overhead_cycles: int = 500
     slowdown: float = 1.05
 

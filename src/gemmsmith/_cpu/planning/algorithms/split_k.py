@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from ...jit.values import ceil_div
-from ...schedule.strategy import Cost, Rule, Strategy
+from ...machine.hardware import LINE
+from ...schedule.strategy import Rule, Strategy
 from ..request import Request
 
 _MOST_PARTIAL_BYTES = 32 << 20
@@ -15,16 +16,24 @@ def strategies(whole: Strategy, request: Request) -> Iterator[Strategy]:
     """The same kernel, run on slices. Their number follows from the problem alone."""
     problem, blocking, tuned = whole.problem, whole.blocking, request.machine.tuned.split_k
     m, n, k, count = problem.m, problem.n, problem.k, problem.count
-    fitting = _MOST_PARTIAL_BYTES // (count * m * n * 16 + 128)
+    widest = 8 * whole.kernel.formula.sums.parts  # a partial sum, in bytes
+    fitting = _MOST_PARTIAL_BYTES // (count * m * n * widest + 2 * LINE)
     if not fitting:
         return
-    repaid = int(tuned.results_share * k * (m + n) / (m * n))
-    worthwhile = int(whole.cycles / count / request.machine.tuned.threads.least_cycles / 2)
-    most = min(tuned.most_slices, fitting, repaid, worthwhile, ceil_div(k, blocking.kc))
+    small_beside_factors = tuned.results_share * k * (m + n) / (m * n)
+    small_beside_work = tuned.merge_share * whole.cycles / (tuned.merge_cycles * count * m * n)
+    most = min(
+        fitting,
+        tuned.most_slices,
+        ceil_div(tuned.most_stacked_slices, count),
+        int(max(small_beside_factors, small_beside_work)),
+        int(whole.cycles / count / request.machine.tuned.threads.least_cycles / 2),
+        ceil_div(k, blocking.kc),
+    )
     slices = 1 << max(most, 1).bit_length() - 1
     # Sharing out few_rows by columns would cut up the long rows that it lives on.
     is_long = k > 2 * max(m, n) or whole.name == "few_rows"
-    is_scarce = count * m * n < 256 * 256 and count < 8 and is_long
+    is_scarce = count * m * n < tuned.ample_results and count < tuned.ample_stack and is_long
     is_needed = slices > 1 and (is_scarce or k > _ENDLESS_DEPTH)
 
     def story() -> list[str]:
@@ -35,7 +44,7 @@ def strategies(whole: Strategy, request: Request) -> Iterator[Strategy]:
     yield whole._replace(
         name="split_k",
         blocking=blocking._replace(slices=slices),
-        cost=Cost(*whole.cost)._replace(stalls=whole.cost.stalls + merging * (not is_needed)),
+        cost=whole.cost._replace(stalls=whole.cost.stalls + merging * (not is_needed)),
         story=story,
         variant=f"{whole.name} {whole.variant}".strip(),
         rule=_FOR_THREADS if is_needed else Rule(),
