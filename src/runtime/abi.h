@@ -15,6 +15,9 @@ enum { SMALL_VOLUME = 16777216, SMALL_ELEMENTS = 262144, SMALL_DEPTH = 256, SMAL
        TINY_VOLUME = 262144, STORE_VOLUME = 16, FEW_LINES = 2, LONG_DOT = 16, SOME_LINES = 8, LONGER_DOT = 64,
        COPIED_LINES = 4, LEAST_SIDE = 32, DEPTH_PER_SQUARE = 6, COMPILE_VOLUME = 536870912,
        PLAN_VOLUME = 16777216, CALL_VOLUME = 8192 };
+enum { BASE_NOTHING = 6, BASE_SCRATCH = 7, BASE_STREAM = 8, BASE_WORDS = 9, BASE_ALPHA = 10, BASE_BETA = 14,
+       BASE_COUNT = 18 };
+enum { FULL_ALIGNMENT = 16, MOST_ARGUMENTS = 16, MOST_WORDS = 32 };
 
 typedef struct {
     double real;
@@ -42,5 +45,18 @@ typedef struct {
     int64_t k;
     Steps steps[SLOTS];
 } Geometry;
+
+typedef struct {
+    double real;
+    double imag;
+    uint64_t whole;
+    int64_t singles;
+} ScalarWords;
+
+typedef struct {
+    int64_t get_current;
+    int64_t set_current;
+    int64_t context;
+} ContextSwitch;
 
 #endif

@@ -141,7 +141,7 @@ static bool read_operand(Operand *operand, PyObject *object, int slot, Function 
     return true;
 }
 
-static int aliases_of(const Operand *operands) {
+int aliases_of(const Operand *operands) {
     int aliases = operands[B].data == operands[A].data ? A_IS_B : 0;
     for (int slot = 0; operands[OUT].dtype && slot < OUT; slot++)
         if (operands[slot].data == operands[OUT].data) aliases |= 1 << slot;

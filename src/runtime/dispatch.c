@@ -106,11 +106,18 @@ static PyObject *find_and_run(Call *call, const Arguments *arguments, Plan *plan
     return result;
 }
 
+NOINLINE static PyObject *dispatch_foreign(const Arguments *arguments, Plan *plan) {
+    PyObject *result = dispatch_on_device(arguments, plan);
+    if (result != Py_NotImplemented) return result;
+    Py_DECREF(result);
+    return call_hook(hooks.foreign, arguments, plan);
+}
+
 PyObject *dispatch(const Arguments *arguments, Plan *plan) {
     Call call;
     int status = plan && !plan->inputs ? CALL_FOREIGN : read_call(&call, arguments);
     if (status == CALL_FAILED) return NULL;
-    if (status == CALL_FOREIGN) return call_hook(hooks.foreign, arguments, plan);
+    if (status == CALL_FOREIGN) return dispatch_foreign(arguments, plan);
 
     Settings *current = current_settings();
     PyObject *result = current ? find_and_run(&call, arguments, plan, current) : NULL;

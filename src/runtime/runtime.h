@@ -65,12 +65,13 @@ enum { CALL_FAILED = -1, CALL_FOREIGN = 0, CALL_READY = 1 };
 bool needs_python(const Arguments *arguments);
 int read_call(Call *call, const Arguments *arguments);
 void read_pair(Call *call, Function function, PyArrayObject *a, PyArrayObject *b);
+int aliases_of(const Operand *operands);
 PyObject *describe_call(const Call *call);
 int overlapping_inputs(const Call *call);
 
 /* ---- key.c ---- */
 
-enum { KEY_WORDS = 2 + SLOTS * (1 + 2 * NPY_MAXDIMS) };
+enum { KEY_WORDS = 2 + SLOTS * (1 + 2 * NPY_MAXDIMS) + 3 }; /* the last three are for a GPU */
 typedef struct {
     size_t length;
     uint64_t words[KEY_WORDS];
@@ -175,6 +176,13 @@ Program *find_program(Call *call, const Key *key, Settings *settings);
 PyObject *dispatch_pair(Function function, PyObject *a, PyObject *b);
 PyObject *dispatch(const Arguments *arguments, Plan *plan);
 PyObject *enter(const Arguments *arguments, Plan *plan);
+
+/* ---- device_call.c: calls on a GPU. ---- */
+
+PyObject *dispatch_on_device(const Arguments *arguments, Plan *plan);
+PyObject *serve_devices(PyObject *module, PyObject *args);
+PyObject *run_on_device(PyObject *module, PyObject *args);
+PyObject *find_on_device(PyObject *module, PyObject *args);
 
 /* ---- accelerate.c ---- */
 

@@ -26,12 +26,16 @@ def stacked_product(gpu):
 
 def long_product(gpu):
     gpu.check(
-        gs.gram, whole((3000, 3), "complex128"), out=poison((3, 3), "complex128"), only=["dot"]
+        gs.gram, whole((5000, 3), "complex128"), out=poison((3, 3), "complex128"), only=["dot"]
     )
 
 
 def transposed_sum(gpu):
     gpu.check(gs.add, whole((40, 40)).T, whole((40, 40)), only=["elementwise"])
+
+
+def dense_sum(gpu):
+    gpu.check(gs.geam, whole(72, "float16")[:64], only=["elementwise"])
 
 
 def with_matrices(change):
@@ -63,8 +67,14 @@ KERNEL_FAULTS = [
     (long_product, "__syncthreads(); // every lane has published", ""),
     (transposed_sum, "__syncthreads(); // both squares are whole", ""),
     (long_product, "is_conjugated ? conjugate(x) : x", "x"),
-    (long_product, "p < length && j < width", "j < width && p < length - 1"),
-    (long_product, "if (start < 0) continue;", "if (start < 0 || threadIdx.x == 9) continue;"),
+    (long_product, "__syncthreads(); // the short chunk is whole", ""),
+    (long_product, "p < steps && line < lines", "p < steps - 1 && line < lines"),
+    (
+        long_product,
+        "if (start < geometry.depth)",
+        "if (start < geometry.depth && threadIdx.x != 9)",
+    ),
+    (dense_sum, "if (IS_PRESENT) bits =", "data += 2; if (IS_PRESENT) bits ="),
 ]
 
 
@@ -73,8 +83,8 @@ def test_a_fault_in_what_cublaslt_is_told(pretended, monkeypatch, check, fault):
     from gemmsmith._cuda.algorithms import cublaslt
 
     check(pretended)
-    sound = cublaslt.Product
-    monkeypatch.setattr(cublaslt, "Product", lambda recipe, device: sound(fault(recipe), device))
+    sound = cublaslt.Matmul
+    monkeypatch.setattr(cublaslt, "Matmul", lambda recipe, request: sound(fault(recipe), request))
     with pytest.raises(AssertionError):
         check(pretended)
 
@@ -89,6 +99,17 @@ def test_a_fault_in_a_kernel(pretended, monkeypatch, check, sound, faulty):
     read = compiler.read
     monkeypatch.setattr(compiler, "read", lambda file: read(file).replace(sound, faulty))
     monkeypatch.setattr(driver, "_devices", {})
-    with pytest.raises(AssertionError, match=r"not equal|waited at a barrier"):
+    with pytest.raises(AssertionError, match=r"not equal|waited at a barrier|misaligned"):
         for _ in range(2):  # the threads run in each order in turn
             check(pretended)
+
+
+@pytest.mark.parametrize("function", [gs.matmul, gs.add])
+def test_cublas_without_a_context(pretended, monkeypatch, function):
+    x = pretended.put(whole((4, 4)))
+    function(x, x)
+    monkeypatch.setattr(
+        type(pretended.stand_in.thread), "context", property(lambda _: 0, lambda *_: None)
+    )
+    with pytest.raises(AssertionError, match="no context is current"):
+        function(x, x)

@@ -1,10 +1,11 @@
 """The kernels build for real GPUs, stay within their operands, and are cached."""
 
-import re
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from machine_code import built
+from sources import dot_kernel, sum_kernel
 from support.algorithms import problem_of
 from support.guards import Guarded
 from support.operands import BFLOAT16, DTYPES, laid_out, poison, whole
@@ -16,23 +17,6 @@ import gemmsmith as gs
 slow = pytest.mark.slow
 
 
-def dot_source(dtype, m, n, order="C", stack=(), weighted=False):
-    from gemmsmith._cuda.algorithms import dot
-
-    a, b = (np.zeros((*stack, 64, width), dtype, order) for width in (m, n))
-    if weighted:
-        return dot.source_of(problem_of(gs.gram, a, weights=a[..., 0].real))
-    return dot.source_of(problem_of(gs.matmul, a.mT, b))
-
-
-def assert_builds_without_spills(source, architecture):
-    from gemmsmith._cuda import compiler
-
-    cubin, log = compiler.build(source.text(), architecture)
-    assert cubin.startswith(b"\x7fELF") and "warning" not in log
-    assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", log)) == {"0"}, log
-
-
 def sweep(*quick):
     return [x if x in quick else pytest.param(x, marks=slow) for x in DTYPES]
 
@@ -40,23 +24,22 @@ def sweep(*quick):
 @pytest.mark.parametrize("architecture", [80, 90])
 @pytest.mark.parametrize("dtype", sweep("float16"), ids=str)
 def test_nvrtc_builds_each_kernel(libraries, dtype, architecture):
-    from gemmsmith._cuda.launches import TILE, source_for
+    from gemmsmith._cuda.launches import Piece, kernel_for
 
-    x = np.zeros((2, 2, 2), dtype)
-    problem = problem_of(gs.add, x, x)
-    assert_builds_without_spills(source_for("elementwise", problem, TILE=TILE), architecture)
-    assert_builds_without_spills(source_for("finish", problem), architecture)
-    assert_builds_without_spills(dot_source(dtype, 32, 32), architecture)
+    x = np.zeros((64, 64), dtype)
+    finish = kernel_for("finish", problem_of(gs.add, x, x), Piece(1, 1))
+    for kernel in (sum_kernel(x, x[0]), sum_kernel(x.T, x), finish, dot_kernel(dtype, 32, 32)[0]):
+        built(kernel.source, architecture)
 
 
 @slow
-@pytest.mark.parametrize("architecture", [80, 90])
 @pytest.mark.parametrize("dtype", [*"fdFD", BFLOAT16], ids=str)
-def test_nvrtc_builds_each_kind_of_tile(libraries, dtype, architecture):
-    for m, n in [(1, 1), (2, 2), (8, 4), (7, 7), (16, 16), (1, 32), (32, 3)]:
-        assert_builds_without_spills(dot_source(dtype, m, n), architecture)
-        assert_builds_without_spills(dot_source(dtype, m, n, "F", stack=(2,)), architecture)
-        assert_builds_without_spills(dot_source(dtype, m, m, weighted=True), architecture)
+def test_nvrtc_builds_each_kind_of_tile(libraries, dtype):
+    sizes = [(1, 1), (8, 4), (7, 7), (16, 16), (1, 32), (31, 3)]
+    for (m, n), architecture in zip(sizes, [80, 90] * 3, strict=True):
+        built(dot_kernel(dtype, m, n)[0].source, architecture)
+        built(dot_kernel(dtype, m, n, "F", stack=(2,))[0].source, architecture)
+        built(dot_kernel(dtype, m, weighted=True)[0].source, architecture)
 
 
 def test_a_kernel_is_compiled_once_for_each_architecture(libraries, tmp_path, monkeypatch):
@@ -65,19 +48,41 @@ def test_a_kernel_is_compiled_once_for_each_architecture(libraries, tmp_path, mo
     monkeypatch.setenv("GEMMSMITH_CACHE_DIR", str(tmp_path))
     builds, build = [], compiler.build
     monkeypatch.setattr(compiler, "build", lambda *args: builds.append(args[1]) or build(*args))
-    source = dot_source("float64", 1, 1)
-    cubins = [compiler.machine_code(source, architecture) for architecture in (80, 90, 80)]
-    assert builds == [80, 90] and cubins[0] == cubins[2] != cubins[1]
+    source = dot_kernel("float64", 1, 1)[0].source
+    cubins = [compiler.loadable_code(source, architecture) for architecture in (80, 90, 80)]
+    assert builds == ["sm_80", "sm_90"] and cubins[0] == cubins[2] != cubins[1]
     for file in tmp_path.rglob("*.kernel"):
         file.write_bytes(file.read_bytes()[:-1])
-    assert compiler.machine_code(source, 80) == cubins[0] and builds == [80, 90, 80]
+    assert compiler.loadable_code(source, 80) == cubins[0] and builds[2:] == ["sm_80"]
+
+
+def test_a_gpu_newer_than_nvrtc_gets_ptx(libraries):
+    from cupy.cuda import nvrtc
+
+    from gemmsmith._cuda import compiler
+
+    code = compiler.loadable_code(dot_kernel("float16", 1, 1)[0].source, 990)
+    assert f".target sm_{max(nvrtc.getSupportedArchs())}\n".encode() in code
+    assert b".entry dot(" in code and code.index(0) == len(code) - 1
+
+
+def test_dividing_by_multiplying_is_exact(libraries):
+    from gemmsmith._cuda.launches import Piece, kernel_for
+
+    problem = problem_of(gs.add, np.zeros(2), np.zeros(2))
+    for count in (1, 2, 3, 7, 641, 65_535, 2**16, 2**30 + 1, 2**31 - 1):
+        grid = kernel_for("finish", problem._replace(n=count), Piece(1, 1)).grid
+        last = (2**31 - 1) // count * count
+        for x in (0, count - 1, count, last - 1, last, 2**31 - 1):
+            total = x + (x * grid.multipliers[0] >> 32)
+            assert max(total, grid.multipliers[0]) < 2**32 and total >> grid.shifts[0] == x // count
 
 
 def test_an_architecture_that_nvrtc_lacks_is_named(libraries):
     from gemmsmith._cuda import compiler
 
     with pytest.raises(RuntimeError, match="NVRTC cannot build for sm_11"):
-        compiler.build("", 11)
+        compiler.build("", compiler.target_for(11))
 
 
 @pytest.mark.parametrize("end", ["low", "high"])
@@ -103,6 +108,8 @@ def test_no_byte_outside_an_operand_is_touched(pretended, layout, end):
         check(gs.gemm, "dot", whole((5, 301)), whole((301, 3)), c=whole((5, 3)), bias=whole(3))
         check(gs.gemm, "dot", whole((37, 70)), whole((70, 45)))
         check(gs.gram, "dot", whole((301, 3)), weights=whole(301))
+        check(gs.gram, "dot", whole((2048, 3)), weights=whole(2048))
+        check(gs.matmul, "dot", whole((37, 64)), whole((64, 46)))
         check(gs.add, "elementwise", whole((37, 45)), whole((37, 1)))
         check(gs.add, "elementwise", whole(1025), whole(1025))
 

@@ -1,7 +1,10 @@
 """The plan cache, `gs.plan`, and what the planner asks of cuBLASLt."""
 
+import contextlib
 import gc
 import pickle
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -26,6 +29,46 @@ def test_addresses_and_scalar_values_are_not_part_of_the_key(any_gpu, context):
     assert context.cache_info() == (2, 1, 1024, 1)
     context.cache_clear()
     assert context.cache_info() == (0, 0, 1024, 0)
+
+
+def test_plans_for_both_devices_share_one_limit(any_gpu):
+    a = whole((3, 3))
+    x = any_gpu.put(a)
+    with gs.Context(cache_size=2) as small:
+        for operand in (x, a, x[:2, :2], x):
+            gs.matmul(operand, operand)
+    assert small.cache_info() == (0, 4, 2, 2)
+
+
+def test_a_cached_call_enters_no_python_but_the_librarys_own(any_gpu):
+    x, out, files = any_gpu.put(whole((40, 40))), any_gpu.put(whole((40, 40))), set()
+    plan, view, bias = gs.plan(gs.gram, x, algorithm="dot"), gs.adjoint(x), x[0]
+
+    def work():
+        gs.gemm(view, x, bias=bias, alpha=2.5, out=out), gs.add(x, x), plan(x)
+
+    work()
+    sys.setprofile(lambda frame, *_: files.add(Path(frame.f_code.co_filename)))
+    try:
+        work()
+    finally:
+        sys.setprofile(None)
+    ours = {file.name for file in files if Path(gs.__file__).parent in file.parents}
+    assert ours - {"tensors.py"} == {"libraries.py"}
+
+
+def test_calls_leak_no_reference(pretended):
+    x, out = pretended.put(whole((40, 40))), pretended.put(whole((40, 40)))
+
+    def counts():
+        for _ in range(5):
+            gs.gemm(x, x, bias=x, out=out), gs.add(x, 2), gs.matmul(x, out, out=out)
+            with contextlib.suppress(ValueError):
+                gs.matmul(x, x[:3])
+        gc.collect()
+        return [*map(sys.getrefcount, (x, out, x.data)), len(pretended.stand_in.memory)]
+
+    assert counts() == counts()
 
 
 def test_a_cached_call_makes_no_descriptor(pretended, monkeypatch):
@@ -149,6 +192,92 @@ def test_a_refusal_by_the_heuristic_is_worked_around(pretended, how):
     assert launched(pretended, gs.gemm, a, b, alpha=2) == ["dot", "finish"]
 
 
+@pytest.mark.parametrize("status", [7, 13, 15])
+def test_an_algorithm_that_fails_to_launch_gives_way_for_good(pretended, context, status):
+    blas, tried = pretended.stand_in.blas, []
+    blas.launch_status = lambda choice: tried.append(choice.rank) or status * (choice.rank < 2)
+    a, b, c = whole((5, 70)), whole((70, 3)), whole((5, 3))
+    for _ in range(2):
+        assert launched(pretended, gs.gemm, a, b, c=c, out=c) == ["cublasLtMatmul"]
+    assert tried == [0, 1, 2, 2]
+
+
+def test_other_routes_and_then_dot_follow_the_last_algorithm(pretended):
+    blas, a, b = pretended.stand_in.blas, whole((5, 7)), whole((7, 3))
+    blas.launch_status = lambda choice: 15 * (choice.product.epilogue != 1)
+    assert launched(pretended, gs.gemm, a, b, bias=whole(3))[-2:] == ["cublasLtMatmul", "finish"]
+    blas.launch_status = lambda choice: 15
+    x = whole((5, 5))
+    assert launched(pretended, gs.gemm, x, x, c=x, out=x)[-2:] == ["dot", "finish"]
+
+
+def test_a_forced_algorithm_that_never_launches_raises_and_may_recover(pretended):
+    a = whole((5, 5))
+    x, blas = pretended.put(a), pretended.stand_in.blas
+    plan = gs.plan(gs.matmul, x, x, algorithm="cublaslt")
+    blas.launch_status = lambda choice: 15
+    with pytest.raises(RuntimeError, match=r"launch a product.*status 15"):
+        plan(x, x)
+    blas.launch_status = lambda choice: 15 * (choice.rank > 0)
+    pretended.stand_in.launches.clear()
+    assert_same(pretended.get(plan(x, x)), a @ a)
+    assert len(pretended.stand_in.launches) == 1
+
+
+def test_a_refusal_midway_through_a_stack_adds_c_once(pretended, monkeypatch):
+    from gemmsmith._cuda import stacks
+
+    monkeypatch.setattr(stacks, "MOST_MATRICES", 3)
+    pretended.stand_in.blas.launch_status = lambda choice: (
+        15 * (choice.product.layouts[0].batch == 1 and choice.rank == 0)
+    )
+    c = whole((7, 2, 2))
+    pretended.check(gs.gemm, whole((7, 2, 2)), whole((7, 2, 2)), c=c, out=c, only=[None])
+
+
+def test_a_long_stack_is_split(pretended):
+    a = whole((65_537, 2, 2), "float32")
+    assert launched(pretended, gs.matmul, a, a.mT) == ["cublasLtMatmul"] * 2
+
+
+def test_a_stack_with_two_strides_is_looped_over_unless_a_copy_is_cheaper(pretended):
+    def notes(heads, length):
+        x = pretended.cupy.ndarray((4, length, heads, 64), "f", pretended.put(whole(4)).data)
+        x = x.transpose(0, 2, 1, 3)
+        return str(gs.plan(gs.matmul, x, x.transpose(0, 1, 3, 2)))
+
+    assert "takes 4 launches" in notes(16, 1024) and "copied" not in notes(16, 1024)
+    assert "copied" in notes(16, 8) and "launches" not in notes(16, 8)
+    a = whole((2, 5, 3, 4)).transpose(0, 2, 1, 3)
+    assert launched(pretended, gs.matmul, a, a.mT) == ["cublasLtMatmul"] * 2
+
+
+def test_int8_is_padded_only_where_cublaslt_needs_it(pretended):
+    def steps(m, n, k):
+        a, b = whole((m, k), "int8"), whole((n, k), "int8").T
+        return launched(pretended, gs.matmul, a, b, dtype="int32")
+
+    assert steps(5, 8, 12) == ["cublasLtMatmul"]
+    assert steps(8, 8, 4097) == [*["in_order"] * 4, "cublasLtMatmul"]
+    assert steps(5, 7, 12) == ["in_order", "in_order", "cublasLtMatmul", "finish"]
+
+
+def test_dot_fills_the_gpu_exactly_once(pretended):
+    from stand_in import RESIDENT_BLOCKS
+
+    launched(pretended, gs.gram, whole((40_000, 2)))
+    assert pretended.stand_in.blocks[0] == 2 * RESIDENT_BLOCKS
+
+
+def test_dot_reads_a_shared_factor_once(pretended):
+    x, y = (pretended.put(whole((9000, 4))) for _ in range(2))
+    plans = gs.plan(gs.gram, x), gs.plan(gs.gemm, x.T, x, c=x[0]), gs.plan(gs.matmul, x.T, y)
+    assert ["read once" in str(plan) for plan in plans] == [True, True, False]
+    # A plan made for one array does not assume that it will be given one.
+    shared = gs.plan(gs.matmul, x.T, x)
+    assert_same(pretended.get(shared(x.T, y)), pretended.get(x).T @ pretended.get(y))
+
+
 def test_sizes_past_32_bits_are_kept_from_cublaslt(pretended):
     cupy, memory = pretended.cupy, pretended.put(whole(4)).data
     far = cupy.ndarray((2, 2), float, memory, (8 << 31, 8))
@@ -165,7 +294,7 @@ def test_tf32_is_used_only_when_asked_for(pretended):
         gs.matmul(x, x)
         gs.matmul(y, y)
     gs.matmul(x, x)
-    assert [choice.product.compute for choice in choices] == [68, 77, 68]
+    assert [choice.product.compute for choice in choices if not choice.rank] == [68, 77, 68]
 
 
 @pytest.mark.parametrize(("status", "kind"), [(3, MemoryError), (13, RuntimeError)])

@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 import pytest
 from support.operands import BFLOAT16, BLAS_TYPES, HALVES, laid_out, noise, poison, whole
-from support.oracle import accuracy_check
+from support.oracle import accuracy_check, assert_same
+from support.seeds import generator
 
 import gemmsmith as gs
 
@@ -55,6 +56,34 @@ def test_int8_into_int32(gpu, order):
 def test_int8_in_a_shape_that_tensor_cores_refuse(gpu):
     a, b = np.full((1, 2049), 127, "int8"), np.full((2049, 1), 127, "int8")
     assert gpu.get(gs.matmul(gpu.put(a), gpu.put(b), dtype="int32")) == 33_048_321
+
+
+@pytest.mark.parametrize("sizes", [(5, 3, 7), (8, 8, 4097), (7, 4, 8), (1, 1, 1), (9, 33, 18)])
+def test_int8_of_any_size_runs_on_cublaslt(gpu, sizes):
+    m, n, k = sizes
+    a, b, c = noise((2, m, k), "int8"), noise((2, k, n), "int8"), noise((m, n), "int32")
+    gpu.check(gs.matmul, a, b, dtype="int32", only=LT)
+    gpu.check(gs.gemm, a[0], b.mT.copy().mT, c=c, dtype="int32", only=LT)
+
+
+def test_a_stack_of_more_than_65535(gpu):
+    a, b, c = (whole((2 * 65_535 + 2, 2, 2), "float32") for _ in range(3))
+    gpu.check(gs.gemm, a, b, c=c, bias=whole(2, "float32"), only=LT)
+
+
+def test_matmuls_keywords(any_gpu):
+    a, b = whole((5, 2, 7)), whole((7, 3, 2))
+    x, y, axes = any_gpu.put(a), any_gpu.put(b), [(0, 2), (0, 1), (2, 0)]
+    assert_same(any_gpu.get(gs.matmul(x, y, axes=axes)), np.matmul(a, b, axes=axes))
+    assert_same(any_gpu.get(gs.plan(gs.matmul, x, y, axes=axes)(x, y)), np.matmul(a, b, axes=axes))
+    with pytest.raises(TypeError, match="casting rule 'safe'"):
+        gs.matmul(x, y, axes=axes, dtype="float32", casting="safe")
+
+
+def test_a_column_major_result(gpu):
+    a, b = whole((5, 7)), whole((7, 3))
+    result = gpu.get(gs.matmul(gpu.put(a), gpu.put(b), order="F"))
+    assert result.flags.f_contiguous and (result == a @ b).all()
 
 
 def test_int8_sums_that_pass_32_bits_wrap(gpu):
@@ -162,6 +191,8 @@ def test_gram(gpu, dtype):
     a, weights = whole((2, 9, 3), dtype), whole((2, 9), dtype).real
     gpu.check(gs.gram, a, only=LT)
     gpu.check(gs.gram, a, weights=weights)
+    c = whole((2, 3, 3), dtype)
+    gpu.check(gs.gram, a, c=c, alpha=2, beta=-0.5, out=c)
     gpu.check(gs.gram, gs.conj(a[0]), weights=weights, out=poison((2, 3, 3), dtype).mT, only=LT)
 
 
@@ -187,6 +218,35 @@ def test_tall_skinny(gpu, dtype, m, n, orders):
     assert first.tobytes() == second.tobytes()
     a, b = (laid_out(whole((20_011, w), dtype), x) for w, x in zip((m, n), orders, strict=True))
     gpu.check(gs.gemm, gs.adjoint(a), b, c=whole((m, n), dtype), alpha=0.25, only=[None])
+
+
+def stored(shape, dtype, how):
+    """With the depth as its rows, in each of the ways that `dot` tells apart."""
+    k, width = shape
+    return {
+        "flat": lambda: whole(shape, dtype),
+        "offset": lambda: whole(k * width + 1, dtype)[1:].reshape(shape),
+        "wide": lambda: whole((k, width + 16), dtype)[:, :width],
+        "deep": lambda: whole((width, k + -k % 16), dtype)[:, :k].T,
+        "odd": lambda: whole((width, k | 1), dtype)[:, :k].T,
+        "strided": lambda: whole((k, 2 * width), dtype)[::-1, ::2],
+    }[how]()
+
+
+@pytest.mark.parametrize("count", [4, pytest.param(80, marks=slow)])
+def test_dot_reads_whole_chunks_in_every_order(gpu, count):
+    random, orders = generator(), ["flat", "offset", "wide", "deep", "deep", "odd", "strided"]
+    for _ in range(count):
+        dtype = str(random.choice(["int8", "float16", "float32", "float64", "complex128"]))
+        m, n = map(int, random.choice([1, 2, 3, 4, 8, 12, 13, 16, 31, 32, 36], 2))
+        k = 3 * 2**14 // (np.dtype(dtype).itemsize * min(m, n)) + int(random.integers(40))
+        left, right, other = random.choice(orders, 3)
+        print(dtype, m, n, k, left, right, other)
+        a, b = stored((k, m), dtype, left), stored((k, n), dtype, right)
+        named = {"only": ["dot"], "dtype": "float32" if dtype == "float16" else None}
+        gpu.check(gs.matmul, gs.adjoint(a), b, **named)
+        weights = stored((k, 1), dtype, other)[:, 0].real if random.random() < 0.5 else None
+        gpu.check(gs.gram, a if m < n else b, weights=weights, **named)
 
 
 def test_rounding_stays_within_the_bound(gpu):

@@ -30,16 +30,16 @@ def random_call(random, dtype):
     shape = (*stack, n if function is gs.gram else m, n)
     out = array(shape)
     named = {"out": out}
-    if function is gs.gram:
-        weights = pick(None, whole((*stack, k), dtype).real)
-        return function, [operand(stack, (k, n))], {**named, "weights": weights}
     named |= {"alpha": pick(0, 1, 1, -1, 2), "beta": pick(0, 1, -1, 3)}
 
     def addend():
-        return pick(out, gs.conj(out), out[..., ::-1], operand(shape), operand(stack, (m, n)))
+        return pick(out, gs.conj(out), out[..., ::-1], operand(shape), operand(stack, shape[-2:]))
 
     if function is gs.geam:
         return function, [addend(), pick(None, addend(), addend())], named
+    if function is gs.gram:
+        named |= {"weights": pick(None, whole((*stack, k), dtype).real), "c": pick(None, addend())}
+        return function, [operand(stack, (k, n))], named
     named |= {"c": pick(None, addend()), "bias": pick(None, None, array((n,)), addend())}
     named["activation"] = pick(None, None, "relu") if np.dtype(dtype).kind == "f" else None
     a = out if k == n and random.random() < 0.2 else operand(stack, (m, k))

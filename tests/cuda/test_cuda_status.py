@@ -39,6 +39,7 @@ def test_with_gpus(stand_in):
     rows = dict(status.describe())
     assert list(rows) == ["CuPy", "cuBLAS", "NVRTC", "GPU"] and status.obstacle() is None
     assert rows["GPU"].startswith("cuda:0 Stand-in (sm_90, 2 multiprocessors); cuda:1")
+    assert not stand_in.contexts
 
 
 def test_without_a_driver(stand_in, monkeypatch):

@@ -101,6 +101,24 @@ def test_work_runs_on_the_operands_device(pretended):
     assert runtime.getDevice() == 0
 
 
+@pytest.mark.parametrize("is_cached", [False, True])
+def test_a_new_thread_gets_the_operands_context_and_no_other(pretended, context, is_cached):
+    stand_in, a, bias = pretended.stand_in, whole((40, 40)), whole(40)
+    pretended.cupy.cuda.runtime.setDevice(1)
+    x, y = pretended.put(a), pretended.put(bias)
+    if is_cached:
+        pipeline(x, y)
+
+    def work():
+        with context:
+            return pipeline(x, y), stand_in.thread.context
+
+    with ThreadPoolExecutor(1) as pool:
+        result, left_bound = pool.submit(work).result()
+    assert_same(pretended.get(result), pipeline_by_numpy(a, bias))
+    assert stand_in.contexts == {1} and not left_bound
+
+
 def test_a_result_too_big_for_the_gpu_is_a_memory_error(any_gpu):
     line = any_gpu.put(whole((2**20, 1)))
     if any_gpu.stand_in:

@@ -70,6 +70,40 @@ def test_broadcasting(gpu, left, right):
     gpu.check(gs.subtract, whole(left), whole(right))
 
 
+@pytest.mark.parametrize("dtype", ["float16", pytest.param("int8", marks=pytest.mark.slow)])
+def test_loads_are_as_wide_as_every_operand_allows(gpu, dtype):
+    x = whole((20, 80), dtype)
+    a, out = x[:9, :64], x[10:19, :64]
+    for b, width in [(a, 8), (x[0, :64], 8), (x[:9, :1], 8), (x[:9, 2:66], 2), (a[:, ::-1], 1)]:
+        gpu.check(gs.add, a, b, out=out, only=[None])
+        assert f"each load: {width}." in str(gs.plan(gs.add, *map(gpu.put, (a, b, out))))
+    gpu.check(gs.add, a[:, :62], a[:, :62], out=out[:, :62], only=[None])
+
+
+def test_a_ragged_end_gets_its_own_launch(gpu, monkeypatch):
+    from gemmsmith._cuda import passes
+
+    monkeypatch.setattr(passes, "_LEAST_SPLIT", 0)
+    line, rows = whole(5003, "float16"), whole((9, 80), "float16")[:, :67]
+    gpu.check(gs.add, line, line[:1], out=line)
+    gpu.check(gs.add, rows, rows[0].copy(), out=rows)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_squares_cover_a_ragged_matrix(gpu, dtype):
+    a, b = whole((2, 131, 70), dtype).mT, whole((2, 70, 131), dtype)
+    for x, y in ((a, b), (b, a), (a, a[::-1])):
+        gpu.check(gs.subtract, x, y, out=poison(b.shape, dtype), only=OWN)
+
+
+def test_pieces_can_be_numbered_in_64_bits(gpu, monkeypatch):
+    from gemmsmith._cuda import launches
+
+    monkeypatch.setattr(launches, "_MOST_NARROW_PIECES", 0)
+    gpu.check(gs.add, whole((3, 1, 35)), whole((7, 1)))
+    gpu.check(gs.matmul, whole((2, 37, 5)), whole((2, 5, 35)), only=["dot"])
+
+
 def test_conjugation_alone(gpu):
     a, b = whole((9, 35), "complex64"), whole((9, 35), "complex64")
     assert gpu.check(gs.add, gs.conj(a), b) == OWN

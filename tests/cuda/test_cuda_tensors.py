@@ -33,7 +33,8 @@ def test_writing_bumps_the_version(torch_gpu):
     x, out = torch_gpu.put(whole((4, 4))), torch_gpu.put(whole((4, 4)))
     before = x._version, out._version
     gs.matmul(x, x, out=out)
-    assert (x._version, out._version) == (before[0], before[1] + 1)
+    gs.add(x, 1, out=out)  # a number takes the way through Python
+    assert (x._version, out._version) == (before[0], before[1] + 2)
 
 
 def test_refusals(torch_gpu):

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeVar
 from .. import _runtime
 
 _Resource = TypeVar("_Resource")
-GPU_PLANS = "gemmsmith.cuda.plans"  # the resource that holds them, an lru_cache
 
 
 class CacheInfo(NamedTuple):
@@ -29,18 +28,12 @@ class PlanStore:
         _stores.add(self)
 
     def cache_info(self) -> CacheInfo:
-        """GPU plans count too. They have a limit of `maxsize` to themselves."""
-        hits, misses, limit, size = self._cache.info()
-        if plans := self._resources.get(GPU_PLANS):
-            gpu = plans.cache_info()
-            hits, misses, size = hits + gpu.hits, misses + gpu.misses, size + gpu.currsize
-        return CacheInfo(hits, misses, limit, size)
+        """Plans for the CPU and for GPUs count alike."""
+        return CacheInfo(*self._cache.info())
 
     def cache_clear(self) -> None:
         """Drops every plan and zeroes the counts. Resources stay."""
         self._cache.clear()
-        if plans := self._resources.get(GPU_PLANS):
-            plans.cache_clear()
 
     def resource(self, key: Hashable, factory: Callable[[], _Resource]) -> _Resource:
         """The result of `factory()`, which is called once for each key."""

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from cupy.cuda import nvrtc
 
 from .._core import disk_cache
-from .._core.call import DType
+from .._core.call import Activation, DType
 from .._core.stack import with_roomy_stack
+from .parameters import declarations
 
 _TYPE_NAMES = {
     "bool": "bool",
@@ -30,16 +31,27 @@ _TYPE_NAMES = {
 
 
 class Source(NamedTuple):
-    """A file under kernels/, and the names that it expects to be defined."""
+    """A kernel, in the file of its name under kernels/, and what it expects to be defined."""
 
-    file: str
+    name: str
     types: tuple[tuple[str, DType], ...]
     constants: tuple[tuple[str, int], ...]
 
     def text(self) -> str:
-        types = (f"typedef {_TYPE_NAMES[dtype.name]} {name};" for name, dtype in self.types)
-        constants = (f"constexpr int {name} = {value:d};" for name, value in self.constants)
-        return "\n".join([read("numbers"), *types, *constants, read("operands"), read(self.file)])
+        activations = ", ".join(f"{x.name} = {x.value}" for x in Activation)
+        parts = [
+            f"enum Activation {{ {activations} }};",
+            read("numbers"),
+            *(f"typedef {_TYPE_NAMES[dtype.name]} {name};" for name, dtype in self.types),
+            *(
+                f"[[maybe_unused]] constexpr int {name} = {value:d};"
+                for name, value in self.constants
+            ),
+            declarations(),
+            read("operands"),
+            read(self.name),
+        ]
+        return "\n".join(parts)
 
 
 def has_kernels(dtype: DType) -> bool:
@@ -54,19 +66,31 @@ def nvrtc_version() -> tuple[int, ...]:
     return tuple(nvrtc.getVersion())
 
 
-def machine_code(source: Source, architecture: int) -> bytes:
-    text = source.text()
-    name = disk_cache.name_for("cuda", f"{nvrtc_version()} {architecture} {text}")
-    if (cubin := disk_cache.read(name)) is None:
-        cubin, _ = build(text, architecture)
-        disk_cache.write(name, cubin)
-    return cubin
+def target_for(architecture: int) -> str:
+    """Machine code if NVRTC knows this GPU. For a newer one, PTX, which its driver compiles."""
+    known = nvrtc.getSupportedArchs()
+    older = [x for x in known if x < architecture]
+    return f"compute_{max(older)}" if older and architecture not in known else f"sm_{architecture}"
+
+
+def loadable_code(source: Source, architecture: int) -> bytes:
+    text, target = source.text(), target_for(architecture)
+    name = disk_cache.name_for("cuda", f"{nvrtc_version()} {target} {text}")
+    if (code := disk_cache.read(name)) is None:
+        code, _ = build(text, target)
+        disk_cache.write(name, code)
+    return code
 
 
 @with_roomy_stack
-def build(text: str, architecture: int) -> tuple[bytes, str]:
-    """The cubin, and the assembler's report of registers and spills."""
-    options = [f"--gpu-architecture=sm_{architecture}", "--std=c++17", "--ptxas-options=-v"]
+def build(text: str, target: str) -> tuple[bytes, str]:
+    """The cubin or PTX, and the log, in which the assembler reports registers and spills."""
+    is_ptx = target.startswith("compute_")
+    options = [
+        f"--gpu-architecture={target}",
+        "--std=c++17",
+        *["--ptxas-options=-v"] * (not is_ptx),
+    ]
     with contextlib.ExitStack() as cleanup:
         program = nvrtc.createProgram(text, "gemmsmith.cu", [], [])
         cleanup.callback(nvrtc.destroyProgram, program)
@@ -74,5 +98,7 @@ def build(text: str, architecture: int) -> tuple[bytes, str]:
             nvrtc.compileProgram(program, options)
         except nvrtc.NVRTCError as error:
             log = nvrtc.getProgramLog(program)
-            raise RuntimeError(f"NVRTC cannot build for sm_{architecture}: {log}") from error
-        return nvrtc.getCUBIN(program), nvrtc.getProgramLog(program)
+            raise RuntimeError(f"NVRTC cannot build for {target}: {log}") from error
+        code = nvrtc.getPTX(program) if is_ptx else nvrtc.getCUBIN(program)
+        # CuPy drops the last byte, a zero, which ends PTX and is part of a cubin's last header.
+        return code + b"\0", nvrtc.getProgramLog(program)

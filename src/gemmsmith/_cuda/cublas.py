@@ -4,14 +4,14 @@ import ctypes
 import functools
 import threading
 from collections.abc import Callable
-from ctypes import byref, c_double, c_float, c_int, c_int32, c_int64, c_size_t, c_uint64, c_void_p
+from ctypes import byref, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from enum import IntEnum
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from cuda import pathfinder
 
-from .._core.call import DType
+from .binding import declared
 
 
 class Operation(IntEnum):
@@ -41,13 +41,13 @@ DATA_TYPES = {
     "bfloat16": 14,
 }
 GEAM_PREFIXES = {"float32": "S", "float64": "D", "complex64": "C", "complex128": "Z"}
-NOT_SUPPORTED, INVALID_VALUE, WRONG_ARCHITECTURE = 15, 7, 8
+INVALID_VALUE, WRONG_ARCHITECTURE, EXECUTION_FAILED = 7, 8, 13
+INTERNAL_ERROR, NOT_SUPPORTED = 14, 15
 _ALLOCATION_FAILED = 3
 
 _POINTER = c_void_p
 _SET_ATTRIBUTE = [_POINTER, c_int, _POINTER, c_size_t]
 _GEAM = [_POINTER, c_int, c_int, c_int64, c_int64, *[_POINTER, _POINTER, c_int64] * 2]
-# ctypes cuts an undeclared argument to 32 bits, so only declared functions are offered.
 _SIGNATURES: dict[str, dict[str, list[Any]]] = {
     "cublasLt": {
         "cublasLtGetVersion": [],
@@ -76,13 +76,12 @@ _RESULTS = {"cublasLtGetVersion": c_size_t, "cublasLtGetStatusString": ctypes.c_
 
 @functools.cache
 def api() -> Any:
-    functions = {}
+    functions: dict[str, Any] = {}
     for name, signatures in _SIGNATURES.items():
         # This finds the copy that PyTorch or CuPy has already loaded, if there is one.
-        library = ctypes.CDLL(pathfinder.load_nvidia_dynamic_lib(name).abs_path)
-        for symbol, arguments in signatures.items():
-            functions[symbol] = function = getattr(library, symbol)
-            function.argtypes, function.restype = arguments, _RESULTS.get(symbol, c_int)
+        functions |= declared(pathfinder.load_nvidia_dynamic_lib(name).abs_path, signatures)
+    for symbol, result in _RESULTS.items():
+        functions[symbol].restype = result
     return SimpleNamespace(**functions)
 
 
@@ -107,12 +106,3 @@ class Handles:
         self.lt = create(api().cublasLtCreate)
         self.classic = create(api().cublasCreate_v2)
         self.classic_lock = threading.Lock()  # this handle holds its stream as state
-
-
-def scalar_maker(dtype: DType) -> Callable[[complex], Any]:
-    """Puts alpha or beta into host memory as `dtype`. A real type ignores the second field."""
-    if dtype.kind == "i":
-        return lambda value: (c_int32 * 1)(int(value.real))
-    pair = (c_double if dtype.char in "dD" else c_float) * 2
-    known: dict[complex, Any] = {value: pair(value) for value in (0, 1, -1)}
-    return lambda value: known.get(value) or pair(value.real, value.imag)

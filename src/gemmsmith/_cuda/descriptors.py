@@ -1,27 +1,32 @@
-"""One cuBLASLt product: its descriptors and the heuristic's choice, made once and run often."""
+"""One cuBLASLt product: its descriptors and the algorithm to use, made once and run often."""
 
 import contextlib
 import ctypes
+import functools
 import threading
 import weakref
-from collections.abc import Sequence
 from ctypes import byref, c_float, c_int, c_int32, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any, NamedTuple
 
 from .._core.call import Activation, DType
 from . import cublas
 from .cublas import Matrix, api, check
+from .draft import Draft, Request, Step
 from .driver import Device
+from .words import STREAM, PointerTo, ScalarWords, Word
 
 _COMPUTE_32F, _COMPUTE_64F, _COMPUTE_32I, _COMPUTE_TF32 = 68, 70, 72, 77
 _TRANSA, _TRANSB, _EPILOGUE, _BIAS_POINTER = 3, 4, 7, 8
 _BATCH_COUNT, _BATCH_STEP = 5, 6
 _MOST_WORKSPACE, _REDUCTIONS, _ALIGNMENT_A = 1, 3, 5
 _PLAIN_EPILOGUE, _WITH_BIAS = 1, 4
-_ACTIVATIONS = {Activation.NONE: 0, Activation.RELU: 2, Activation.GELU: 32}
+ACTIVATIONS = {Activation.NONE: 0, Activation.RELU: 2, Activation.GELU: 32}
 # Other schemes add a split depth's partial sums in the output's type, which can be a half.
 _REDUCE_IN_COMPUTE_TYPE = 2
 _REFUSALS = (cublas.NOT_SUPPORTED, cublas.INVALID_VALUE, cublas.WRONG_ARCHITECTURE)
+# An algorithm that the heuristic offers can still fail to launch, and another then often works.
+_LAUNCH_REFUSALS = (*_REFUSALS, cublas.EXECUTION_FAILED, cublas.INTERNAL_ERROR)
+_CHOICES = 8
 
 
 class Recipe(NamedTuple):
@@ -56,55 +61,74 @@ class _Choice(ctypes.Structure):
     )
 
 
-class Matmul:
-    """`is_supported` says whether cuBLASLt has an algorithm for the recipe."""
+class Addresses(NamedTuple):
+    a: Word
+    b: Word
+    c: Word
+    d: Word
+    bias: Word
+    workspace: Word
 
-    def __init__(self, recipe: Recipe, device: Device) -> None:
+
+class Matmul:
+    """Takes the heuristic's best algorithm that has not been refused, if `is_supported`."""
+
+    def __init__(self, recipe: Recipe, request: Request) -> None:
         # Freed with the last reference, so eviction cannot pull them from under a running call.
         owned = contextlib.ExitStack()
         weakref.finalize(self, owned.close).atexit = False
-        # What never changes is held as ctypes objects, which pass quicker than ints.
-        self._handle = c_void_p(device.handles.lt)
-        self._operation = c_void_p(_operation(recipe, owned))
+        self.recipe, self._handle = recipe, request.device.handles.lt
+        self._operation = _operation(recipe, owned)
         types = (recipe.factor_type,) * 2 + (recipe.result_type,) * 2
         pairs = list(zip(recipe.matrices, types, strict=True))
         # Equal layouts share a descriptor, which is how cuBLASLt expects c to be d in place.
         made = {pair: _layout(*pair, recipe.count, owned) for pair in set(pairs)}
-        self._layouts = [c_void_p(made[pair]) for pair in pairs]
-        self._choice, found = _Choice(), c_int()
+        self._layouts = [made[pair] for pair in pairs]
+        usable = [
+            (rank, choice)
+            for rank, choice in enumerate(self._choices(request.device))
+            if not choice.state and (recipe, rank) not in request.refused
+        ]
+        self.is_supported = bool(usable)
+        self._rank, self._choice = usable[0] if usable else (0, _Choice())
+        self.workspace_bytes: int = self._choice.workspace
+        self._bias_lock = threading.Lock()
+
+    def _choices(self, device: Device) -> list[_Choice]:
+        choices, found = (_Choice * _CHOICES)(), c_int()
         with contextlib.ExitStack() as brief:
             status = api().cublasLtMatmulAlgoGetHeuristic(
                 *(self._handle, self._operation, *self._layouts),
-                *(_preference(recipe, device, brief), 1, byref(self._choice), byref(found)),
+                *(_preference(self.recipe, device, brief), _CHOICES, choices, byref(found)),
             )
-        if status not in _REFUSALS:
-            check(status, "choose an algorithm")
-        self.is_supported = not status and found.value > 0 and not self._choice.state
-        self.workspace_bytes: int = self._choice.workspace
-        self._algorithm = byref(self._choice)
-        self._workspace_bytes = c_size_t(self.workspace_bytes)
-        self._scalar = cublas.scalar_maker(recipe.scale_type)
-        self._matmul = api().cublasLtMatmul
-        self._bias_lock = threading.Lock()
+        if status in _REFUSALS:
+            return []
+        check(status, "choose an algorithm")
+        return choices[: found.value]
 
-    def run(self, alpha: complex, beta: complex, addresses: Sequence[int], stream: int) -> None:
-        """Takes the addresses of a, b, c, d, the bias and the workspace."""
-        a, b, c, d, bias, workspace = addresses
-        in_a, in_b, in_c, in_d = self._layouts
-        arguments = (
-            self._handle, self._operation, self._scalar(alpha), a, in_a, b, in_b,
-            self._scalar(beta), c, in_c, d, in_d,
-            self._algorithm, workspace, self._workspace_bytes, stream,
-        )  # fmt: skip
-        if bias:
+    def add_to(self, draft: Draft, at: Addresses, alpha: ScalarWords, beta: ScalarWords) -> None:
+        draft.owned.append(self)
+        fail = functools.partial(check, action="launch a product")
+        if self.recipe.bias_alignment:
             # The bias's address lives in the descriptor, which threads share.
-            with self._bias_lock:
-                _set("MatmulDesc", self._operation, _BIAS_POINTER, c_void_p(bias))
-                status = self._matmul(*arguments)
-        else:
-            status = self._matmul(*arguments)
-        if status:
-            check(status, "launch a product")
+            draft.lock = draft.lock or self._bias_lock
+            attribute = (
+                self._operation,
+                _BIAS_POINTER,
+                PointerTo([at.bias]),
+                ctypes.sizeof(c_void_p),
+            )
+            draft.add_call(api().cublasLtMatmulDescSetAttribute, attribute, Step(fail))
+        in_a, in_b, in_c, in_d = self._layouts
+        scale_type = self.recipe.scale_type
+        arguments = (
+            self._handle, self._operation,
+            alpha.as_type(scale_type), at.a, in_a, at.b, in_b,
+            beta.as_type(scale_type), at.c, in_c, at.d, in_d,
+            ctypes.addressof(self._choice), at.workspace, self.workspace_bytes, STREAM,
+        )  # fmt: skip
+        step = Step(fail, choice=(self.recipe, self._rank), refusals=_LAUNCH_REFUSALS)
+        draft.add_call(api().cublasLtMatmul, arguments, step)
 
 
 def _make(kind: str, owner: contextlib.ExitStack, *arguments: int) -> int:
@@ -113,7 +137,7 @@ def _make(kind: str, owner: contextlib.ExitStack, *arguments: int) -> int:
     return made
 
 
-def _set(kind: str, target: int | c_void_p, attribute: int, value: Any) -> None:
+def _set(kind: str, target: int, attribute: int, value: Any) -> None:
     setter = getattr(api(), f"cublasLt{kind}SetAttribute")
     check(setter(target, attribute, byref(value), ctypes.sizeof(value)), "set an attribute")
 
@@ -123,7 +147,7 @@ def _operation(recipe: Recipe, owner: contextlib.ExitStack) -> int:
     made = _make("MatmulDesc", owner, recipe.compute_type, scale_type)
     _set("MatmulDesc", made, _TRANSA, c_int32(recipe.matrices[0].operation))
     _set("MatmulDesc", made, _TRANSB, c_int32(recipe.matrices[1].operation))
-    epilogue = _ACTIVATIONS[recipe.activation] | (_WITH_BIAS if recipe.bias_alignment else 0)
+    epilogue = ACTIVATIONS[recipe.activation] | (_WITH_BIAS if recipe.bias_alignment else 0)
     _set("MatmulDesc", made, _EPILOGUE, c_uint32(epilogue or _PLAIN_EPILOGUE))
     if recipe.bias_alignment:
         # The heuristic looks at this address for its alignment, and does not follow it.

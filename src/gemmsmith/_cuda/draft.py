@@ -1,53 +1,86 @@
 """What an algorithm offers the planner, and the launches that a call then repeats."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core.call import DType
 from .._core.dtypes import kind_of
-from .._core.operands import OUT
+from .._core.operands import Operands
 from .._core.problem import Operand, Problem
+from .binding import address_of
 from .driver import Device
+from .words import FULL_ALIGNMENT, Argument, Base, Word, encoded
 
-# Tensor cores need no more than this, and telling larger alignments apart would multiply plans.
-FULL_ALIGNMENT = 16
-# A call's addresses are its operands' by slot, then a null, then those of its scratch buffers.
-NULL = OUT + 1
+# A draft's slots are the call's own, then a null, then places in scratch memory or in operands.
+NULL = int(Base.NOTHING)
 _SCRATCH_ALIGNMENT = 256
-
-# Takes the addresses, alpha, beta and the stream.
-Step = Callable[[list[int], complex, complex, int], None]
 
 
 class Request(NamedTuple):
     device: Device
-    alignments: tuple[int, ...]  # of each slot's address, up to FULL_ALIGNMENT
+    alignments: Operands[int]  # of each slot's address, up to FULL_ALIGNMENT
     tf32: bool
+    refused: frozenset[Hashable] = frozenset()  # choices that have failed to launch
+
+
+class Step(NamedTuple):
+    """What to do if a library call returns a status other than zero."""
+
+    fail: Callable[[int], None]  # raises
+    choice: Hashable = None  # what to plan without, after one of the `refusals`
+    refusals: Sequence[int] = ()
 
 
 class Draft:
-    """A program as it is being put together. It loads kernels, so the device must be current."""
+    """A program as it is being put together. It loads kernels, so the device must be current.
 
-    def __init__(self, device: Device) -> None:
-        self.device = device
+    The C runtime reads `calls`, `scratch_bytes` and `lock`.
+    """
+
+    def __init__(self, request: Request) -> None:
+        self.device, self._alignments = request.device, request.alignments
+        self.calls = b""
+        self.scratch_bytes = 0
+        self.lock: threading.Lock | None = None  # for calls that pass state through a shared object
         self.steps: list[Step] = []
         self.notes: list[str] = []
-        self.offsets: list[int] = []
-        self.scratch_bytes = 0
+        self.owned: list[Any] = []  # whatever the calls point to
+        self._places = [Word(slot) for slot in range(NULL + 1)]
 
-    def reserve(self, size: int) -> int:
-        """Returns the slot of a new scratch buffer."""
-        self.offsets.append(self.scratch_bytes)
+    def add_call(self, function: Any, arguments: Sequence[Argument], step: Step) -> None:
+        self.calls += encoded(address_of(function), arguments)
+        self.steps.append(step)
+
+    def address(self, operand: Operand | None) -> Word:
+        return self._places[operand.slot if operand else NULL]
+
+    def alignment(self, operand: Operand) -> int:
+        """Of its first element."""
+        base, offset = self.address(operand)
+        return math.gcd(self._alignments[base] if base < NULL else FULL_ALIGNMENT, offset)
+
+    def reserve(self, size: int) -> Word:
+        """Returns the address of a new scratch buffer."""
+        start = self.scratch_bytes
         self.scratch_bytes += round_up(size, _SCRATCH_ALIGNMENT)
-        return NULL + len(self.offsets)
+        return Word(Base.SCRATCH, start)
 
-    def place(self, operand: Operand, problem: Problem, rows: int, cols: int) -> Operand:
+    def place(self, operand: Operand, size: int) -> Operand:
         """Gives scratch memory to an operand that has only a layout."""
-        size = problem.span(operand, rows, cols)[1]
-        return operand._replace(slot=self.reserve(size))
+        return self._at(operand, self.reserve(size))
+
+    def shifted(self, operand: Operand, distance: int) -> Operand:
+        """The same layout, starting `distance` bytes further on."""
+        base, offset = self.address(operand)
+        return self._at(operand, Word(base, offset + distance))
+
+    def _at(self, operand: Operand, address: Word) -> Operand:
+        self._places.append(address)
+        return operand._replace(slot=len(self._places) - 1)
 
 
 class Candidate(NamedTuple):
@@ -87,6 +120,15 @@ def like_out(dtype: DType, problem: Problem) -> Operand:
 def runs_down(operand: Operand, rows: int, cols: int) -> bool:
     """Whether neighbours in a column are closer in memory than neighbours in a row."""
     return cols == 1 or (rows > 1 and 0 < abs(operand.row) < (abs(operand.col) or math.inf))
+
+
+def bytes_of(operand: Operand, problem: Problem, rows: int, cols: int) -> int:
+    """For a layout with no negative stride."""
+    return problem.span(operand, rows, cols)[1]
+
+
+def floor_power_of_two(number: int) -> int:
+    return 1 << (number.bit_length() - 1)
 
 
 def round_up(number: int, multiple: int) -> int:

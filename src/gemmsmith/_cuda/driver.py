@@ -1,25 +1,52 @@
-"""A GPU: its properties, its loaded kernels and its cuBLAS handles.
+"""A GPU: its properties, its context, its loaded kernels and its cuBLAS handles.
 
 These last as long as the process, because a captured graph may refer to them at any time, and
 because destroying a handle stalls every stream.
 """
 
-import ctypes
+import contextlib
+import functools
+import sys
 import threading
+from collections.abc import Iterator
+from ctypes import byref, c_int, c_uint, c_void_p
+from types import SimpleNamespace
 from typing import Any
 
 from cupy.cuda import driver, runtime
 
 from . import compiler, cublas
+from .binding import address_of, declared
+from .words import ContextSwitch
 
 THREADS = 256  # in every block of every kernel
+
+# What CuPy does not wrap, and what the C runtime needs the address of.
+SIGNATURES: dict[str, list[Any]] = {
+    "cuInit": [c_uint],
+    "cuDeviceGet": [c_void_p, c_int],
+    "cuDevicePrimaryCtxRetain": [c_void_p, c_int],
+    "cuCtxGetCurrent": [c_void_p],
+    "cuCtxSetCurrent": [c_void_p],
+    "cuLaunchKernel": [c_void_p, *[c_uint] * 7, *[c_void_p] * 3],
+}
 
 _lock = threading.RLock()
 _devices: dict[int, "Device"] = {}
 
 
+@functools.cache
+def api() -> Any:
+    path = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+    return SimpleNamespace(**declared(path, SIGNATURES))
+
+
+def check(status: int) -> None:
+    driver.check_status(status)
+
+
 class Device:
-    """Every method but the constructor needs this device to be current."""
+    """`handles`, `kernel` and `resident_blocks` need this device to be current."""
 
     def __init__(self, index: int) -> None:
         properties = runtime.getDeviceProperties(index)
@@ -27,12 +54,41 @@ class Device:
         self.name: str = properties["name"].decode(errors="replace")
         self.architecture: int = 10 * properties["major"] + properties["minor"]
         self.multiprocessors: int = properties["multiProcessorCount"]
-        self._modules: dict[compiler.Source, int] = {}
+        self._kernels: dict[compiler.Source, int] = {}
         self._handles: cublas.Handles | None = None
 
     def __str__(self) -> str:
         size = f"sm_{self.architecture}, {self.multiprocessors} multiprocessors"
         return f"cuda:{self.index} {self.name} ({size})"
+
+    @functools.cached_property
+    def switch(self) -> ContextSwitch:
+        """To the primary context, which CuPy and PyTorch use too. Asking for it creates it."""
+        handle, context = c_int(), c_void_p()
+        check(api().cuInit(0))
+        check(api().cuDeviceGet(byref(handle), self.index))
+        check(api().cuDevicePrimaryCtxRetain(byref(context), handle))
+        assert context.value
+        return ContextSwitch(
+            get_current=address_of(api().cuCtxGetCurrent),
+            set_current=address_of(api().cuCtxSetCurrent),
+            context=context.value,
+        )
+
+    @contextlib.contextmanager
+    def current(self) -> Iterator[None]:
+        """Binds this device's context for a `with` block, and then the thread's own again.
+
+        A new thread has none, though it reports device 0. Setting that device again would create
+        a context there, which takes hundreds of megabytes.
+        """
+        context, previous = self.switch.context, c_void_p()
+        check(api().cuCtxGetCurrent(byref(previous)))
+        check(api().cuCtxSetCurrent(context))
+        try:
+            yield
+        finally:
+            check(api().cuCtxSetCurrent(previous))
 
     @property
     def handles(self) -> cublas.Handles:
@@ -40,24 +96,17 @@ class Device:
             self._handles = self._handles or cublas.Handles()
             return self._handles
 
-    def kernel(self, source: compiler.Source, name: str) -> int:
+    def kernel(self, source: compiler.Source) -> int:
         with _lock:
-            self._bind()
-            if source not in self._modules:
-                cubin = compiler.machine_code(source, self.architecture)
-                self._modules[source] = driver.moduleLoadData(cubin)
-            return int(driver.moduleGetFunction(self._modules[source], name))
+            if source not in self._kernels:
+                module = driver.moduleLoadData(compiler.loadable_code(source, self.architecture))
+                self._kernels[source] = int(driver.moduleGetFunction(module, source.name))
+            return self._kernels[source]
 
-    def launch(self, kernel: int, blocks: int, stream: int, *parameters: bytes) -> None:
-        self._bind()
-        pointers = (ctypes.c_char_p * len(parameters))(*parameters)
-        grid, block = (blocks, 1, 1), (THREADS, 1, 1)
-        driver.launchKernel(kernel, *grid, *block, 0, stream, ctypes.addressof(pointers), 0)
-
-    def _bind(self) -> None:
-        # A new thread reports device 0 as current, but has no context until it sets one.
-        if not driver.ctxGetCurrent():
-            runtime.setDevice(self.index)
+    def resident_blocks(self, source: compiler.Source) -> int:
+        """How many blocks of this kernel the whole GPU runs at once."""
+        each = driver.occupancyMaxActiveBlocksPerMultiprocessor(self.kernel(source), THREADS, 0)
+        return int(each) * self.multiprocessors
 
 
 def device(index: int) -> Device:
@@ -69,21 +118,3 @@ def device(index: int) -> Device:
 
 def devices() -> list[Device]:
     return [device(index) for index in range(runtime.getDeviceCount())]
-
-
-class Current:
-    """Makes a device current for a `with` block."""
-
-    __slots__ = ("_index", "_previous")
-
-    def __init__(self, index: int) -> None:
-        self._index = index
-
-    def __enter__(self) -> None:
-        self._previous = runtime.getDevice()
-        if self._previous != self._index:
-            runtime.setDevice(self._index)
-
-    def __exit__(self, *_: Any) -> None:
-        if self._previous != self._index:
-            runtime.setDevice(self._previous)

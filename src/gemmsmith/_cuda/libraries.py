@@ -4,59 +4,88 @@ All memory comes from the operands' own library. Both pools reuse a block only o
 it was taken for, so scratch can be given back as soon as the work on it has been queued.
 """
 
+import functools
 import math
+import operator
 import sys
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import cupy
 import numpy as np
 from cupy.cuda import runtime
 
-from .._core.call import CONJUGATED, Array
+from .._core.call import CONJUGATED, Array, Call
+from .._core.operands import OUT
 from .._interop import tensors
 
-# The dtype, shape, strides and flags, in the library's own terms and units.
-Form = tuple[Any, tuple[int, ...], tuple[int, ...], int]
+# Takes an operand of the call. Returns a new array on its device, and that array's address.
+Allocator = Callable[[Any], tuple[Any, int]]
 
 
 class Library(Protocol):
+    """The C runtime uses `strides_count_elements`, `read`, `stream`, `scratch` and `wrote`."""
+
     name: str
+    strides_count_elements: bool
 
-    def read(self, x: Any, flags: int) -> tuple[Form, int, int, Any] | None:
-        """The form, address, device and an owner to hold; None if `x` is not on a GPU."""
+    def read(self, x: Any, /) -> tuple[Any, ...] | None:
+        """The NumPy dtype, shape, strides, address, device and perhaps flags.
 
-    def describe(self, form: Form) -> Array: ...
+        None if `x` is not on a GPU, or has to be `resolved` first.
+        """
+
     def stream(self, device: int) -> int: ...
-    def empty(self, like: Any, layout: Array) -> tuple[Any, int]: ...
     def scratch(self, like: Any, size: int, stream: int) -> tuple[Any, int]: ...
+    def wrote(self, out: Any) -> None: ...
+
+    def plain_types(self) -> tuple[type, ...]:
+        """Those whose arrays cannot have a meaning of their own."""
+
+    def resolved(self, x: Any) -> Any: ...
+    def require_promotable(self, call: Call) -> None: ...
+    def allocator(self, layout: Array) -> Allocator: ...
     def scalar(self, like: Any, value: np.ndarray) -> Any: ...
 
 
 class _CuPy:
     name = "CuPy array"
+    strides_count_elements = False
 
     def __init__(self) -> None:
+        self.read = operator.attrgetter("dtype", "shape", "strides", "data.ptr", "data.device_id")
         self._held_for_graphs: list[Any] = []
-
-    def read(self, x: Any, flags: int) -> tuple[Form, int, int, Any]:
-        data = x.data
-        return (x.dtype, x.shape, x.strides, flags), data.ptr, data.device_id, x
-
-    def describe(self, form: Form) -> Array:
-        return Array.of(*form)
 
     def stream(self, device: int) -> int:
         stream: int = cupy.cuda.get_current_stream(device).ptr
         return stream
 
-    def empty(self, like: Any, layout: Array) -> tuple[Any, int]:
-        memory = cupy.cuda.alloc(math.prod(layout.shape) * layout.dtype.itemsize)
-        return cupy.ndarray(layout.shape, layout.dtype, memory, layout.strides), memory.ptr
-
     def scratch(self, like: Any, size: int, stream: int) -> tuple[Any, int]:
         memory = cupy.cuda.alloc(size)
         self._hold_if_captured(memory, stream)
         return memory, memory.ptr
+
+    def wrote(self, out: Any) -> None:
+        """CuPy keeps no count of writes."""
+
+    def plain_types(self) -> tuple[type, ...]:
+        return (cupy.ndarray,)
+
+    def resolved(self, x: Any) -> Any:
+        return x
+
+    def require_promotable(self, call: Call) -> None:
+        """CuPy promotes as NumPy does."""
+
+    def allocator(self, layout: Array) -> Allocator:
+        shape, dtype, strides = layout.shape, layout.dtype, layout.strides
+        size = math.prod(shape) * dtype.itemsize
+
+        def allocate(like: Any) -> tuple[Any, int]:
+            memory = cupy.cuda.alloc(size)
+            return cupy.ndarray(shape, dtype, memory, strides), memory.ptr
+
+        return allocate
 
     def scalar(self, like: Any, value: np.ndarray) -> Any:
         array = cupy.full((), value[()], value.dtype)
@@ -71,39 +100,60 @@ class _CuPy:
 
 class _PyTorch:
     name = "PyTorch tensor"
+    strides_count_elements = True
 
-    def read(self, x: Any, flags: int) -> tuple[Form, int, int, Any] | None:
+    def read(self, x: Any, /) -> tuple[Any, ...] | None:
         if not x.is_cuda:
             return None
         tensors.require_plain(x)
-        x = x.resolve_neg() if x.is_neg() else x
-        form = x.dtype, x.shape, x.stride(), flags ^ CONJUGATED if x.is_conj() else flags
-        return form, x.data_ptr(), x.get_device(), x
-
-    def describe(self, form: Form) -> Array:
-        dtype, shape, strides, flags = tensors.numpy_dtype(form[0]), *form[1:]
-        return Array.of(dtype, tuple(shape), tuple(x * dtype.itemsize for x in strides), flags)
+        if x.is_neg():
+            return None
+        dtype = tensors.numpy_dtype(x.dtype)
+        flags = CONJUGATED if dtype.kind == "c" and x.is_conj() else 0
+        return dtype, x.shape, x.stride(), x.data_ptr(), x.get_device(), flags
 
     def stream(self, device: int) -> int:
         # What PyTorch's own compiler calls; the public way builds a Stream object each time.
         stream: int = sys.modules["torch"]._C._cuda_getCurrentRawStream(device)
         return stream
 
-    def empty(self, like: Any, layout: Array) -> tuple[Any, int]:
-        size, dtype = layout.dtype.itemsize, tensors.torch_dtype(layout.dtype)
-        try:
-            x = like.new_empty_strided(
-                layout.shape, [x // size for x in layout.strides], dtype=dtype
-            )
-        except sys.modules["torch"].cuda.OutOfMemoryError as error:
-            raise MemoryError(str(error)) from error
-        return x, x.data_ptr()
-
     def scratch(self, like: Any, size: int, stream: int) -> tuple[Any, int]:
-        return self.empty(like, Array(np.dtype(np.uint8), (size,), (1,)))
+        return _new_tensor((size,), (1,), sys.modules["torch"].uint8, like)
+
+    def wrote(self, out: Any) -> None:
+        sys.modules["torch"].autograd.graph.increment_version(out)
+
+    def plain_types(self) -> tuple[type, ...]:
+        torch = sys.modules["torch"]
+        return torch.Tensor, torch.nn.Parameter
+
+    def resolved(self, x: Any) -> Any:
+        tensors.require_plain(x)
+        return x.resolve_neg() if x.is_neg() else x
+
+    def require_promotable(self, call: Call) -> None:
+        if call.dtype is None:
+            inputs = enumerate(call.arrays[:OUT])
+            dtypes = [(slot, tensors.torch_dtype(x.dtype)) for slot, x in inputs if x]
+            tensors.require_one_dtype(call.function, dtypes)
+
+    def allocator(self, layout: Array) -> Allocator:
+        strides = tuple(x // layout.dtype.itemsize for x in layout.strides)
+        dtype = tensors.torch_dtype(layout.dtype)
+        return functools.partial(_new_tensor, layout.shape, strides, dtype)
 
     def scalar(self, like: Any, value: np.ndarray) -> Any:
         return like.new_full((), value.item(), dtype=tensors.torch_dtype(value.dtype))
+
+
+def _new_tensor(
+    shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any, like: Any
+) -> tuple[Any, int]:
+    try:
+        x = like.new_empty_strided(shape, strides, dtype=dtype)
+    except sys.modules["torch"].cuda.OutOfMemoryError as error:
+        raise MemoryError(str(error)) from error
+    return x, x.data_ptr()
 
 
 CUPY: Library = _CuPy()

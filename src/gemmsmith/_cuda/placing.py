@@ -1,6 +1,7 @@
-"""Calls whose operands are not all arrays of one library on one GPU."""
+"""Brings a call to the form that the C entry reads: arrays of one library on one GPU."""
 
 import math
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,12 @@ from .._core.call import PACKED, Arguments, Array, DType, Function
 from .._core.operands import OUT, SLOT_NAMES
 from .._interop.conversion import as_dtype, device_of, is_tensor, is_weak_scalar
 from .._interop.operands import given_operands, promoted_numbers
+from .._interop.views import View
 from . import driver
 from .libraries import CUPY, PYTORCH, Library
 
 
-def on_one_gpu(arguments: Arguments) -> Arguments:
+def on_one_gpu(arguments: Arguments) -> tuple[Arguments, Library]:
     """Numbers become arrays on the GPU. Raises TypeError for anything else that is not there."""
     function, given = Function(arguments.function), given_operands(arguments)
     if any(isinstance(x, _runtime.Wrapper) and x._flags & PACKED for x in given.values()):
@@ -47,14 +49,29 @@ def on_one_gpu(arguments: Arguments) -> Arguments:
                 "not; convert one with cupy.from_dlpack(x) or torch.from_dlpack(x)"
             )
 
-    return _with_arrays_for(numbers, arguments, arrays, like, library)
+    resolved = {SLOT_NAMES[slot]: _resolved(given[slot], library) for slot in arrays}
+    dtype = None if arguments.dtype is None else as_dtype(arguments.dtype)
+    arguments = arguments._replace(dtype=dtype, **resolved)
+    if numbers:
+        arguments = _with_arrays_for(numbers, arguments, arrays, like, library)
+    return arguments, library
+
+
+def _resolved(x: Any, library: Library) -> Any:
+    return (
+        View(library.resolved(x._array), x._flags) if isinstance(x, View) else library.resolved(x)
+    )
 
 
 def empty_beside(like: Any, shape: tuple[int, ...], dtype: DType) -> Any:
     """A row-major CuPy array on the GPU that holds `like`."""
     strides = tuple(dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-    with driver.Current(like.data.device_id):
-        return CUPY.empty(like, Array(dtype, shape, strides))[0]
+    with _current(like):
+        return CUPY.allocator(Array(dtype, shape, strides))(like)[0]
+
+
+def _current(like: Any) -> AbstractContextManager[None]:
+    return driver.device(int(device_of(like).removeprefix("cuda:"))).current()
 
 
 def _with_arrays_for(
@@ -69,6 +86,6 @@ def _with_arrays_for(
         # Once the numbers are tensors too, only a named dtype lets them differ from the others.
         dtypes = (as_dtype(x.dtype) for slot, x in arrays.items() if slot != OUT)
         arguments = arguments._replace(dtype=np.result_type(*dtypes, *values.values()))
-    with driver.Current(int(device_of(like).removeprefix("cuda:"))):
+    with _current(like):
         made = {SLOT_NAMES[slot]: library.scalar(like, x) for slot, x in values.items()}
     return arguments._replace(**made)

@@ -23,12 +23,14 @@ from .blas import Blas
 from .memory import Memory
 
 _PROPERTIES = {"name": b"Stand-in", "major": 9, "minor": 0, "multiProcessorCount": 2}
+RESIDENT_BLOCKS = 3  # on each multiprocessor
+_FIRST_CONTEXT = 0x7E00_0000_0000  # wider than an int
+_FAULT = 9999  # a status that stands for an exception in the stand-in
 _modules = {}
 
 
 class _Thread(threading.local):
-    device = 0
-    has_context = False
+    context = 0
     stream = 0
 
 
@@ -36,8 +38,10 @@ class StandIn:
     def __init__(self, patch):
         self.memory, self.blas = Memory(), Blas(self)
         self.launches = []  # names and streams
+        self.blocks = []  # of each launch of one of our kernels
         self.graphs = {}  # by the stream that is being captured
         self.failure = 0  # a status for every cuBLAS call to return
+        self.contexts = set()  # the devices on which one has been created
         self.thread = _Thread()
         self._functions, self._faults = [], []
         self._lock = threading.RLock()
@@ -45,7 +49,10 @@ class StandIn:
 
         api = cublas.api()
         for name, body in self.blas.entries().items():
-            patch.setattr(api, name, self._through_ctypes(body, getattr(api, name).argtypes))
+            entry = self._as_c_function(self._unless_failing(body), getattr(api, name).argtypes)
+            patch.setattr(api, name, entry)
+        patch.setattr(api, "cublasLtGetStatusString", self._raising(api.cublasLtGetStatusString))
+        driver_api = SimpleNamespace(**self._driver_entries())
         replacements = {
             runtime: {
                 "getDeviceCount": lambda: 2,
@@ -57,10 +64,10 @@ class StandIn:
                 "memcpy": lambda target, source, size, _: ctypes.memmove(target, source, size),
             },
             driver: {
-                "ctxGetCurrent": lambda: self.thread.has_context,
+                "check_status": self._raising(self._check_status),
                 "moduleLoadData": self._load,
                 "moduleGetFunction": self._function,
-                "launchKernel": self._launch,
+                "occupancyMaxActiveBlocksPerMultiprocessor": lambda *_: RESIDENT_BLOCKS,
             },
             cupy.cuda: {
                 "alloc": self._allocate,
@@ -68,14 +75,20 @@ class StandIn:
             },
             cupy: {"full": self._full},
             compiler: {"build": kernels.build, "nvrtc_version": lambda: kernels.VERSION},
-            own_driver: {"_devices": {}},
+            own_driver: {"_devices": {}, "api": lambda: driver_api},
         }
         for module, names in replacements.items():
             for name, replacement in names.items():
                 patch.setattr(module, name, replacement)
 
     def current(self):
-        return self.thread.device
+        """What the runtime reports: device 0 for a thread that has no context."""
+        return max(self.thread.context - _FIRST_CONTEXT, 0)
+
+    def bound(self):
+        """The device of the thread's context, which cuBLAS and the driver both need."""
+        assert self.thread.context, "no context is current"
+        return self.current()
 
     def submit(self, name, stream, work):
         self.launches.append((name, stream))
@@ -98,28 +111,60 @@ class StandIn:
             work()
             self.memory.require_margins_intact()
 
-    def _through_ctypes(self, body, argtypes):
-        """Arguments are converted as for the real function, so a wrong declaration shows."""
+    def _as_c_function(self, body, argtypes):
+        """Arguments arrive as they would at the real function, so a wrong declaration shows."""
 
         @ctypes.CFUNCTYPE(ctypes.c_int, *argtypes)
         def callback(*arguments):
-            time.sleep(0)  # the real call drops the GIL, and lets another thread in
+            time.sleep(0)  # a real call takes a while, and lets another thread in
             try:
-                return self.failure or body(*(x or 0 for x in arguments)) or 0
+                return body(*(x or 0 for x in arguments)) or 0
             except BaseException as fault:
                 self._faults.append(fault)
-                return 0
+                return _FAULT
 
-        def call(*arguments):
-            status = callback(*arguments)
-            if self._faults:
+        return callback
+
+    def _unless_failing(self, body):
+        return lambda *arguments: self.failure or body(*arguments)
+
+    def _raising(self, explain):
+        """An exception cannot pass through C, so it is raised when its status is looked up."""
+
+        def look_up(status):
+            if status == _FAULT:
                 raise self._faults.pop()
-            return status
+            return explain(status)
 
-        return call
+        return look_up
+
+    def _check_status(self, status):
+        assert not status
+
+    def _driver_entries(self):
+        def store(kind, target, value):
+            kind.from_address(target).value = value
+
+        bodies = {
+            "cuInit": lambda flags: 0,
+            "cuDeviceGet": lambda target, index: store(ctypes.c_int, target, index),
+            "cuDevicePrimaryCtxRetain": lambda target, index: store(
+                ctypes.c_void_p, target, self._context_of(index)
+            ),
+            "cuCtxGetCurrent": lambda target: store(ctypes.c_void_p, target, self.thread.context),
+            "cuCtxSetCurrent": lambda context: setattr(self.thread, "context", context),
+            "cuLaunchKernel": self._launch,
+        }
+        signatures = own_driver.SIGNATURES
+        return {name: self._as_c_function(bodies[name], signatures[name]) for name in signatures}
+
+    def _context_of(self, index):
+        self.contexts.add(index)
+        return _FIRST_CONTEXT + index
 
     def _set_device(self, index):
-        self.thread.device, self.thread.has_context = index, True
+        """Since CUDA 12 this creates the device's context."""
+        self.thread.context = self._context_of(index)
 
     def _allocate(self, size):
         block = self.memory.allocate(size, self.current())
@@ -132,10 +177,10 @@ class StandIn:
         return cupy.ndarray(shape, dtype, memory)
 
     def _load(self, image):
-        assert self.thread.has_context and not self.graphs
+        assert not self.graphs
         if image not in _modules:
             _modules[image] = kernels.load(image)
-        return _modules[image], self.current()
+        return _modules[image], self.bound()
 
     def _function(self, module, name):
         self._functions.append((*module, name))
@@ -145,7 +190,8 @@ class StandIn:
         blocks, *shape, stream, pointers, extra = rest
         module, device, name = self._functions[function]
         assert 0 < blocks < 2**31 and shape == [1, 1, 256, 1, 1, 0] and not extra
-        assert self.thread.has_context and device == self.current()
+        assert device == self.bound()
+        self.blocks.append(blocks)
         # The driver copies parameters by the sizes that the kernel declares.
         sizes = (ctypes.c_int * 2).in_dll(module, "parameter_sizes")
         assert sum(sizes) <= 4096

@@ -24,6 +24,7 @@ _SUPPORTED = {
 }
 _EPILOGUES = {1: None, 2: "relu", 4: None, 6: "relu", 32: "gelu", 36: "gelu"}
 _NOT_SUPPORTED = 15
+_ALGORITHMS = 3  # that the heuristic offers
 _WORKSPACE = 1000
 _lt = ctypes.CDLL(pathfinder.load_nvidia_dynamic_lib("cublasLt").abs_path)
 
@@ -52,7 +53,7 @@ class Layout(NamedTuple):
         self = cls(_TYPES[code], *rest)
         assert self.order == 0, "only column order has every feature"
         assert 0 < self.rows <= self.ld < 2**31 and 0 < self.cols < 2**31, self
-        assert self.batch > 0 and self.step >= 0
+        assert 0 < self.batch < 2**16 and self.step >= 0, "some kernels take no longer stack"
         return self
 
     def shape(self, operation):
@@ -88,6 +89,7 @@ class Choice(NamedTuple):
     product: Product
     alignments: list[int]  # of a, b, c, d and the bias
     workspace: int
+    rank: int
 
 
 def _alignment(address):
@@ -95,6 +97,7 @@ def _alignment(address):
 
 
 def _scalar(pointer, dtype):
+    assert pointer % dtype.itemsize == 0
     return np.frombuffer(ctypes.string_at(pointer, dtype.itemsize), dtype)[0]
 
 
@@ -108,6 +111,7 @@ class Blas:
         self._handles, self._streams = [None], {}
         self.choices = []
         self.refusal = lambda product: None  # "status", "count" or "state"
+        self.launch_status = lambda choice: 0
 
     def entries(self):
         return {
@@ -125,12 +129,13 @@ class Blas:
     def _create(self, target):
         assert not self._gpu.graphs, "a handle was made during capture"
         c_void_p.from_address(target).value = len(self._handles)
-        self._handles.append(self._gpu.current())
+        self._handles.append(self._gpu.bound())
 
     def _require_current(self, handle):
-        assert self._handles[handle] == self._gpu.current(), "the handle's device is not current"
+        assert self._handles[handle] == self._gpu.bound(), "the handle's device is not current"
 
     def _set_stream(self, handle, stream):
+        self._require_current(handle)
         self._streams[handle] = stream
 
     def _heuristic(self, handle, descriptor, *rest):
@@ -139,7 +144,7 @@ class Blas:
         product = Product.read(descriptor, layouts)
         alignments = [_get("MatmulPreference", preference, i, c_uint32) for i in (5, 6, 7, 8)]
         alignments.append(_alignment(_get("MatmulDesc", descriptor, 8, c_void_p)))
-        assert wanted == 1 and all(x.bit_count() == 1 for x in alignments)
+        assert wanted > 0 and all(x.bit_count() == 1 for x in alignments)
         assert not _get("MatmulPreference", preference, 3, c_uint32) & 5, "may reduce in halves"
         refusal = self.refusal(product)
         a, b, _, d = product.layouts
@@ -149,15 +154,16 @@ class Blas:
                 refusal = "status"
         # Deep products ask for a workspace, as a split depth would.
         allowed = _get("MatmulPreference", preference, 1, c_uint64)
-        workspace = min(allowed, _WORKSPACE) if b.shape(product.operations[1])[0] > 16 else 0
-        self.choices.append(Choice(product, alignments, workspace))
-        ctypes.memset(results, 0, 96)
-        c_uint64.from_address(results).value = len(self.choices) - 1
-        c_size_t.from_address(results + 64).value = workspace
-        c_int32.from_address(results + 72).value = _NOT_SUPPORTED * (refusal == "state")
-        c_int32.from_address(count).value = refusal != "count"
-        if refusal:
-            self.choices[-1] = None
+        is_deep = b.shape(product.operations[1])[0] > 16
+        found = c_int32.from_address(count)
+        found.value = 0 if refusal == "count" else min(wanted, _ALGORITHMS)
+        for rank in range(found.value):
+            workspace, result = min(allowed, _WORKSPACE * (1 + rank)) * is_deep, results + 96 * rank
+            self.choices.append(None if refusal else Choice(product, alignments, workspace, rank))
+            ctypes.memset(result, 0, 96)
+            c_uint64.from_address(result).value = len(self.choices) - 1
+            c_size_t.from_address(result + 64).value = workspace
+            c_int32.from_address(result + 72).value = _NOT_SUPPORTED * (refusal == "state")
         return _NOT_SUPPORTED * (refusal == "status")
 
     def _matmul(self, handle, descriptor, alpha, a, in_a, b, in_b, beta, c, in_c, d, in_d, *rest):
@@ -175,6 +181,8 @@ class Blas:
             assert all(s % least == 0 for s in steps), "less aligned than was declared"
         assert workspace % 256 == 0 and workspace_bytes >= choice.workspace
         assert c != d or in_c == in_d, "in place, c and d must share a layout"
+        if status := self.launch_status(choice):
+            return status
         alpha, beta = _scalar(alpha, product.scale), _scalar(beta, product.scale)
         assert product.scale != I32 or {alpha, beta} <= {0, 1}
         device, view = self._gpu.current(), self._gpu.memory.view

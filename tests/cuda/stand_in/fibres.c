@@ -6,16 +6,23 @@
 #include <ucontext.h>
 
 enum { THREADS = 256, STACK_BYTES = 1 << 16 };
+enum { DIVERGED = 1, MISALIGNED };
 typedef void Entry(void **parameters);
 
 struct { unsigned x; } threadIdx, blockIdx;
 static jmp_buf scheduler, fibres[THREADS];
 static Entry *entry;
 static void **parameters;
-static int finished, are_started;
+static int finished, are_started, is_misaligned;
 
 void __syncthreads(void) {
     if (!_setjmp(fibres[threadIdx.x])) _longjmp(scheduler, 1);
+}
+
+/* Called by code built with -fsanitize=alignment. The fibre is not resumed. */
+void __ubsan_handle_type_mismatch_v1(void) {
+    is_misaligned = 1;
+    _longjmp(scheduler, 1);
 }
 
 static void fibre(void) {
@@ -40,17 +47,20 @@ static void resume(unsigned thread) {
     if (!_setjmp(scheduler)) _longjmp(fibres[thread], 1);
 }
 
-/* Returns nonzero if some threads of a block ended while others waited at a barrier. */
+/* Returns DIVERGED if some threads of a block ended while others waited at a barrier. */
 int run_grid(Entry *kernel, void (*poison)(void), void **given, unsigned blocks, int backwards) {
     entry = kernel, parameters = given;
     for (unsigned thread = 0; !are_started && thread < THREADS; thread++) start(thread);
-    are_started = 1;
+    are_started = 1, is_misaligned = 0;
     for (unsigned block = 0; block < blocks; block++) {
         blockIdx.x = backwards ? blocks - 1 - block : block;
         poison();
         for (finished = 0; !finished;)
-            for (unsigned i = 0; i < THREADS; i++) resume(backwards ^ (block & 1) ? THREADS - 1 - i : i);
-        if (finished != THREADS) return are_started = 0, 1;
+            for (unsigned i = 0; i < THREADS; i++) {
+                resume(backwards ^ (block & 1) ? THREADS - 1 - i : i);
+                if (is_misaligned) return are_started = 0, MISALIGNED;
+            }
+        if (finished != THREADS) return are_started = 0, DIVERGED;
     }
     return 0;
 }

@@ -9,17 +9,21 @@ import zlib
 from pathlib import Path
 
 _HERE = Path(__file__).parent
+_DIVERGED, _MISALIGNED = 1, 2  # as in fibres.c
 _PRELUDE = (_HERE / "prelude.h").read_text()
 # Takes the place of NVRTC's version, so that the kernel cache keeps these builds apart.
 VERSION = (0, zlib.crc32(_PRELUDE.encode() + Path(__file__).read_bytes()))
 
 
-def _compiled(language, text):
+def compiled(language, text, *flags):
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, "library.so")
         command = ["g++", "-x", language, "-", "-shared", "-fPIC", "-pipe", "-o", library]
         subprocess.run(
-            [*command, "-nostdlib", "-lgcc", "-lm", "-lc"], input=text, text=True, check=True
+            [*command, *flags, "-nostdlib", "-lgcc", "-lm", "-lc"],
+            input=text,
+            text=True,
+            check=True,
         )
         return library.read_bytes()
 
@@ -31,18 +35,20 @@ def load(image, mode=ctypes.RTLD_LOCAL):
         return ctypes.CDLL(file.name, mode)
 
 
-def build(text, _architecture):
+def build(text, _target):
     entries = [
         f'extern "C" void enter_{name}(void **p) {{ {name}(*(Frame *)p[0], *(Geometry *)p[1]); }}'
         for name in re.findall(r"(\w+)\(Frame frame, Geometry geometry\)", text)
     ]
     sizes = "int parameter_sizes[] = {sizeof(Frame), sizeof(Geometry)};"
-    return _compiled("c++", "\n".join([_PRELUDE, text, *entries, sizes])), ""
+    # A GPU faults on a misaligned load, which x86 would let pass.
+    flags = "-fsanitize=alignment", "-fno-strict-aliasing", "-fno-exceptions"
+    return compiled("c++", "\n".join([_PRELUDE, text, *entries, sizes]), *flags), ""
 
 
 @functools.cache
 def scheduler():
-    run = load(_compiled("c", (_HERE / "fibres.c").read_text()), ctypes.RTLD_GLOBAL).run_grid
+    run = load(compiled("c", (_HERE / "fibres.c").read_text()), ctypes.RTLD_GLOBAL).run_grid
     run.argtypes = [*[ctypes.c_void_p] * 3, ctypes.c_uint, ctypes.c_int]
     return run
 
@@ -50,5 +56,6 @@ def scheduler():
 def run(module, name, parameters, blocks, backwards):
     pointers = (ctypes.c_char_p * len(parameters))(*parameters)
     entry = getattr(module, f"enter_{name}")
-    diverged = scheduler()(entry, module.poison_shared_memory, pointers, blocks, backwards)
-    assert not diverged, "some threads ended while others waited at a barrier"
+    outcome = scheduler()(entry, module.poison_shared_memory, pointers, blocks, backwards)
+    assert outcome != _DIVERGED, "some threads ended while others waited at a barrier"
+    assert outcome != _MISALIGNED, "a misaligned address"

@@ -5,6 +5,8 @@ import math
 import numpy as np
 import torch
 
+from gemmsmith._cuda import dispatch, libraries
+
 
 class _Owning(np.ndarray):
     """Keeps its block alive."""
@@ -49,4 +51,6 @@ def install(stand_in, patch):
         return stand_in.thread.stream
 
     patch.setattr(torch._C, "_cuda_getCurrentRawStream", stream, raising=False)
+    # The C entry reads these as it would read real tensors.
+    patch.setitem(dispatch.LIBRARIES, OnGpu, libraries.PYTORCH)
     return allocate

@@ -1,7 +1,7 @@
 """A product by cuBLASLt, with copies before it and a pass after it only where it needs them."""
 
+import itertools
 import math
-import operator
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,30 +12,29 @@ from ..._core.call import Activation, DType, Scale
 from ..._core.dtypes import kind_of
 from ..._core.operands import BIAS, SLOT_NAMES, WEIGHTS, A, B, C
 from ..._core.problem import Operand, Problem
-from ..descriptors import Matmul, Recipe
-from ..draft import (
-    FULL_ALIGNMENT,
-    NULL,
-    Candidate,
-    Draft,
-    Request,
-    accumulator,
-    by_columns,
-    round_up,
-)
-from ..launches import add_copy, add_finish
+from ..descriptors import ACTIVATIONS, Addresses, Matmul, Recipe
+from ..draft import NULL, Candidate, Draft, Request, accumulator, by_columns, bytes_of, round_up
 from ..layouts import as_matrix, as_plain
+from ..passes import add_copy, add_finish
+from ..stacks import Stacking, stackings
+from ..words import FULL_ALIGNMENT, Base, scalar_words
 
 _LARGEST = 2**31 - 1
 _INT8, _INT32 = np.dtype(np.int8), np.dtype(np.int32)
 # Deeper int8 sums can pass 32 bits, and cuBLASLt does not promise that they wrap.
 _DEEPEST_INT8 = 2**17 - 1
+_INT8_MULTIPLE = 4  # of m and k
+# A launch takes about as long as copying this many elements. An estimate, not measured on a GPU.
+_ELEMENTS_PER_LAUNCH = 1 << 20
 
 
 class Route(NamedTuple):
     """One way to put the problem to cuBLASLt, whose result is column-major."""
 
     problem: Problem
+    stacking: Stacking
+    m: int  # the problem's, or more if zeros pad the factors
+    k: int
     # What cuBLASLt reads and writes. An operand in slot NULL has yet to be given scratch memory.
     a: Operand
     b: Operand
@@ -46,35 +45,35 @@ class Route(NamedTuple):
         return self.d.slot != NULL
 
     @property
-    def elements_moved(self) -> int:
-        m, n, k = self.problem.m, self.problem.n, self.problem.k
-        staged = ((x, size) for x, size in zip(self[1:], (m * k, k * n, m * n), strict=True))
-        return sum(
-            math.prod(_stack(x, self.problem)) * size for x, size in staged if x.slot == NULL
-        )
+    def cost(self) -> int:
+        """Beyond the arithmetic, in elements copied."""
+        m, n, k = self.m, self.problem.n, self.k
+        sizes = (self.a, m * k), (self.b, k * n), (self.d, m * n)
+        copies = [math.prod(_stack(x, self.problem)) * size for x, size in sizes if x.slot == NULL]
+        return sum(copies) + _ELEMENTS_PER_LAUNCH * (len(copies) + self.stacking.launches)
 
 
 def candidate(problem: Problem, request: Request) -> Candidate | None:
     if not problem.b or 0 in problem.result.shape:
         return None
     problem = simplify_product(problem)
-    if (factor_type := _factor_type(problem)) is None:
+    if (factor_type := _factor_type(problem)) is None or problem.count > _LARGEST:
         return None
-    routes = dict.fromkeys(_routes(problem, factor_type))
-    for route in sorted(routes, key=lambda route: route.elements_moved):
-        recipe = _recipe(route, request)
-        if recipe and (product := Matmul(recipe, request.device)).is_supported:
-            return _candidate(route, recipe, product)
+    for route in sorted(dict.fromkeys(_routes(problem, factor_type)), key=lambda x: x.cost):
+        if recipe := _recipe(route, request):
+            products = {x: Matmul(recipe._replace(count=x), request) for x in route.stacking.counts}
+            if all(x.is_supported for x in products.values()):
+                return _candidate(route, recipe, products)
     return None
 
 
-def _candidate(route: Route, recipe: Recipe, product: Matmul) -> Candidate:
+def _candidate(route: Route, recipe: Recipe, products: dict[int, Matmul]) -> Candidate:
     reason = f"cuBLASLt multiplies {recipe.factor_type} and accumulates in {recipe.scale_type}"
     reason += ", and may use TF32." if recipe.tf32 and recipe.factor_type.char in "fF" else "."
     late = (A, B, C, BIAS, WEIGHTS) if route.is_fused else (C, BIAS)
     in_place = (C,) if route.is_fused else late
     return Candidate(
-        "cublaslt", True, reason, lambda draft: _build(draft, route, product), late, in_place
+        "cublaslt", True, reason, lambda draft: _build(draft, route, products), late, in_place
     )
 
 
@@ -90,23 +89,26 @@ def _factor_type(problem: Problem) -> DType | None:
 
 
 def _routes(problem: Problem, factor_type: DType) -> Iterator[Route]:
-    """Among routes that move as much, the earlier is tried first."""
+    """Among routes that cost as much, the earlier is tried first."""
     sum_type = _INT32 if factor_type == _INT8 else accumulator(factor_type)
-    for x in (problem, problem.T):
-        (a, b), m, n, k = x.factors, x.m, x.n, x.k
+    multiple = _INT8_MULTIPLE if factor_type == _INT8 else 1
+    for x, stacking in itertools.product((problem, problem.T), stackings(problem.batch)):
+        (a, b), m, n, k = x.factors, round_up(x.m, multiple), x.n, round_up(x.k, multiple)
         # Both factors with the depth contiguous and aligned: what tensor cores take most readily.
-        copy_a, copy_b = _packed(a.T, x, factor_type, m).T, _packed(b, x, factor_type, n)
-        weighted = A if x.is_transposed else B
-        own_a, own_b = (
-            y if y.dtype == factor_type and as_matrix(y, x.batch, *shape) and not scaled else copy
-            for y, shape, copy, scaled in (
-                (a, (m, k), copy_a, x.weights and weighted == A),
-                (b, (k, n), copy_b, x.weights and weighted == B),
-            )
-        )
-        apart = by_columns(sum_type, x.batch, m, n)
-        for d in (x.out, apart) if _can_fuse(x, factor_type) else (apart,):
-            yield from (Route(x, y, z, d) for y in (own_a, copy_a) for z in (own_b, copy_b))
+        lefts, rights = [_packed(a.T, x, factor_type, m).T], [_packed(b, x, factor_type, n)]
+        weighted = None if not x.weights else A if x.is_transposed else B
+        for role, y, options, shape, is_padded in (
+            (A, a, lefts, (m, k), (m, k) != (x.m, x.k)),
+            (B, b, rights, (k, n), k != x.k),
+        ):
+            is_readable = y.dtype == factor_type and as_matrix(*stacking.within(y), *shape)
+            if is_readable and role != weighted and not is_padded:
+                options.insert(0, y)
+        results = [by_columns(sum_type, x.batch, m, n)]
+        if m == x.m and _can_fuse(x, stacking, factor_type):
+            results.insert(0, x.out)
+        for d, left, right in itertools.product(results, lefts, rights):
+            yield Route(x, stacking, m, k, left, right, d)
 
 
 def _packed(operand: Operand, problem: Problem, dtype: DType, width: int) -> Operand:
@@ -120,13 +122,15 @@ def _stack(operand: Operand, problem: Problem) -> tuple[int, ...]:
     return problem.batch if any(operand.batch) else (1,) * len(problem.batch)
 
 
-def _can_fuse(problem: Problem, factor_type: DType) -> bool:
+def _can_fuse(problem: Problem, stacking: Stacking, factor_type: DType) -> bool:
     """Whether cuBLASLt can apply the scalars, `c`, the bias and the activation, and write `out`."""
     c, bias, dtype = problem.c, problem.bias, problem.dtype
-    if factor_type.itemsize > dtype.itemsize:
+    if factor_type.itemsize > dtype.itemsize or problem.activation not in ACTIVATIONS:
         return False
+    if stacking.launches > 1 and problem.is_out(c):
+        return False  # after a refusal, the launches before it could not be run again
     for x in filter(None, (c, problem.out)):
-        if x.dtype != dtype or not as_plain(x, problem.batch, problem.m, problem.n):
+        if x.dtype != dtype or not as_plain(*stacking.within(x), problem.m, problem.n):
             return False
     if dtype == _INT32:  # integer tensor cores scale only by zero or one
         return not bias and problem.alpha is Scale.ONE and (not c or problem.beta is Scale.ONE)
@@ -141,13 +145,14 @@ def _can_fuse(problem: Problem, factor_type: DType) -> bool:
 
 def _recipe(route: Route, request: Request) -> Recipe | None:
     problem = route.problem
-    m, n, k = problem.m, problem.n, problem.k
+    m, n, k = route.m, problem.n, route.k
     c, bias = (problem.c, problem.bias) if route.is_fused else (None, None)
     operands = route.a, route.b, c or route.d, route.d
     shapes = (m, k), (k, n), (m, n), (m, n)
-    found = [as_matrix(x, problem.batch, *shape) for x, shape in zip(operands, shapes, strict=True)]
+    pairs = zip(operands, shapes, strict=True)
+    found = [as_matrix(*route.stacking.within(x), *shape) for x, shape in pairs]
     matrices = tuple(x for x in found if x)
-    if max(problem.count, *(max(x.cols, x.ld) for x in matrices)) > _LARGEST:
+    if max(max(x.cols, x.ld) for x in matrices) > _LARGEST:
         return None
 
     def alignment(x: Operand) -> int:
@@ -155,35 +160,40 @@ def _recipe(route: Route, request: Request) -> Recipe | None:
         return math.gcd(request.alignments[x.slot] if x.slot < NULL else FULL_ALIGNMENT, *x.batch)
 
     return Recipe(
-        matrices,
-        tuple(map(alignment, operands)),
-        problem.count,
-        route.a.dtype,
-        route.d.dtype,
-        _INT32 if route.d.dtype == _INT32 else accumulator(route.d.dtype),
-        alignment(bias) if bias else 0,
-        problem.activation if route.is_fused else Activation.NONE,
-        request.tf32,
+        matrices=matrices,
+        alignments=tuple(map(alignment, operands)),
+        count=problem.count,
+        factor_type=route.a.dtype,
+        result_type=route.d.dtype,
+        scale_type=_INT32 if route.d.dtype == _INT32 else accumulator(route.d.dtype),
+        bias_alignment=alignment(bias) if bias else 0,
+        activation=problem.activation if route.is_fused else Activation.NONE,
+        tf32=request.tf32,
     )
 
 
-def _build(draft: Draft, route: Route, product: Matmul) -> None:
-    problem, is_fused = route.problem, route.is_fused
+def _build(draft: Draft, route: Route, products: dict[int, Matmul]) -> None:
+    """`products` are by the number of matrices that they take."""
+    problem, is_fused, d = route.problem, route.is_fused, route.d
     # Weights scale the rows of the caller's right factor, which transposing puts on the left.
     left, right = problem.factors
-    weights = (problem.weights, None) if problem.is_transposed else (None, problem.weights)
-    a = _staged(draft, problem, left.T, route.a.T, problem.m, weights[0])
-    b = _staged(draft, problem, right, route.b, problem.n, weights[1])
-    d = route.d if is_fused else draft.place(route.d, problem, problem.m, problem.n)
+    on_a, on_b = (problem.weights, None) if problem.is_transposed else (None, problem.weights)
+    a = _staged(draft, route, left.T, route.a.T, (problem.m, route.m), on_a)
+    b = _staged(draft, route, right, route.b, (problem.n, problem.n), on_b)
+    if not is_fused:
+        d = draft.place(d, bytes_of(d, problem, route.m, problem.n))
     c, bias = (problem.c, problem.bias) if is_fused else (None, None)
-    workspace = draft.reserve(product.workspace_bytes) if product.workspace_bytes else NULL
-    slots = a.slot, b.slot, (c or d).slot, d.slot, bias.slot if bias else NULL, workspace
-    pick, run, has_c = operator.itemgetter(*slots), product.run, c is not None
+    alpha = scalar_words(Base.ALPHA, problem.alpha if is_fused else Scale.ONE)
+    beta = scalar_words(Base.BETA, problem.beta if c else Scale.ZERO)
+    workspace_bytes = max(x.workspace_bytes for x in products.values())
+    workspace = draft.reserve(workspace_bytes) if workspace_bytes else draft.address(None)
+    for part in route.stacking.parts():
+        starts = (draft.address(draft.shifted(x, part.distance(x))) for x in (a, b, c or d, d))
+        at = Addresses._make([*starts, draft.address(bias), workspace])
+        products[part.count].add_to(draft, at, alpha, beta)
 
-    def step(addresses: list[int], alpha: complex, beta: complex, stream: int) -> None:
-        run(alpha if is_fused else 1, beta if has_c else 0, pick(addresses), stream)
-
-    draft.steps.append(step)
+    if route.stacking.launches > 1:
+        draft.notes.append(f"The stack takes {route.stacking.launches} launches.")
     if not is_fused:
         add_finish(draft, problem, d)
         draft.notes.append("It writes to scratch memory, and a second pass completes the result.")
@@ -193,19 +203,28 @@ def _build(draft: Draft, route: Route, product: Matmul) -> None:
 
 def _staged(
     draft: Draft,
-    problem: Problem,
+    route: Route,
     given: Operand,
     wanted: Operand,
-    width: int,
+    widths: tuple[int, int],
     weights: Operand | None,
 ) -> Operand:
-    """Both operands have the depth as their rows."""
+    """Both operands have the depth as their rows. `widths` are the given and the wanted one."""
     if wanted.slot != NULL:
         return wanted
+    problem, (width, padded_width) = route.problem, widths
     dtype = wanted.dtype if wanted.dtype == _INT8 or weights else problem.dtype
     model = problem._replace(batch=_stack(wanted, problem), m=problem.k, n=width, dtype=dtype)
-    copy = draft.place(wanted, model, problem.k, width)
+    copy = draft.place(wanted, bytes_of(wanted, model, route.k, padded_width))
     add_copy(draft, model, given, copy, weights)
+    margins = (
+        (model._replace(m=route.k - problem.k), problem.k * copy.row),
+        (model._replace(m=route.k, n=padded_width - width), width * copy.col),
+    )
     how = "weighted" if weights else "copied"
+    for margin, distance in margins:
+        if margin.m and margin.n:
+            add_copy(draft, margin, None, draft.shifted(copy, distance))
+            how = "copied, with a margin of zeros,"
     draft.notes.append(f"First {SLOT_NAMES[given.slot]} is {how} into dense {copy.dtype}.")
     return copy

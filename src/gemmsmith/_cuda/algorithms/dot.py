@@ -3,25 +3,74 @@
 It takes any product, so it also runs those that cuBLASLt lacks.
 """
 
+import math
+from enum import IntEnum
 from typing import NamedTuple
 
 from ..._core.axes import simplify_product
+from ..._core.call import A_IS_B, Activation
 from ..._core.operands import BIAS, C
-from ..._core.problem import NO_OPERANDS, Problem
-from ..compiler import Source
-from ..draft import Candidate, Draft, Request, accumulator, like_out, runs_down
+from ..._core.problem import Operand, Problem
+from ..draft import (
+    Candidate,
+    Draft,
+    Request,
+    accumulator,
+    bytes_of,
+    floor_power_of_two,
+    like_out,
+    round_up,
+    runs_down,
+)
 from ..driver import THREADS
-from ..launches import add_finish, add_launch, source_for
+from ..launches import VECTOR_BYTES, Kernel, Piece, add_launch, kernel_for
+from ..parameters import Slicing
+from ..passes import add_finish
 
 # None of these numbers has been measured on a GPU; `gemmsmith bench --device` tests them.
 _WIDEST_PANEL = 32  # up to here each input is read once
 _WIDEST_FOR_TENSOR_CORES = 8  # past this, plain arithmetic on narrow types trails the memory
 _LEAST_DEPTH = 8192  # below this, a second launch costs more than it saves
-_CHUNK_BYTES = 16 << 10  # in flight for each block; two blocks cover the latency of memory
-_RESIDENT_BLOCKS = 2
-_BLOCKS_EACH = 2 * _RESIDENT_BLOCKS  # for each multiprocessor; narrow kernels fit more than two
+CHUNK_BYTES = 16 << 10  # in flight for each block; two blocks cover the latency of memory
+_LEAST_RESIDENT_BLOCKS = 2
 # The largest register tile that leaves room for a chunk in flight, by the widest type's size.
 _TILES = {4: (8, 4), 8: (4, 4), 16: (4, 2)}
+_REGISTER_BYTES = 4  # what even the narrowest load takes up
+_MOST_UNROLLED_PRODUCTS = 640  # of real numbers; more would overflow the instruction cache
+
+
+class Order(IntEnum):
+    """How a factor's chunk lies in memory. kernels/dot.cu has the same names."""
+
+    DEEP = 0  # a run along the depth for each line of the panel
+    WIDE = 1  # a run across the panel for each step of the depth
+    FLAT = 2  # the same, with no gap between the runs
+
+
+class Reading(NamedTuple):
+    """How a block reads one factor, or the weights."""
+
+    order: Order
+    width: int  # lines in a panel
+    vector: int  # elements in a load
+    itemsize: int
+
+    @property
+    def bytes_held(self) -> int:
+        """In registers, for each step of the depth."""
+        return self.width * max(self.itemsize, _REGISTER_BYTES // self.vector)
+
+    def lanes(self, chunk: int) -> int:
+        """Threads side by side along a run: the power of two that leaves the fewest idle."""
+        runs, length = {
+            Order.DEEP: (self.width, chunk),
+            Order.WIDE: (chunk, self.width),
+            Order.FLAT: (1, chunk * self.width),
+        }[self.order]
+        loads = length // self.vector
+        # Fewer than eight neighbours would split cache lines.
+        options = [1 << x for x in range(THREADS.bit_length()) if 1 << x >= min(8, loads)]
+        return min(reversed(options), key=lambda x: -(-loads // x) * -(-runs * x // THREADS))
 
 
 class Tiling(NamedTuple):
@@ -29,11 +78,17 @@ class Tiling(NamedTuple):
     tile_cols: int
     group_rows: int
     group_cols: int
+    turn: int  # steps of the depth that a group takes at once
     chunk: int
 
     @property
-    def panel(self) -> tuple[int, int]:
-        return self.tile_rows * self.group_rows, self.tile_cols * self.group_cols
+    def panel(self) -> Piece:
+        return Piece(self.tile_rows * self.group_rows, self.tile_cols * self.group_cols)
+
+    @property
+    def products_each(self) -> int:
+        """For one thread in one chunk."""
+        return math.prod(self.panel) * self.chunk // THREADS
 
 
 def candidate(problem: Problem, _request: Request) -> Candidate | None:
@@ -51,16 +106,75 @@ def candidate(problem: Problem, _request: Request) -> Candidate | None:
     return Candidate("dot", is_skinny, reason, lambda draft: _build(draft, problem), late, late)
 
 
-def tiling_for(problem: Problem) -> Tiling:
-    dtypes = [accumulator(problem.dtype), *(x.dtype for x in problem.factors)]
-    size = max(4, *(x.itemsize for x in dtypes))
-    most_rows, most_cols = _TILES[size]
+def kernel_of(draft: Draft, problem: Problem) -> tuple[Kernel, Tiling]:
+    """The first pass. Its `out` is the layout of one slice's sums, and has no memory yet."""
+    a, b = problem.factors
+    readings = {
+        "A": _reading(draft, problem, a.T, problem.m),
+        "B": _reading(draft, problem, b, problem.n),
+        "WEIGHTS": _reading(draft, problem, problem.weights or b, 1),
+    }
+    reads_once = _reads_once(problem)
+    is_read = {"A": not reads_once, "B": True, "WEIGHTS": bool(problem.weights)}
+    tiling = _tiling(problem, [x for name, x in readings.items() if is_read[name]])
+    constants = {name.upper(): value for name, value in tiling._asdict().items()}
+    for name, x in readings.items():
+        constants[f"{name}_ORDER"], constants[f"{name}_WIDTH"] = x.order, x.width
+        constants[f"{name}_VECTOR"], constants[f"{name}_LANES"] = x.vector, x.lanes(tiling.chunk)
+    real_products = tiling.products_each * (4 if problem.dtype.kind == "c" else 1)
+    sums = like_out(accumulator(problem.dtype), problem)
+    kernel = kernel_for(
+        "dot",
+        problem._replace(c=None, bias=None, out=sums, activation=Activation.NONE),
+        tiling.panel,
+        **constants,
+        A_IS_CONJUGATED=a.is_conjugated,
+        B_IS_CONJUGATED=b.is_conjugated,
+        A_IS_B=reads_once,
+        IS_ONE_PANEL=max(problem.m, problem.n) <= _WIDEST_PANEL,
+        IS_UNROLLED=real_products <= _MOST_UNROLLED_PRODUCTS and problem.k >= _LEAST_DEPTH,
+        LEAST_RESIDENT_BLOCKS=_LEAST_RESIDENT_BLOCKS,
+    )
+    return kernel, tiling
+
+
+def _reads_once(problem: Problem) -> bool:
+    """Whether both factors' panels are the same memory."""
+    a, b = problem.factors
+    return (
+        (a.slot == b.slot or bool(problem.aliases & A_IS_B))
+        and a.dtype == b.dtype
+        and a.T.is_laid_out_like(b)
+        and problem.m == problem.n <= _WIDEST_PANEL
+    )
+
+
+def _reading(draft: Draft, problem: Problem, x: Operand, lines: int) -> Reading:
+    """Takes an operand whose rows are the depth."""
+    size, width = x.dtype.itemsize, min(lines, _WIDEST_PANEL)
+    if lines == width and x.row == width * size and (width == 1 or x.has_dense_rows):
+        order, is_dense, between_runs = Order.FLAT, True, []
+    elif runs_down(x, problem.k, lines):
+        order, is_dense, between_runs = Order.DEEP, x.has_dense_columns, [x.col]
+    else:
+        order, is_dense, between_runs = Order.WIDE, x.has_dense_rows, [x.row, lines * size]
+    alignment = math.gcd(VECTOR_BYTES, draft.alignment(x), *x.batch, *between_runs)
+    return Reading(order, width, alignment // size if is_dense else 1, size)
+
+
+def _tiling(problem: Problem, readings: list[Reading]) -> Tiling:
+    widest = max(x.itemsize for x in readings)
+    most_rows, most_cols = _TILES[max(4, widest, accumulator(problem.dtype).itemsize)]
     tile_rows, group_rows = _split(problem.m, most_rows)
     tile_cols, group_cols = _split(problem.n, most_cols)
-    width = tile_rows * group_rows + tile_cols * group_cols + bool(problem.weights)
-    fitting = 1 << ((_CHUNK_BYTES // (width * size)).bit_length() - 1)
     groups = THREADS // (group_rows * group_cols)
-    return Tiling(tile_rows, tile_cols, group_rows, group_cols, max(fitting, groups))
+    steps = -(-CHUNK_BYTES // sum(x.bytes_held for x in readings))
+    turn = 1
+    if all(x.order is Order.DEEP or x.width == 1 for x in readings):
+        # Then one load from shared memory brings several steps of a line.
+        turn = min(4, VECTOR_BYTES // widest, floor_power_of_two(max(1, steps // groups)))
+    chunk = round_up(steps, max(groups * turn, *(x.vector for x in readings)))
+    return Tiling(tile_rows, tile_cols, group_rows, group_cols, turn, chunk)
 
 
 def _split(width: int, most: int) -> tuple[int, int]:
@@ -70,34 +184,20 @@ def _split(width: int, most: int) -> tuple[int, int]:
     return -(-width // threads), threads
 
 
-def source_of(problem: Problem) -> Source:
-    a, b = problem.factors
-    return source_for(
-        "dot",
-        problem.with_operands(NO_OPERANDS._replace(a=a, b=b, weights=problem.weights)),
-        **{name.upper(): value for name, value in tiling_for(problem)._asdict().items()},
-        A_RUNS_DEEP=runs_down(a.T, problem.k, problem.m),
-        B_RUNS_DEEP=runs_down(b, problem.k, problem.n),
-        IS_WEIGHTED=bool(problem.weights),
-        RESIDENT_BLOCKS=_RESIDENT_BLOCKS,
-    )
-
-
 def _build(draft: Draft, problem: Problem) -> None:
-    m, n, tiling = problem.m, problem.n, tiling_for(problem)
-    rows, cols = tiling.panel
-    panels = problem.count * -(-m // rows) * -(-n // cols)
-    chunks = -(-problem.k // tiling.chunk)
-    slices = max(1, min(chunks, _BLOCKS_EACH * draft.device.multiprocessors // panels))
+    kernel, tiling = kernel_of(draft, problem)
+    panels, chunks = kernel.grid.total, -(-problem.k // tiling.chunk)
+    # All blocks run at once and end together. One more would run alone, after the others.
+    slices = max(1, min(chunks, draft.device.resident_blocks(kernel.source) // panels))
 
-    sums = like_out(accumulator(problem.dtype), problem)
-    slice_bytes = problem.span(sums, m, n)[1]
-    sums = sums._replace(slot=draft.reserve(slices * slice_bytes))
-    bare = problem._replace(c=None, bias=None, out=sums)
-    add_launch(draft, bare, source_of(problem), "dot", panels * slices, (slices, slice_bytes, 1))
+    slice_bytes = bytes_of(kernel.problem.out, problem, problem.m, problem.n)
+    sums = draft.place(kernel.problem.out, slices * slice_bytes)
+    kernel = kernel._replace(problem=kernel.problem._replace(out=sums))
+    add_launch(draft, kernel, panels * slices, Slicing(slices, slice_bytes))
     add_finish(draft, problem, sums, slices, slice_bytes)
     draft.notes += [
-        f"A block sums a panel of {rows} by {cols}, in register tiles of "
-        f"{tiling.tile_rows} by {tiling.tile_cols}, {tiling.chunk} terms at a time.",
+        f"A block sums a panel of {tiling.panel.rows} by {tiling.panel.cols}, in register tiles "
+        f"of {tiling.tile_rows} by {tiling.tile_cols}, {tiling.chunk} terms at a time.",
+        *["Both factors are the same memory, which is read once."] * _reads_once(problem),
         f"Slices of the depth: {slices}. A second pass adds them in a fixed order and scales them.",
     ]

@@ -3,7 +3,7 @@
 from ..._core.operands import BIAS, A, C
 from ..._core.problem import Problem
 from ..draft import Candidate, Draft, Request
-from ..launches import TILE, add_sum
+from ..passes import add_sum
 
 
 def candidate(problem: Problem, _request: Request) -> Candidate | None:
@@ -14,8 +14,8 @@ def candidate(problem: Problem, _request: Request) -> Candidate | None:
     def build(draft: Draft) -> None:
         if is_empty:
             draft.notes.append("The result is empty, so nothing is launched.")
-        elif add_sum(draft, problem):
-            draft.notes.append(f"Inputs are transposed in shared memory, in squares of {TILE}.")
+        else:
+            draft.notes.append(add_sum(draft, problem))
 
     reason = "One pass of gemmsmith's own kernel, which takes any dtype, strides and stack."
     return Candidate("elementwise", True, reason, build, (A, C, BIAS), (A, C, BIAS))

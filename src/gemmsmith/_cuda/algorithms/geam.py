@@ -1,13 +1,16 @@
 """The sum of two matrices, each plain, transposed or adjoint, by cuBLAS geam."""
 
+import functools
+
 from ..._core.axes import simplify_sum
-from ..._core.call import Activation
+from ..._core.call import Activation, Scale
 from ..._core.operands import A, C
 from ..._core.problem import Operand, Problem
 from .. import cublas
 from ..cublas import Matrix, Operation
-from ..draft import Candidate, Draft, Request
+from ..draft import Candidate, Draft, Request, Step
 from ..layouts import as_matrix, as_plain
+from ..words import STREAM, Base, scalar_words
 
 
 def candidate(problem: Problem, _request: Request) -> Candidate | None:
@@ -55,20 +58,17 @@ def _build(
     draft: Draft, problem: Problem, terms: tuple[tuple[Operand, Matrix], ...], out: Matrix
 ) -> None:
     (first, x), (second, y) = terms
-    handles, scalar = draft.device.handles, cublas.scalar_maker(problem.dtype)
-    set_stream = cublas.api().cublasSetStream_v2
-    geam = getattr(cublas.api(), f"cublas{cublas.GEAM_PREFIXES[problem.dtype.name]}geam_64")
-    has_second, out_slot = problem.c is not None, problem.out.slot
-    fixed = handles.classic, x.operation, y.operation, problem.m, problem.n
-
-    def step(addresses: list[int], alpha: complex, beta: complex, stream: int) -> None:
-        with handles.classic_lock:
-            status = set_stream(handles.classic, stream) or geam(
-                *fixed,
-                *(scalar(alpha if problem.a else 0), addresses[first.slot], x.ld),
-                *(scalar(beta if has_second else 0), addresses[second.slot], y.ld),
-                *(addresses[out_slot], out.ld),
-            )
-        cublas.check(status, "launch a sum")
-
-    draft.steps.append(step)
+    handles, dtype = draft.device.handles, problem.dtype
+    alpha = scalar_words(Base.ALPHA, problem.alpha if problem.a else Scale.ZERO)
+    beta = scalar_words(Base.BETA, problem.beta if problem.c else Scale.ZERO)
+    arguments = (
+        handles.classic, x.operation, y.operation, problem.m, problem.n,
+        alpha.as_type(dtype), draft.address(first), x.ld,
+        beta.as_type(dtype), draft.address(second), y.ld,
+        draft.address(problem.out), out.ld,
+    )  # fmt: skip
+    geam = getattr(cublas.api(), f"cublas{cublas.GEAM_PREFIXES[dtype.name]}geam_64")
+    step = Step(functools.partial(cublas.check, action="launch a sum"))
+    draft.lock = handles.classic_lock
+    draft.add_call(cublas.api().cublasSetStream_v2, (handles.classic, STREAM), step)
+    draft.add_call(geam, arguments, step)

@@ -3,22 +3,24 @@
 
 extern "C" __global__ void __launch_bounds__(THREADS) finish(Frame frame, Geometry geometry) {
     __shared__ Sum totals[THREADS];
-    // `slice_lanes` threads share each element, so that a small result still fills the block.
-    const int lanes = geometry.slice_lanes, elements = THREADS / lanes, lane = threadIdx.x / elements;
-    const i64 number = (i64)blockIdx.x * elements + threadIdx.x % elements;
-    const bool exists = number < elements_in(geometry.sizes);
-    const Index index = index_of(exists ? number : 0, geometry.sizes);
+    // Several threads share each element, so that a small result still fills the block.
+    const Slicing &slicing = geometry.slicing;
+    const int lanes = slicing.lanes, elements = THREADS / lanes, lane = threadIdx.x / elements;
+    const Count number = (Count)blockIdx.x * elements + threadIdx.x % elements;
+    const bool exists = number < (Count)geometry.grid.total;
+    const Index index = index_of(exists ? number : 0, geometry.grid);
 
     const char *partial = address(frame.a, geometry.a, index);
     Sum total = Sum();
 #pragma unroll 4
-    for (i64 slice = lane; slice < geometry.slices; slice += lanes)
-        total = plus(total, *(const Sum *)(partial + slice * geometry.slice_bytes));
+    for (int slice = lane; slice < (int)slicing.slices; slice += lanes)
+        total = plus(total, *(const Sum *)(partial + slice * slicing.step));
     totals[threadIdx.x] = total;
     __syncthreads(); // every lane has published
 
     if (lane > 0 || !exists) return;
     for (int other = 1; other < lanes; other++) total = plus(total, totals[other * elements + threadIdx.x]);
-    const Sum c = load<TypeC>(frame.c, geometry.c, index);
-    store(frame, geometry, index, combine(frame, geometry, index, total, c));
+    const TypeC c = HAS_C ? *(const TypeC *)address(frame.c, geometry.c, index) : TypeC();
+    const TypeBias bias = HAS_BIAS ? *(const TypeBias *)address(frame.bias, geometry.bias, index) : TypeBias();
+    *(TypeOut *)address(frame.out, geometry.out, index) = combine(frame, geometry, total, c, bias);
 }

@@ -7,6 +7,22 @@ struct Half { unsigned short bits; };
 struct BFloat16 { unsigned short bits; };
 template <class Real> struct alignas(2 * sizeof(Real)) Complex { Real re, im; };
 
+// The same bytes in whole registers, which is how the compiler best moves several narrow elements.
+template <int BYTES> struct alignas(BYTES) Bits { unsigned words[BYTES / 4]; };
+template <> struct Bits<2> { unsigned short word; };
+template <> struct Bits<1> { unsigned char word; };
+
+template <class To, class From> __device__ To recast(From from) {
+    static_assert(sizeof(To) == sizeof(From), "the same bytes");
+    To to;
+    memcpy(&to, &from, sizeof to);
+    return to;
+}
+
+template <bool IS_FIRST, class First, class Second> struct Choose { typedef First Type; };
+template <class First, class Second> struct Choose<false, First, Second> { typedef Second Type; };
+__device__ constexpr int least(int x, int y) { return x < y ? x : y; }
+
 #ifdef __CUDACC__
 __device__ inline float widen(Half x) {
     float wide;
@@ -79,29 +95,16 @@ template <class R> __device__ Complex<R> weighted(Complex<R> x, Complex<R> weigh
     return {x.re * weight.re, x.im * weight.re};
 }
 
-struct Scalar { double re, im; u64 whole; };
-
-template <class T> __device__ T scaled(T x, Scalar by) { return x * (T)by.whole; }
-__device__ inline float scaled(float x, Scalar by) { return x * (float)by.re; }
-__device__ inline double scaled(double x, Scalar by) { return x * by.re; }
-// A real scalar must not turn an infinite part into a NaN in the other.
-template <class R> __device__ Complex<R> scaled(Complex<R> x, Scalar by) {
-    Complex<R> factor = {(R)by.re, (R)by.im};
-    return by.im == 0 ? weighted(x, factor) : times(x, factor);
-}
-
-enum Activation { NO_ACTIVATION, RELU, GELU };
-
 __device__ inline float exponential(float x) { return expf(x); }
 __device__ inline double exponential(double x) { return exp(x); }
 
-template <class R> __device__ R activated_real(R x, i64 activation) {
+template <class R> __device__ R activated_real(R x, int activation) {
     if (activation == RELU) return x < 0 ? 0 : x; // NaN passes
-    if (activation != GELU) return x;
+    if (activation == NONE) return x;
     // The tanh form as a logistic function, which does not cancel for negative x.
     R twice_argument = (R)1.5957691216057308 * (x + (R)0.044715 * x * x * x);
     return x / (1 + exponential(-twice_argument));
 }
-template <class T> __device__ T activated(T x, i64) { return x; }
-__device__ inline float activated(float x, i64 how) { return activated_real(x, how); }
-__device__ inline double activated(double x, i64 how) { return activated_real(x, how); }
+template <class T> __device__ T activated(T x, int) { return x; }
+__device__ inline float activated(float x, int how) { return activated_real(x, how); }
+__device__ inline double activated(double x, int how) { return activated_real(x, how); }

@@ -1,68 +1,45 @@
-// What every kernel is given, and how it reads and writes an element. launches.py packs the same.
+// How every kernel finds its work, and reads and writes elements.
 //
-// Defined before this text: THREADS, AXES, the stored types TypeA, TypeB, TypeC, TypeBias,
-// TypeWeights and TypeOut, the result's type Value, and the accumulator's type Sum.
+// launches.py defines, before this text: THREADS, AXES and ACTIVATION; HAS_A and the stored type
+// TypeA, and likewise for each other operand; the result's type Value; the accumulator's type Sum;
+// and Count, which holds the number of any piece. parameters.py declares Frame and Geometry.
 
-// What changes from call to call. An absent operand is null.
-struct Frame {
-    char *a, *b, *c, *bias, *weights, *out;
-    Scalar alpha, beta;
-};
+// Neighbours in memory that one instruction loads or stores.
+template <class T, int N> struct alignas(N * sizeof(T)) Pack { T at[N]; };
 
 // Axis 0 counts columns, axis 1 rows, and the rest the stack, fastest first.
-struct Index { i64 at[AXES]; };
-struct Layout { i64 is_conjugated, steps[AXES]; }; // in bytes
+struct Index { Count at[AXES]; };
 
-// What a plan fixes.
-struct Geometry {
-    Index sizes;
-    Layout a, b, c, bias, weights, out;
-    i64 activation, depth, slices, slice_bytes, slice_lanes;
-};
+// A GPU has no instruction for division.
+__device__ inline Count divided(Count number, const Grid &grid, int axis) {
+    if (sizeof(Count) > 4) return number / grid.counts[axis];
+    return (number + __umulhi(number, grid.multipliers[axis])) >> (int)grid.shifts[axis];
+}
 
-// Splits `number` over axes of these sizes. Dividing is slow, and often not needed.
-__device__ inline Index index_of(i64 number, const Index &sizes) {
+// Where the piece with this number lies among the others.
+__device__ inline Index index_of(Count number, const Grid &grid) {
     Index index;
 #pragma unroll
     for (int axis = 0; axis < AXES; axis++) {
-        i64 size = sizes.at[axis], rest = axis == AXES - 1 || number < size ? 0 : number / size;
-        index.at[axis] = number - rest * size;
+        const Count rest = axis == AXES - 1 ? 0 : divided(number, grid, axis);
+        index.at[axis] = number - rest * (Count)grid.counts[axis];
         number = rest;
     }
     return index;
 }
 
-__device__ inline i64 elements_in(const Index &sizes) {
-    i64 count = 1;
+// Of the first element of a piece of `rows` by `cols`.
+__device__ inline char *address(char *data, const Layout &layout, const Index &index, int rows = 1, int cols = 1) {
 #pragma unroll
-    for (int axis = 0; axis < AXES; axis++) count *= sizes.at[axis];
-    return count;
-}
-
-// The first element of the block of `rows` by `cols` that has this number.
-__device__ inline Index corner_of(i64 number, Index sizes, int rows, int cols) {
-    sizes.at[0] = (sizes.at[0] + cols - 1) / cols;
-    sizes.at[1] = (sizes.at[1] + rows - 1) / rows;
-    Index corner = index_of(number, sizes);
-    corner.at[0] *= cols;
-    corner.at[1] *= rows;
-    return corner;
-}
-
-__device__ inline Index moved(Index index, int rows, int cols) {
-    index.at[0] += cols;
-    index.at[1] += rows;
-    return index;
-}
-
-__device__ inline bool is_inside(const Index &index, const Index &sizes) {
-    return index.at[0] < sizes.at[0] && index.at[1] < sizes.at[1];
-}
-
-__device__ inline char *address(char *data, const Layout &layout, const Index &index) {
-#pragma unroll
-    for (int axis = 0; axis < AXES; axis++) data += index.at[axis] * layout.steps[axis];
+    for (int axis = 0; axis < AXES; axis++)
+        data += (i64)index.at[axis] * (layout.steps[axis] * (axis == 0 ? cols : axis == 1 ? rows : 1));
     return data;
+}
+
+// How many of a piece's `most` rows or columns lie within a result that has `size` of them.
+__device__ inline int inside(i64 size, Count piece, int most) {
+    const i64 left = size - (i64)piece * most;
+    return left < most ? left : most;
 }
 
 template <class Stored> __device__ Sum as_sum(Stored stored, bool is_conjugated) {
@@ -70,20 +47,28 @@ template <class Stored> __device__ Sum as_sum(Stored stored, bool is_conjugated)
     return is_conjugated ? conjugate(x) : x;
 }
 
-template <class Stored> __device__ Sum load(char *data, const Layout &layout, const Index &index) {
-    if (!data) return Sum();
-    return as_sum(*(const Stored *)address(data, layout, index), layout.is_conjugated);
+template <class T> __device__ T scaled(T x, Scalar by) { return x * (T)by.whole; }
+__device__ inline float scaled(float x, Scalar by) { return x * (float)by.real; }
+__device__ inline double scaled(double x, Scalar by) { return x * by.real; }
+// A real scalar must not turn an infinite part into a NaN in the other.
+template <class R> __device__ Complex<R> scaled(Complex<R> x, Scalar by) {
+    Complex<R> factor = {(R)by.real, (R)by.imag};
+    return by.imag == 0 ? weighted(x, factor) : times(x, factor);
 }
 
 // activation(alpha * a + beta * c + bias). An absent term is left out, since 0 + -0 is not -0.
-__device__ inline Sum combine(const Frame &frame, const Geometry &geometry, const Index &index,
-                              Sum a, Sum c) {
-    Sum total = frame.a ? scaled(a, frame.alpha) : Sum();
-    if (frame.c) total = frame.a ? plus(total, scaled(c, frame.beta)) : scaled(c, frame.beta);
-    if (frame.bias) total = plus(total, load<TypeBias>(frame.bias, geometry.bias, index));
-    return activated(total, geometry.activation);
+__device__ inline TypeOut combine(const Frame &frame, const Geometry &geometry, Sum a, TypeC c, TypeBias bias) {
+    Sum total = HAS_A ? scaled(a, frame.alpha) : Sum();
+    if (HAS_C) {
+        const Sum term = scaled(as_sum(c, geometry.c.is_conjugated), frame.beta);
+        total = HAS_A ? plus(total, term) : term;
+    }
+    if (HAS_BIAS) total = plus(total, as_sum(bias, geometry.bias.is_conjugated));
+    return convert<TypeOut>(convert<Value>(activated(total, ACTIVATION)));
 }
 
-__device__ inline void store(const Frame &frame, const Geometry &geometry, const Index &index, Sum x) {
-    *(TypeOut *)address(frame.out, geometry.out, index) = convert<TypeOut>(convert<Value>(x));
+// The first term of a sum, as `combine` takes it.
+__device__ inline Sum first_term(const Geometry &geometry, TypeA a, TypeWeights weight) {
+    const Sum term = as_sum(a, geometry.a.is_conjugated);
+    return HAS_WEIGHTS ? weighted(term, as_sum(weight, false)) : term;
 }

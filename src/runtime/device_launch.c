@@ -1,0 +1,158 @@
+/* Makes the library calls of a GPU's program, as _cuda/words.py has written them down. */
+#include "device.h"
+
+/* Every argument is an integer or an address. Wherever CUDA runs, each of those travels in a 64-bit
+ * register or stack slot that the caller clears, so a function may be passed more than it takes. */
+#define FOUR_WORDS uint64_t, uint64_t, uint64_t, uint64_t
+#define FOUR_FROM(w) (w)[0], (w)[1], (w)[2], (w)[3]
+typedef int LibraryFunction(FOUR_WORDS, FOUR_WORDS, FOUR_WORDS, FOUR_WORDS);
+_Static_assert(MOST_ARGUMENTS == 16, "a LibraryFunction takes them all");
+
+typedef struct {
+    uint64_t base, offset;
+} Word;
+
+typedef struct {
+    uint64_t function, count;
+    Word words[];
+} LibraryCall;
+
+typedef struct {
+    Py_ssize_t index;
+    int status; /* zero if no call failed */
+} Failure;
+
+/* Needs no GIL. */
+static Failure make_calls(const char *start, const char *end, uint64_t *bases) {
+    _Alignas(16) uint64_t words[MOST_WORDS];
+    bases[BASE_WORDS] = (uintptr_t)words;
+    Failure failure = {0, 0};
+    for (const char *next = start; next < end; failure.index++) {
+        const LibraryCall *call = (const LibraryCall *)next;
+        for (uint64_t i = 0; i < call->count; i++) words[i] = bases[call->words[i].base] + call->words[i].offset;
+        LibraryFunction *function = (LibraryFunction *)(uintptr_t)call->function;
+        failure.status = function(FOUR_FROM(words), FOUR_FROM(words + 4), FOUR_FROM(words + 8), FOUR_FROM(words + 12));
+        if (failure.status) break;
+        next = (const char *)(call->words + call->count);
+    }
+    return failure;
+}
+
+static void set_scalar(uint64_t *bases, Scalar scalar) {
+    ScalarWords forms = {.real = scalar.real, .imag = scalar.imag, .whole = scalar.whole};
+    float singles[2] = {(float)scalar.real, (float)scalar.imag};
+    memcpy(&forms.singles, singles, sizeof forms.singles);
+    memcpy(bases, &forms, sizeof forms);
+}
+
+/* Consumes `number`, which may be NULL after an error. */
+static int take_word(uint64_t *word, PyObject *number) {
+    if (!number) return -1;
+    *word = PyLong_AsUnsignedLongLongMask(number);
+    Py_DECREF(number);
+    return *word == (uint64_t)-1 && PyErr_Occurred() ? -1 : 0;
+}
+
+/* Consumes a pair of an owner and its address, and returns the owner. */
+static PyObject *take_memory(uint64_t *address, PyObject *pair) {
+    PyObject *owner = pair ? PyTuple_GetItem(pair, 0) : NULL;
+    bool is_read = owner && take_word(address, Py_XNewRef(PyTuple_GetItem(pair, 1))) == 0;
+    owner = is_read ? Py_NewRef(owner) : NULL;
+    Py_XDECREF(pair);
+    return owner;
+}
+
+static int call_unless_none(PyObject *object, PyObject *method) {
+    PyObject *result = object == Py_None ? Py_NewRef(Py_None) : PyObject_CallMethodNoArgs(object, method);
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
+/* All memory is taken before the first launch, so running out of it writes nothing. */
+static int run_draft(PyObject *draft, const DeviceCall *call, uint64_t *bases, Failure *failure) {
+    PyObject *scratch = NULL, *calls = NULL, *lock = NULL;
+    int outcome = -1;
+    uint64_t size;
+    if (take_word(&size, PyObject_GetAttr(draft, device_names.scratch_bytes_)) < 0) return -1;
+    if (size) {
+        PyObject *take = PyObject_GetAttr(call->library, device_names.scratch_);
+        PyObject *pair = take ? PyObject_CallFunction(take, "OKK", call->first, (unsigned long long)size,
+                                                      (unsigned long long)bases[BASE_STREAM])
+                              : NULL;
+        Py_XDECREF(take);
+        if (!(scratch = take_memory(&bases[BASE_SCRATCH], pair))) return -1;
+    }
+    char *start;
+    Py_ssize_t length;
+    if ((calls = PyObject_GetAttr(draft, device_names.calls_)) && PyBytes_AsStringAndSize(calls, &start, &length) == 0 &&
+        (lock = PyObject_GetAttr(draft, device_names.lock_)) && call_unless_none(lock, device_names.acquire_) == 0) {
+        /* A launch waits when the queue is full, perhaps for a callback that needs the GIL. */
+        Py_BEGIN_ALLOW_THREADS
+        *failure = make_calls(start, start + length, bases);
+        Py_END_ALLOW_THREADS
+        outcome = call_unless_none(lock, device_names.release_);
+    }
+    Py_XDECREF(lock);
+    Py_XDECREF(calls);
+    Py_XDECREF(scratch);
+    return outcome;
+}
+
+/* Returns 1 if a library has refused and the program has planned anew; 0 when done; or -1. */
+static int run_schedule(PyObject *program, const DeviceCall *call, uint64_t *bases) {
+    PyObject *schedule = PyObject_GetAttr(program, device_names.schedule_), *draft = NULL;
+    uint64_t hazards = 0;
+    Failure failure;
+    int outcome = -1;
+    if (schedule && (!call->overlapping || take_word(&hazards, PyObject_GetAttr(schedule, device_names.hazards_)) == 0))
+        draft = PyObject_GetAttr(schedule, hazards & call->overlapping ? device_names.apart_ : device_names.direct_);
+    if (draft && (outcome = run_draft(draft, call, bases, &failure)) == 0 && failure.status) {
+        PyObject *nothing = PyObject_CallMethod(program, "recover", "OOni", schedule, draft, failure.index, failure.status);
+        outcome = nothing ? 1 : -1;
+        Py_XDECREF(nothing);
+    }
+    Py_XDECREF(draft);
+    Py_XDECREF(schedule);
+    return outcome;
+}
+
+static PyObject *launch_in_context(PyObject *program, const DeviceCall *call) {
+    uint64_t bases[BASE_COUNT] = {0};
+    for (int slot = 0; slot < SLOTS; slot++) bases[slot] = (uintptr_t)call->addresses[slot];
+    set_scalar(bases + BASE_ALPHA, call->alpha);
+    set_scalar(bases + BASE_BETA, call->beta);
+
+    PyObject *device = PyLong_FromLong(call->device);
+    PyObject *stream = device ? PyObject_CallMethodOneArg(call->library, device_names.stream_, device) : NULL;
+    Py_XDECREF(device);
+    if (take_word(&bases[BASE_STREAM], stream) < 0) return NULL;
+    PyObject *out = call->out ? Py_NewRef(call->out)
+                              : take_memory(&bases[OUT], PyObject_CallMethodOneArg(program, device_names.new_result_,
+                                                                                   call->first));
+    for (int outcome = 1; out && outcome > 0;)
+        if ((outcome = run_schedule(program, call, bases)) < 0) Py_CLEAR(out);
+    return out;
+}
+
+/* Binds the program's context as Device.current does, for the same reasons. Returns the result. */
+PyObject *launch_program(PyObject *program, const DeviceCall *call) {
+    PyObject *packed = PyObject_GetAttr(program, device_names.switch_);
+    const char *bytes = packed ? PyBytes_AsString(packed) : NULL;
+    ContextSwitch to;
+    if (bytes) memcpy(&to, bytes, sizeof to);
+    Py_XDECREF(packed);
+    if (!bytes) return NULL;
+
+    int (*get_current)(void **) = (int (*)(void **))(uintptr_t)to.get_current;
+    int (*set_current)(void *) = (int (*)(void *))(uintptr_t)to.set_current;
+    void *wanted = (void *)(uintptr_t)to.context, *previous;
+    int status = get_current(&previous);
+    if (!status && previous == wanted) return launch_in_context(program, call);
+    if (status || (status = set_current(wanted)))
+        return PyErr_Format(PyExc_RuntimeError, "CUDA cannot make cuda:%ld current (status %d)", call->device, status);
+    PyObject *result = launch_in_context(program, call), *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback); /* a hook on the driver may run Python */
+    set_current(previous); /* if that context has gone, its own next user will hear of it */
+    PyErr_Restore(type, error, traceback);
+    return result;
+}

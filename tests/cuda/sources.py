@@ -1,0 +1,35 @@
+"""The kernels that a call would launch, found without a device."""
+
+import numpy as np
+from support.algorithms import problem_of
+
+import gemmsmith as gs
+from gemmsmith._core.axes import simplify_sum
+from gemmsmith._core.operands import Operands
+
+
+def _aligned_draft():
+    from gemmsmith._cuda.draft import Draft, Request
+
+    return Draft(Request(device=None, alignments=Operands.filled(16), tf32=False))
+
+
+def dot_kernel(dtype, m, n=None, order="C", stack=(), weighted=False):
+    """And its tiling. Without `n`, for `gram`."""
+    from gemmsmith._cuda.algorithms import dot
+
+    a, b = (np.empty((*stack, 8192, width), dtype, order) for width in (m, n or m))
+    if n:
+        problem = problem_of(gs.matmul, a.mT, b)
+    else:
+        problem = problem_of(gs.gram, a, weights=a[..., 0].real.copy() if weighted else None)
+    return dot.kernel_of(_aligned_draft(), problem)
+
+
+def sum_kernel(a, b):
+    from gemmsmith._cuda import passes
+
+    problem = simplify_sum(problem_of(gs.add, a, b, np.empty(a.shape, a.dtype)))
+    if a.strides[-1] > a.itemsize == a.strides[0]:
+        return passes.by_tiles(problem)
+    return passes.in_order(problem, passes._vector(_aligned_draft(), problem))
