@@ -1,77 +1,165 @@
-"""Installs this checkout in a temporary folder, checks it on a GPU, and saves what it found.
+"""Installs this checkout in a temporary folder, checks it on a GPU, and saves what it finds.
 
-Usage: python scripts/check_gpu.py [REPORT.json]
+It downloads nothing. The environment must hold NumPy, llvmlite and CuPy; PyTorch is used if it is
+there. Whatever else is missing comes from a folder of wheels, which this fills on any machine that
+is online, given the Python version of the one with the GPU:
 
-It downloads nothing, so the environment must hold gemmsmith's dependencies, CuPy, cuda-pathfinder,
-ml_dtypes, setuptools 77 or later, pytest and hypothesis. PyTorch is used if it is there.
+    python scripts/check_gpu.py --fill wheels --python-version 3.12
+    python scripts/check_gpu.py --wheels wheels report.json
 """
 
 import argparse
-import importlib.util
+import contextlib
+import functools
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+import tomllib
 from pathlib import Path
 from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parents[1]
-SECONDS = 470  # for all steps together
+SECONDS = 540  # for all steps together
+CASE_SECONDS = 60  # for one probe or one case of the benchmark
+GRACE_SECONDS = 10  # for an interrupted process to report
 SOURCES = ["src", "pyproject.toml", "setup.py", "MANIFEST.in", "README.md", "LICENSE"]
+LARGE_PACKAGES = ("numpy", "llvmlite", "cupy", "cuda-toolkit")  # left to the environment
+TEST_PACKAGES = ["hypothesis", "pytest", "pytest-xdist"]
+MARK = "case: "  # starts each line in which a child reports
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    formatter = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=formatter)
     parser.add_argument("report", nargs="?", type=Path, default=Path("gpu-report.json"))
-    path = parser.parse_args().report
-    if path.is_dir() or not os.access(path.parent, os.W_OK):
-        parser.error(f"cannot write {path}")
+    parser.add_argument("--wheels", type=Path, help="where to find the packages that are missing")
+    parser.add_argument("--fill", type=Path, metavar="WHEELS", help="download them, and stop")
+    parser.add_argument("--python-version", default="{}.{}".format(*sys.version_info))
+    args = parser.parse_args()
+    if args.fill:
+        target = "--only-binary=:all:", "--python-version", args.python_version
+        download = "-m", "pip", "download", "-d", args.fill, *target, *requirements()
+        return subprocess.call([sys.executable, *download])
+    if args.report.is_dir() or not os.access(args.report.parent, os.W_OK):
+        parser.error(f"cannot write {args.report}")
+    if args.wheels and not args.wheels.is_dir():
+        parser.error(f"{args.wheels} is not a folder")
 
-    report, deadline = {}, time.monotonic() + SECONDS
     with tempfile.TemporaryDirectory(prefix="gemmsmith-gpu-") as folder:
-        work = Path(folder)
+        check = Check(Path(folder), args.report, args.wheels)
         for name, step, most_seconds, is_needed in STEPS:
-            seconds = max(1, min(most_seconds, deadline - time.monotonic()))
-            report[name] = outcome = step(work, seconds)
-            print(f"{name}: status {outcome['status']} after {outcome['seconds']} s", flush=True)
-            # Saved after each step, so that a run which is cut short still tells something.
-            draft = path.with_name(f".{path.name}.{os.getpid()}")
-            draft.write_text(json.dumps(report, indent=2))
-            draft.replace(path)
-            if outcome["status"] != 0:
-                print(outcome["log"][-2000:], file=sys.stderr)
-                if is_needed:
-                    break
-    return int(any(outcome["status"] != 0 for outcome in report.values()))
+            if not check.take(name, step, most_seconds) and is_needed:
+                break
+    return int(any(outcome["status"] != 0 for outcome in check.report.values()))
 
 
-def python(work, seconds, *arguments, cwd=ROOT, prints_json=False):
-    variables = {"PYTHONPATH": str(work / "site"), "GEMMSMITH_CACHE_DIR": str(work / "cache")}
-    started = time.monotonic()
-    try:
-        process = subprocess.run(
-            [sys.executable, *map(str, arguments)],
-            cwd=cwd,
-            env={**os.environ, **variables},
-            capture_output=True,
-            timeout=seconds,
+def requirements():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+    wanted = [
+        *project["build-system"]["requires"],
+        *project["project"]["dependencies"],
+        *project["project"]["optional-dependencies"]["cuda13"],
+    ]
+    return [x for x in wanted if not x.startswith(LARGE_PACKAGES)] + TEST_PACKAGES
+
+
+class Check:
+    """One run. The report is saved after every result, so a run that is cut short keeps them."""
+
+    def __init__(self, work, path, wheels):
+        self.work, self.wheels, self.report, self._path = work, wheels, {}, path
+        self.outcome = {}  # of the step under way
+        self._deadline = self._end = time.monotonic() + SECONDS
+
+    def take(self, name, step, most_seconds):
+        started = time.monotonic()
+        self._deadline = min(self._end, started + most_seconds)
+        self.outcome = self.report[name] = {"status": "unfinished", "log": ""}
+        status = step(self)
+        self.outcome |= {"status": status, "seconds": round(time.monotonic() - started, 1)}
+        self.save()
+        print(f"{name}: status {status} after {self.outcome['seconds']} s", flush=True)
+        if status != 0:
+            print(self.outcome["log"][-2000:], file=sys.stderr)
+        return status == 0
+
+    def save(self):
+        draft = self._path.with_name(f".{self._path.name}.{os.getpid()}")
+        draft.write_text(json.dumps(self.report, indent=2))
+        draft.replace(self._path)
+
+    @property
+    def seconds_left(self):
+        return self._deadline - time.monotonic()
+
+    def python(self, *arguments, on_case=None):
+        """Returns the exit status, or "timed out". Each case reported renews a shorter limit."""
+        paths = os.pathsep.join(map(str, (self.work / "site", ROOT / "scripts")))
+        variables = {"PYTHONPATH": paths, "GEMMSMITH_CACHE_DIR": str(self.work / "cache")}
+        process = subprocess.Popen(
+            [sys.executable, "-B", "-u", *map(str, arguments)],
+            cwd=ROOT,
+            env=os.environ | variables,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+            start_new_session=True,  # so that its own children end with it
         )
-        status = process.returncode
-    except subprocess.TimeoutExpired as error:
-        process, status = error, "timed out"
-    output, errors = ((x or b"").decode(errors="replace") for x in (process.stdout, process.stderr))
-    outcome = {"status": status, "seconds": round(time.monotonic() - started, 1)}
-    if prints_json and output.rstrip().endswith("}"):
-        outcome["result"], output = json.loads(output), ""
-    return {**outcome, "log": (output + errors)[-50_000:]}
+        heard = [time.monotonic()]
+
+        def listen():
+            for line in process.stdout:
+                if on_case and line.startswith(MARK):
+                    heard.append(time.monotonic())
+                    on_case(json.loads(line.removeprefix(MARK)))
+                else:
+                    self.outcome["log"] = (self.outcome["log"] + line)[-50_000:]
+
+        listener = threading.Thread(target=listen)
+        listener.start()
+        try:
+            while self.seconds_left > 0 and not (
+                on_case and time.monotonic() > heard[-1] + CASE_SECONDS
+            ):
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    return process.wait(0.2)
+            # Interrupted, pytest still prints its failures.
+            process.send_signal(signal.SIGINT)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(GRACE_SECONDS)
+            return "timed out"
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            listener.join()
+            process.stdout.close()
 
 
-def install(work, seconds):
+def packages(check):
+    """Only those that the environment lacks, so that none of its own is hidden or changed."""
+    offline = "-m", "pip", "install", "--no-index", "--disable-pip-version-check"
+    links = ("--find-links", check.wheels.resolve()) if check.wheels else ()
+    listing = check.work / "missing.json"
+    rehearsal = "--dry-run", "--break-system-packages", "--report", listing  # it changes nothing
+    if status := check.python(*offline, *links, *rehearsal, *requirements()):
+        check.outcome["log"] += "Fill a folder with --fill, and name it with --wheels.\n"
+        return status
+    missing = [x["download_info"]["url"] for x in json.loads(listing.read_bytes())["install"]]
+    return (
+        check.python(*offline, "--no-deps", "-t", check.work / "site", *missing) if missing else 0
+    )
+
+
+def install(check):
     """From a copy, so that the checkout gets no build products."""
-    source = work / "source"
+    source = check.work / "source"
     source.mkdir()
     for name in SOURCES:
         if (ROOT / name).is_dir():
@@ -79,43 +167,67 @@ def install(work, seconds):
         else:
             shutil.copy(ROOT / name, source)
     offline = "--no-build-isolation", "--no-deps", "--no-index"
-    return python(work, seconds, "-m", "pip", "install", *offline, "-t", work / "site", source)
+    return check.python("-m", "pip", "install", *offline, "-t", check.work / "site", source)
 
 
-def device(work, seconds):
+def device(check):
     """Fails without a GPU, where the tests would only skip."""
     code = "import sys; from gemmsmith._cuda import status; sys.exit(status.obstacle())"
-    return python(work, seconds, "-c", code)
+    return check.python("-c", code)
 
 
-def probes(work, seconds):
-    return python(work, seconds, ROOT / "scripts" / "probe_cublas.py", prints_json=True)
-
-
-def tests(work, seconds):
-    junit = work / "junit.xml"
-    options = "-q", "--tb=short", "-p", "no:cacheprovider", f"--junitxml={junit}"
-    if importlib.util.find_spec("xdist"):
-        options += "-n", "4"  # most of the time goes to compiling kernels
-    outcome = python(work, seconds, "-m", "pytest", "-m", "gpu", *options, "tests/cuda")
+def tests(check):
+    junit = check.work / "junit.xml"
+    # Other plugins stay out: pytest-benchmark, for one, crashes a run with several workers.
+    plugins = "--disable-plugin-autoload", "-p", "xdist.plugin", "-p", "no:cacheprovider"
+    workers = "-n", min(8, os.cpu_count())  # most of the time goes to compiling kernels
+    options = "-q", "--tb=short", "--show-capture=no", f"--junitxml={junit}"
+    status = check.python("-m", "pytest", *plugins, *workers, *options, "-m", "gpu", "tests/cuda")
     if junit.exists():
         counts = ElementTree.parse(junit).find("testsuite").attrib
-        outcome["result"] = {x: int(counts[x]) for x in ("tests", "failures", "errors", "skipped")}
-    return outcome
+        names = "tests", "failures", "errors", "skipped"
+        check.outcome["result"] = {name: int(counts[name]) for name in names}
+    return status
 
 
-def benchmark(work, seconds):
-    command = "-m", "gemmsmith", "bench", "--device", "--json"
-    return python(work, seconds, *command, prints_json=True)
+def cases_of(module, check):
+    """Runs `module.cases()`. After a crash or a hang, a new process takes the next case."""
+    results = check.outcome["result"] = []
+
+    def record(case):
+        if "outcome" in case:
+            results[-1] = {"name": case["name"], **case["outcome"]}
+        else:
+            results.append({"name": case["name"], "error": "unfinished"})
+        check.save()
+
+    while True:
+        done = len(results)
+        code = f"import check_gpu, {module}; check_gpu.serve({module}.cases(), {done})"
+        status = check.python("-c", code, on_case=record)
+        if status == 0:
+            return int(any("error" in x or x.get("agrees") is False for x in results))
+        if len(results) > done and "error" in results[-1]:
+            results[-1]["error"] = f"status {status}: {check.outcome['log'][-1500:]}"
+        if len(results) == done or check.seconds_left <= 0:
+            return status
+
+
+def serve(cases, done):
+    """In the child. An error ends it, because a fault on a GPU spoils every later call."""
+    for name, run in cases[done:]:
+        print(f"\n{MARK}{json.dumps({'name': name})}")
+        print(f"\n{MARK}{json.dumps({'name': name, 'outcome': run()})}")
 
 
 # The name, the function, its limit in seconds, and whether the later steps need it.
 STEPS = [
+    ("packages", packages, 60, True),
     ("install", install, 90, True),
     ("device", device, 30, True),
-    ("probes", probes, 45, False),
-    ("tests", tests, 240, False),
-    ("benchmark", benchmark, SECONDS, False),
+    ("probes", functools.partial(cases_of, "probe_cublas"), 90, False),
+    ("tests", tests, 210, False),
+    ("benchmark", functools.partial(cases_of, "gemmsmith._tools.bench.cuda"), SECONDS, False),
 ]
 
 if __name__ == "__main__":

@@ -3,13 +3,12 @@
 import functools
 import json
 import operator
-import runpy
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support.operands import noise
+from support.operands import whole
 
 import gemmsmith as gs
 from gemmsmith._cuda import status
@@ -31,6 +30,7 @@ def whole_cupy(pretended, monkeypatch):
     methods = {
         "__add__": operator.add,
         "__sub__": operator.sub,
+        "__mul__": operator.mul,
         "__rmul__": operator.mul,
         "__matmul__": operator.matmul,
         "conj": np.conj,
@@ -39,6 +39,7 @@ def whole_cupy(pretended, monkeypatch):
         monkeypatch.setattr(cupy.ndarray, name, lent(function))
     monkeypatch.setattr(cupy.ndarray, "get", lambda x: get(x))
     monkeypatch.setattr(cupy, "asarray", put)
+    monkeypatch.setattr(cupy, "empty", lambda *args: put(np.empty(*args)))
     return pretended
 
 
@@ -56,7 +57,7 @@ def small_benchmark(whole_cupy, monkeypatch):
     monkeypatch.setattr(cupy.cuda, "alloc", lambda size: Pointer(allocate(size).mem, 0))
     pool = SimpleNamespace(free_all_blocks=lambda: None)
     monkeypatch.setattr(cupy, "get_default_memory_pool", lambda: pool)
-    monkeypatch.setattr(cuda_cases, "random", lambda *args: whole_cupy.put(noise(*args)))
+    monkeypatch.setattr(cuda_cases, "random", lambda *args: whole_cupy.put(whole(*args)))
     monkeypatch.setattr(cuda_cases, "_with_torch", lambda *_: {})
     monkeypatch.setattr(cuda_cases, "Sizes", functools.partial(cuda_cases.Sizes, 9, 9, 4096, (8,)))
     monkeypatch.setattr(cuda, "_ROUNDS", 1)
@@ -75,14 +76,27 @@ def test_every_case_agrees_with_its_peer(small_benchmark, capsys):
 
 
 def test_a_wrong_result_fails_the_run(small_benchmark, monkeypatch, capsys):
-    first = list(small_benchmark.cases(small_benchmark.Sizes()))[:4]
-    monkeypatch.setattr(small_benchmark, "cases", lambda _: first)
+    first = [x for x in cuda.cases() if "complex128 9" in x[0] or "small" in x[0]]
+    monkeypatch.setattr(cuda, "cases", lambda: first)
     monkeypatch.setenv("COLUMNS", "200")
     assert cuda.run(as_json=False) == 0
     monkeypatch.setattr(gs, "add", gs.subtract)
     assert cuda.run(as_json=False) == 1
     table = capsys.readouterr().out
     assert table.count("WRONG") == 3 and "small product" in table and "uncached" in table
+
+
+def test_an_error_costs_one_case(small_benchmark, monkeypatch, capsys):
+    def fail():
+        raise RuntimeError("[bold] no luck")
+
+    chosen = [("first", fail), cuda.cases()[0]]
+    monkeypatch.setattr(cuda, "cases", lambda: chosen)
+    assert cuda.run(as_json=True) == 1
+    first, second = json.loads(capsys.readouterr().out)["cases"]
+    assert first == {"name": "first", "error": "[bold] no luck"} and second["agrees"]
+    assert cuda.run(as_json=False) == 1
+    assert "[bold]" in capsys.readouterr().out
 
 
 def test_a_case_that_does_not_fit_is_skipped(small_benchmark, pretended, capsys):
@@ -97,9 +111,16 @@ def test_without_a_gpu(monkeypatch, capsys):
     assert capsys.readouterr() == ("", "gemmsmith: cannot benchmark a GPU: GPU is unavailable\n")
 
 
-def test_the_probes(whole_cupy, capsys):
-    runpy.run_path(Path(__file__).parents[2] / "scripts" / "probe_cublas.py", run_name="__main__")
-    found = json.loads(capsys.readouterr().out)
-    assert (found["int8"]["8x4x12"], found["int8"]["5x3x7"]) == ("direct", "no algorithm")
+def test_the_probes(whole_cupy, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "scripts")
+    import probe_cublas
+
+    monkeypatch.setattr(probe_cublas, "SPAN", 256)
+    # The stand-in takes no unsplit stack, and is slow over the longest.
+    chosen = (x for x in probe_cublas.cases() if not x[0].endswith(("unsplit", "140000", "65535")))
+    found = json.loads(json.dumps({name: probe() for name, probe in chosen}))
+    assert [x["agrees"] for x in found.values() if "agrees" in x] == [True] * 4
+    assert "takes 2 launches" in found["a stack of 65536"]["plan"]
+    assert (found["int8"]["8x4x12"], found["int8"]["5x3x7"]) == ("direct", "copied and second pass")
     assert set(found["bias and activation"].values()) == {"direct"}
     assert found["special values"]["NaN through fused ReLU"] == "nan"

@@ -1,5 +1,6 @@
 """`gemmsmith bench --device`: products and sums on the current GPU, beside CuPy and PyTorch."""
 
+import functools
 import json
 import statistics
 import sys
@@ -13,7 +14,7 @@ from ..._cuda import status
 from .. import terminal
 
 if TYPE_CHECKING:
-    from .cuda_cases import Contest, Sizes
+    from .cuda_cases import Contest
 
 _ROUNDS = 5
 _BATCH_SECONDS = 0.02  # long beside the cost of waiting for the device
@@ -21,34 +22,38 @@ _COMPARED_ROWS = 64
 
 
 def run(as_json: bool) -> int:
-    """Returns 1 if there is no GPU or a result is wrong. A missed aim is only reported."""
+    """Returns 1 if there is no GPU or a case is wrong or fails. A missed aim is only reported."""
     if reason := status.obstacle():
         print(f"gemmsmith: cannot benchmark a GPU: {reason}", file=sys.stderr)
         return 1
-    from .cuda_cases import Sizes
-
-    results = measure(Sizes())
+    results = []
+    for name, measure in terminal.track(cases(), lambda case: case[0]):
+        try:
+            results.append({"name": name, **measure()})
+        except (RuntimeError, ValueError) as error:  # the other cases are still worth having
+            results.append({"name": name, "error": str(error)})
     if as_json:
         print(json.dumps({"system": dict(status.describe()), "cases": results}, indent=2))
     else:
         _print_table(results)
-    return int(any(result.get("agrees") is False for result in results))
+    return int(any("error" in x or x.get("agrees") is False for x in results))
 
 
-def measure(sizes: "Sizes") -> list[dict[str, Any]]:
-    from .cuda_cases import cases
+def cases() -> list[tuple[str, Callable[[], dict[str, Any]]]]:
+    """Names, and functions that measure."""
+    from .cuda_cases import Sizes, contests
 
-    results = []
-    for name, prepare in terminal.track(list(cases(sizes)), lambda case: case[0]):
-        try:
-            outcome = _contest(prepare())
-        except (MemoryError, RuntimeError) as error:
-            if not isinstance(error, MemoryError) and "out of memory" not in str(error):
-                raise  # PyTorch reports a lack of memory as a RuntimeError
-            outcome = {"skipped": "too big for this GPU's memory"}
-        results.append({"name": name, **outcome})
-        _release_memory()
-    return results
+    return [(name, functools.partial(_measure, prepare)) for name, prepare in contests(Sizes())]
+
+
+def _measure(prepare: Callable[[], "Contest"]) -> dict[str, Any]:
+    _release_memory()
+    try:
+        return _contest(prepare())
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError) and "out of memory" not in str(error):
+            raise  # PyTorch reports a lack of memory as a RuntimeError
+        return {"skipped": "too big for this GPU's memory"}
 
 
 def _contest(contest: "Contest") -> dict[str, Any]:
@@ -108,6 +113,8 @@ def _print_table(results: list[dict[str, Any]]) -> None:
     def row(result: dict[str, Any]) -> list[str]:
         if "skipped" in result:
             return [result["name"], result["skipped"], "", ""]
+        if "error" in result:
+            return [result["name"], result["error"], "FAILED", ""]
         seconds = dict(result["seconds"])
         ours = seconds.pop(OURS)
         others = ", ".join(f"{name} {each / ours:.2f}" for name, each in seconds.items())

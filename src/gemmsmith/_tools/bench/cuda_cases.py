@@ -24,6 +24,16 @@ _AROUND_THRESHOLDS = [
     ("float32", 1, 32),
     ("float64", 48, 48),
 ]
+# The dtype, the storage order, the width, and whether there are weights.
+_GRAMS = [
+    ("float64", "C", 8, False),
+    ("float64", "F", 32, False),
+    ("float32", "C", 16, False),
+    ("float32", "C", 32, False),
+    ("float32", "C", 8, True),
+    ("float16", "C", 8, False),
+]
+_OF_BANDWIDTH = 0.85
 
 
 class Sizes(NamedTuple):
@@ -45,15 +55,20 @@ class Contest(NamedTuple):
     aims: tuple[Aim, ...] = ()
 
 
-def cases(sizes: Sizes) -> Iterator[tuple[str, Callable[[], Contest]]]:
+def contests(sizes: Sizes) -> Iterator[tuple[str, Callable[[], Contest]]]:
     """Names, and functions that allocate the operands."""
     side = sizes.sum_side
     for name in _SUMS:
         yield f"{name}, complex128 {side}", functools.partial(_sum, name, side)
+    for form in _HALF_SUMS:
+        yield f"{form}, float16 {2 * side}", functools.partial(_half_sum, form, 2 * side)
     yield "small product, float32 16", _small_product
     yield "query of 128 against 1024 centres", _single_query
     for dtype, order, width in itertools.product(("float32", "float64"), "CF", _WIDTHS):
         yield _skinny_case(dtype, order, width, width, sizes.skinny_bytes, has_aims=True)
+    for dtype, order, width, is_weighted in _GRAMS:
+        name = f"{'weighted ' * is_weighted}gram, {dtype} {width} {order}"
+        yield name, functools.partial(_gram, dtype, order, width, is_weighted, sizes.skinny_bytes)
     for dtype, m, n in _AROUND_THRESHOLDS:
         yield _skinny_case(dtype, "C", m, n, sizes.skinny_bytes, has_aims=False)
     for depth in sizes.shallow_depths:
@@ -61,6 +76,8 @@ def cases(sizes: Sizes) -> Iterator[tuple[str, Callable[[], Contest]]]:
     for dtype in ("float16", "float32", "float64"):
         side = sizes.square_side
         yield f"square, {dtype} {side}", functools.partial(_square, dtype, side)
+    for side in (sizes.square_side // 2, sizes.square_side // 2 + 1):
+        yield f"square, int8 {side}", functools.partial(_int8_square, side)
 
 
 def random(shape: tuple[int, ...], dtype: str) -> Any:
@@ -108,6 +125,57 @@ def _sum(name: str, side: int) -> Contest:
     return Contest(calls, (Aim("untransposed", 1.1), *[Aim("cupy", 1 / 3)] * (name == "a.T + b")))
 
 
+_HALF_SUMS: dict[str, Callable[[Any, Any], tuple[Any, Any]]] = {
+    "a + b": lambda a, b: (a, b),
+    "a + row": lambda a, b: (a, b[0]),
+    "a.T + b": lambda a, b: (a.T, b),
+}
+
+
+def _half_sum(form: str, side: int) -> Contest:
+    a, b, out = (random((side, side), "float16") for _ in range(3))
+    x, y = _HALF_SUMS[form](a, b)
+    calls: Calls = {
+        OURS: lambda: gs.add(x, y, out),
+        "copy": _copy(x.nbytes + y.nbytes + out.nbytes),
+        "cupy": lambda: x + y,
+        **_with_torch(operator.add, x, y),
+    }
+    return Contest(calls, (Aim("copy", 1 / _OF_BANDWIDTH),))
+
+
+def _copy(size: int) -> Callable[[], Any]:
+    """Moves `size` bytes, half of them each way."""
+    source, target = cupy.cuda.alloc(size // 2), cupy.cuda.alloc(size // 2)
+    return lambda: target.copy_from_device_async(source, size // 2)
+
+
+def _tall(k: int, width: int, dtype: str, order: str) -> Any:
+    return random((k, width), dtype) if order == "C" else random((width, k), dtype).T
+
+
+def _gram(dtype: str, order: str, width: int, is_weighted: bool, size: int) -> Contest:
+    k = size // ((width + is_weighted) * np.dtype(dtype).itemsize)
+    a, weights = _tall(k, width, dtype, order), random((k,), dtype) if is_weighted else None
+    if dtype == "float16":
+        gs.geam(a, alpha=2**-5, out=a)  # or the diagonal overflows
+    library = gs.plan(gs.gram, a, weights=weights, algorithm="cublaslt")
+    calls: Calls = {
+        OURS: lambda: gs.gram(a, weights=weights),
+        "cublaslt": lambda: library(a, weights=weights),
+        "copy": _copy(size),
+        "cupy": lambda: a.T @ (a if weights is None else a * weights[:, None]),
+    }
+    return Contest(calls, (Aim("copy", 1 / _OF_BANDWIDTH), Aim("cublaslt", 1)))
+
+
+def _int8_square(side: int) -> Contest:
+    """An odd side shows what padding costs. CuPy has no quick int8 product, so it takes floats."""
+    a, b = random((side, side), "int8"), random((side, side), "int8").T
+    x, y = (gs.geam(z, dtype="float32") for z in (a, b))
+    return Contest({OURS: lambda: gs.matmul(a, b, dtype="int32"), "cupy": lambda: x @ y})
+
+
 def _small_product() -> Contest:
     a, b = random((16, 16), "float32"), random((16, 16), "float32")
     calls: Calls = {
@@ -143,9 +211,8 @@ def _skinny_case(
     k = size // ((m + n) * np.dtype(dtype).itemsize)
 
     def contest() -> Contest:
-        a, b = (random((k, w), dtype) if order == "C" else random((w, k), dtype).T for w in (m, n))
-        adjoint, half = gs.adjoint(a), size // 2
-        source, target = cupy.cuda.alloc(half), cupy.cuda.alloc(half)
+        a, b = _tall(k, m, dtype, order), _tall(k, n, dtype, order)
+        adjoint = gs.adjoint(a)
         forced = {x: gs.plan(gs.matmul, adjoint, b, algorithm=x) for x in ("dot", "cublaslt")}
 
         def plainly(a: Any, b: Any) -> Any:
@@ -154,12 +221,11 @@ def _skinny_case(
         calls: Calls = {
             OURS: lambda: gs.matmul(adjoint, b),
             **{name: functools.partial(plan, adjoint, b) for name, plan in forced.items()},
-            # It moves as many bytes as the product reads, half of them each way.
-            "copy": lambda: target.copy_from_device_async(source, half),
+            "copy": _copy(size),
             "cupy": lambda: plainly(a, b),
             **_with_torch(plainly, a, b),
         }
-        return Contest(calls, (Aim("copy", 1 / 0.85), Aim("cublaslt", 1)) * has_aims)
+        return Contest(calls, (Aim("copy", 1 / _OF_BANDWIDTH), Aim("cublaslt", 1)) * has_aims)
 
     return f"a.H @ b, {dtype} {m}x{n}x{k} {order}", contest
 
