@@ -17,9 +17,8 @@ import randomized_svd
 from threadpoolctl import threadpool_limits
 
 import gemmsmith as gs
-from gemmsmith import _runtime
 from gemmsmith._api.tuning.timing import rounds
-from gemmsmith._tools.recording import Recording
+from gemmsmith._tools.recording import recording
 from gemmsmith._tools.terminal import console, duration, table
 
 # Each example, and its arguments for a trial run.
@@ -61,13 +60,12 @@ def paired_times(theirs, ours, seconds):
 
 
 def share_in_products(program):
-    """How much of an accelerated program's time is in `@`: the rest cannot have been sped up."""
-    recording = Recording()
-    before, start = _runtime.swap_recorder(recording), time.perf_counter()
-    program()
-    whole = time.perf_counter() - start
-    _runtime.swap_recorder(before)
-    products = recording.products()
+    """How much of an accelerated program's time is in products: the rest was not sped up."""
+    with recording() as recorder:
+        start = time.perf_counter()
+        program()
+        whole = time.perf_counter() - start
+    products = recorder.tallies()
     return f"{sum(x.seconds for x in products) / whole:.0%}" if products else "-"
 
 
@@ -103,7 +101,7 @@ def main(argv=None):
             measure(example, EXAMPLES[example] if args.small else (), args.seconds)
             for example in ([by_name[args.only]] if args.only else EXAMPLES)
         ]
-    columns = ("example", "NumPy", "gemmsmith", "speed-up", "quartiles", "rounds", "in @")
+    columns = ("example", "NumPy", "gemmsmith", "speed-up", "quartiles", "rounds", "in products")
     console().print(table(columns, rows))
 
 

@@ -22,10 +22,11 @@ call, operands, abi, small_bounds = (
     for name in ("_core.call", "_core.operands", "_cpu.kernels.abi", "_cpu.planning.small_bounds")
 )
 device_words = importlib.import_module("gemmsmith._cuda.words")
+driver = importlib.import_module("gemmsmith._cpu.kernels.driver")
 
 HEADER = ROOT / "runtime" / "abi.h"
 FLAGS = "CONJUGATED", "PACKED", "LABELLED", "HERMITIAN"
-ALIASES = "A_IS_B", "FROM_NUMPY", "C_IS_HERMITIAN"
+ALIASES = "A_IS_B", "FROM_NUMPY", "C_IS_HERMITIAN", "BULKY"
 DEVICE_LIMITS = "FULL_ALIGNMENT", "MOST_ARGUMENTS", "MOST_WORDS"
 # Every field is one 64-bit word. These are not plain integers in C.
 C_TYPES = {"addresses": "char *", "shared": "char *", "real": "double ", "imag": "double "}
@@ -49,9 +50,9 @@ def declaration(name: str, default: Any) -> str:
     return C_TYPES.get(name, kind) + name
 
 
-def structure(record: Any) -> str:
+def structure(record: Any, name: str = "") -> str:
     fields = (f"    {declaration(*field)};\n" for field in record._field_defaults.items())
-    return f"typedef struct {{\n{''.join(fields)}}} {record.__name__};"
+    return f"typedef struct {{\n{''.join(fields)}}} {name or record.__name__};"
 
 
 def header() -> str:
@@ -63,6 +64,7 @@ def header() -> str:
         enumeration([*members_of(call.Scale), ("complex_typed", call.COMPLEX_TYPED)]),
         enumeration(members_of(call.Activation, "activation_")),
         *(enumeration((name, getattr(call, name)) for name in x) for x in (FLAGS, ALIASES)),
+        enumeration(members_of(driver.Storage, "storage_")),
         enumeration(small_bounds.BOUNDS._asdict().items()),
         enumeration(members_of(device_words.Base, "base_")),
         enumeration((name, getattr(device_words, name)) for name in DEVICE_LIMITS),
@@ -74,6 +76,8 @@ def header() -> str:
         "\n".join(enumerations),
         *map(structure, (abi.Scalar, abi.Frame, abi.Steps, abi.Geometry)),
         *map(structure, (device_words.ScalarWords, device_words.ContextSwitch)),
+        *map(structure, (driver.Extent, driver.Packing, driver.Partials, driver.Schedule)),
+        structure(driver.Axis, "OuterAxis"),
         "#endif\n",
     ]
     return "\n\n".join(parts)

@@ -51,5 +51,14 @@ def planner_errors():
         raise handler.buffer[0].exc_info[1]
 
 
+@pytest.fixture
+def own_context():
+    """Nothing has been planned in it."""
+    import gemmsmith as gs
+
+    with gs.Context() as context:
+        yield context
+
+
 def pytest_unconfigure():
     _home.cleanup()

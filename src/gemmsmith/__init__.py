@@ -1,7 +1,9 @@
 """Fast matrix products and sums for the shapes real programs have."""
 
 from . import _runtime
-from ._accelerate import accelerate
+from ._accelerate.notebooks import load_ipython_extension as load_ipython_extension
+from ._accelerate.notebooks import unload_ipython_extension as unload_ipython_extension
+from ._accelerate.switch import accelerate
 from ._api.context import Context, current_context
 from ._api.cpu_programs import plan_program as _plan_program
 from ._api.options import DEFAULT_SETTINGS as _DEFAULT_SETTINGS

@@ -10,7 +10,8 @@ enum { A = 0, B = 1, C = 2, BIAS = 3, WEIGHTS = 4, OUT = 5, SLOTS = 6 };
 enum { ZERO = 0, ONE = 1, MINUS_ONE = 2, WHOLE = 3, REAL = 4, COMPLEX = 5, COMPLEX_TYPED = 8 };
 enum { ACTIVATION_NONE = 0, ACTIVATION_RELU = 1, ACTIVATION_GELU = 2 };
 enum { CONJUGATED = 1, PACKED = 2, LABELLED = 4, HERMITIAN = 8 };
-enum { A_IS_B = 64, FROM_NUMPY = 128, C_IS_HERMITIAN = 256 };
+enum { A_IS_B = 64, FROM_NUMPY = 128, C_IS_HERMITIAN = 256, BULKY = 512 };
+enum { STORAGE_PRIVATE = 0, STORAGE_OUT = 1, STORAGE_SHARED = 2 };
 enum { SMALL_VOLUME = 16777216, SMALL_ELEMENTS = 262144, SMALL_DEPTH = 256, SMALL_SWEPT_BYTES = 524288,
        TINY_VOLUME = 262144, STORE_VOLUME = 16, FEW_LINES = 2, LONG_DOT = 16, SOME_LINES = 8, LONGER_DOT = 64,
        COPIED_LINES = 4, LEAST_SIDE = 32, DEPTH_PER_SQUARE = 6, COMPILE_VOLUME = 536870912,
@@ -58,5 +59,47 @@ typedef struct {
     int64_t set_current;
     int64_t context;
 } ContextSwitch;
+
+typedef struct {
+    int64_t items;
+    int64_t rows;
+    int64_t cols;
+    int64_t depth;
+} Extent;
+
+typedef struct {
+    int64_t kernel;
+    int64_t offset;
+    int64_t panel;
+} Packing;
+
+typedef struct {
+    int64_t storage;
+    int64_t offset;
+    Steps steps;
+    int64_t slice_bytes;
+} Partials;
+
+typedef struct {
+    Geometry geometry;
+    int64_t kernel;
+    Extent tasks;
+    Extent task;
+    Extent call;
+    int64_t round_depth;
+    int64_t outer_items;
+    int64_t outer_run;
+    Packing a;
+    Packing b;
+    Partials partials;
+    int64_t is_lower;
+    int64_t is_sum;
+    int64_t axis_count;
+} Schedule;
+
+typedef struct {
+    int64_t size;
+    int64_t steps[SLOTS];
+} OuterAxis;
 
 #endif

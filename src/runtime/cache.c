@@ -1,7 +1,7 @@
 /* A bounded hash table of programs. The GIL guards it. */
 #include "runtime.h"
 
-enum { FIRST_BUCKETS = 16, CLASS_LIMIT = 512 };
+enum { FIRST_BUCKETS = 16, CLASS_LIMIT = 2048 };
 
 struct Entry {
     Entry *chain, *newer, *older;

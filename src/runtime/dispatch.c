@@ -6,15 +6,16 @@ Hooks hooks;
 /* `is_hot` is None when the program is to serve a whole class. */
 static Program *ask_planner(const Call *call, Settings *settings, PyObject *is_hot) {
     PyObject *planner = settings->planner == Py_None ? hooks.planner : settings->planner;
-    PyObject *program = PyObject_CallFunction(planner, "NO", describe_call(call), is_hot);
-    if (!program || Py_IS_TYPE(program, &ProgramType)) return (Program *)program;
-    Py_DECREF(program);
-    return (Program *)PyErr_Format(PyExc_TypeError, "the planner returned no program");
+    return as_program(PyObject_CallFunction(planner, "NO", describe_call(call), is_hot));
 }
 
 static Program *plan_call(const Call *call, Settings *settings, bool is_new, bool is_hot) {
     Geometry geometry;
     SizeClass size_class = size_class_of(&geometry, call);
+    if (call->aliases & FROM_NUMPY) {
+        Program *program = plan_cheaply(call, size_class, &geometry, settings->cache, is_new);
+        if (program || PyErr_Occurred()) return program;
+    }
     if (size_class == LARGE || !is_new) return ask_planner(call, settings, is_hot ? Py_True : Py_False);
 
     static Key key; /* too large for a small stack to hold twice; the GIL guards it */
@@ -52,7 +53,7 @@ static PyObject *call_hook(PyObject *hook, const Arguments *arguments, Plan *pla
     return PyObject_CallFunction(hook, "NO", arguments_as_tuple(arguments), plan ? (PyObject *)plan : Py_None);
 }
 
-static PyObject *new_result(const Program *program) {
+PyObject *new_result(const Program *program) {
     const npy_intp *shape = (const npy_intp *)program->words;
     /* NumPy works out row-major strides faster than it checks given ones. */
     const npy_intp *strides = program->is_permuted ? shape + program->ndim : NULL;

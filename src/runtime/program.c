@@ -76,13 +76,41 @@ PyTypeObject ProgramType = {
     .tp_dealloc = program_dealloc,
 };
 
+/* Takes over a planner's answer, which may be NULL. */
+Program *as_program(PyObject *answer) {
+    if (!answer || Py_IS_TYPE(answer, &ProgramType)) return (Program *)answer;
+    Py_DECREF(answer);
+    return (Program *)PyErr_Format(PyExc_TypeError, "the planner returned no program");
+}
+
+/* With room for so many words, which the caller fills in. */
+Program *copy_program(const Program *model, Py_ssize_t words) {
+    Program *program = PyObject_NewVar(Program, &ProgramType, words);
+    if (!program) return NULL;
+    size_t header = sizeof(PyVarObject);
+    memcpy((char *)program + header, (const char *)model + header, offsetof(Program, words) - header);
+    Py_INCREF(program->dtype);
+    Py_XINCREF(program->fallback);
+    return program;
+}
+
+/* A call's geometry with the operands in their roles, and transposed if the program's steps are. */
+Geometry as_program_sees(const Program *program, const Geometry *geometry) {
+    bool flip = program->is_transposed;
+    Geometry seen = *geometry;
+    if (flip) seen.m = geometry->n, seen.n = geometry->m;
+    for (int role = 0; role < SLOTS; role++) {
+        Steps steps = geometry->steps[program->sources[role]];
+        seen.steps[role] = flip ? (Steps){steps.batch, steps.col, steps.row} : steps;
+    }
+    return seen;
+}
+
 /* Copies a class's program, whose one step reads a Geometry, for another member of the class. */
 Program *fit_program(const Program *model, const Geometry *geometry, const Call *call) {
-    Program *program = PyObject_NewVar(Program, &ProgramType, Py_SIZE(model));
+    Program *program = copy_program(model, Py_SIZE(model));
     if (!program) return NULL;
-    size_t header = sizeof(PyVarObject), size = offsetof(Program, words) + 8 * Py_SIZE(model);
-    memcpy((char *)program + header, (const char *)model + header, size - header);
-    Py_INCREF(program->dtype);
+    memcpy(program->words, model->words, Py_SIZE(model) * sizeof *model->words);
 
     int64_t m = geometry->m, n = geometry->n, itemsize = PyDataType_ELSIZE(program->dtype);
     Steps fresh = program->is_permuted ? (Steps){0, itemsize, m * itemsize}
@@ -97,15 +125,9 @@ Program *fit_program(const Program *model, const Geometry *geometry, const Call 
         words[0] = m * n;
     }
 
-    bool flip = program->is_transposed;
-    Geometry *fitted = (Geometry *)(words + program->steps[0].params);
-    fitted->count = geometry->count;
-    fitted->m = flip ? n : m, fitted->n = flip ? m : n, fitted->k = geometry->k;
-    for (int slot = 0; slot < SLOTS; slot++) {
-        Steps steps = geometry->steps[program->sources[slot]];
-        if (slot == OUT && !call->operands[OUT].dtype) steps = fresh;
-        fitted->steps[slot] = flip ? (Steps){steps.batch, steps.col, steps.row} : steps;
-    }
+    Geometry with_out = *geometry;
+    if (!call->operands[OUT].dtype) with_out.steps[OUT] = fresh;
+    *(Geometry *)(words + program->steps[0].params) = as_program_sees(program, &with_out);
 
     /* A shape that comes back is worth planning; a tiny one only once it can repay a compile. */
     int64_t volume = volume_of(geometry);

@@ -120,6 +120,9 @@ typedef struct {
 } Program;
 
 extern PyTypeObject ProgramType;
+Program *as_program(PyObject *answer);
+Program *copy_program(const Program *model, Py_ssize_t words);
+Geometry as_program_sees(const Program *program, const Geometry *geometry);
 Program *fit_program(const Program *model, const Geometry *geometry, const Call *call);
 int run_program(const Program *program, const Call *call, char *out);
 
@@ -173,6 +176,7 @@ typedef struct {
 extern PyTypeObject PlanType;
 extern Hooks hooks;
 Program *find_program(Call *call, const Key *key, Settings *settings);
+PyObject *new_result(const Program *program);
 PyObject *dispatch_pair(Function function, PyObject *a, PyObject *b);
 PyObject *dispatch(const Arguments *arguments, Plan *plan);
 PyObject *enter(const Arguments *arguments, Plan *plan);
@@ -184,10 +188,13 @@ PyObject *serve_devices(PyObject *module, PyObject *args);
 PyObject *run_on_device(PyObject *module, PyObject *args);
 PyObject *find_on_device(PyObject *module, PyObject *args);
 
-/* ---- accelerate.c ---- */
+/* ---- gs.accelerate. The rest of it is in accelerate.h. ---- */
 
-PyObject *take_over_matmul(PyObject *module, PyObject *args);
-PyObject *give_back_matmul(PyObject *module, PyObject *nothing);
+Program *plan_cheaply(const Call *call, SizeClass size_class, const Geometry *geometry, Cache *cache, bool is_new);
+PyObject *set_policy(PyObject *module, PyObject *args);
+PyObject *open_way(PyObject *module, PyObject *args);
+PyObject *take_over_numpy(PyObject *module, PyObject *nothing);
+PyObject *give_back_numpy(PyObject *module, PyObject *nothing);
 PyObject *swap_recorder(PyObject *module, PyObject *recorder);
 
 /* ---- threads.c ---- */

@@ -1,29 +1,28 @@
 """`gs.accelerate`: NumPy's own `@` must behave as before, whoever computes it."""
 
-import contextlib
 import operator
 import signal
+import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
+from support.accelerated import check, takers
 from support.operands import BFLOAT16, DTYPES, LAYOUTS, laid_out, noise, poison, whole
 from support.oracle import assert_same, assert_same_bits
 from support.processes import in_child, isolated, run_python
 
 import gemmsmith as gs
-from gemmsmith import _runtime
-from gemmsmith._accelerate import gain, planning
+from gemmsmith._accelerate import planning, policy, switch
 from gemmsmith._api.plans.binding import bind
 from gemmsmith._core.call import Call
 from gemmsmith._core.lowering import lower
 from gemmsmith._core.settings import current_settings
 from gemmsmith._cpu.machine.families import runnable_families
 from gemmsmith._cpu.planning import saved
-from gemmsmith._tools.recording import Recording
+from gemmsmith._tools.recording import recording
 
 
 def through_loop(a, b):
@@ -31,38 +30,8 @@ def through_loop(a, b):
     return np.matmul(a, b, casting="same_kind")
 
 
+pytestmark = pytest.mark.usefixtures("own_context")
 both_depths = pytest.mark.parametrize("multiply", [operator.matmul, through_loop])
-
-
-@pytest.fixture(autouse=True)
-def _nothing_planned(monkeypatch):
-    monkeypatch.setattr(gain, "_brief_shapes", set())
-    planning._planned.cache_clear()
-    with gs.Context():
-        yield
-
-
-@contextlib.contextmanager
-def takers():
-    """Yields a list that gets, for each product, whether gemmsmith ran it."""
-    taken = []
-    before = _runtime.swap_recorder(lambda _call, _seconds, was_ours: taken.append(was_ours))
-    try:
-        yield taken
-    finally:
-        _runtime.swap_recorder(before)
-
-
-def check(function, *args, is_ours=True):
-    wanted = function(*args)
-    with gs.accelerate(), takers() as taken:
-        actual = function(*args)
-    assert set(taken) == {is_ours}
-    assert type(actual) is type(wanted)
-    assert_same(actual, wanted)
-    assert actual.dtype.char == wanted.dtype.char
-    if actual.size:
-        assert actual.squeeze().strides == wanted.squeeze().strides
 
 
 def is_accelerated():
@@ -105,13 +74,6 @@ def test_it_reaches_other_threads_and_forked_children():
         in_child(child)
 
 
-def test_it_does_not_reach_dot():
-    a = whole((40, 40))
-    with gs.accelerate(), takers() as taken:
-        np.dot(a, a), a.dot(a), np.tensordot(a, a, 1), np.cov(a)
-    assert taken == []
-
-
 def test_switching_is_safe_while_other_threads_multiply():
     a, b = whole((40, 40)), whole((40, 40))
     wanted, is_done = a @ b, threading.Event()
@@ -133,7 +95,7 @@ def test_switching_is_safe_while_other_threads_multiply():
 
 @both_depths
 def test_the_bits_are_gemmsmiths(multiply):
-    a, b = noise((3000, 4)), noise((3000, 4))
+    a, b = noise((200, 90)), noise((200, 100))
     with gs.accelerate():
         actual = multiply(a.T, b)
     assert_same_bits(actual, gs.matmul(a.T, b))
@@ -222,19 +184,62 @@ def test_other_dtypes_give_numpys_result(multiply, dtype):
 @both_depths
 @pytest.mark.parametrize(
     ("a", "b"),
-    [((128, 128), (128, 128)), ((600, 600), (600,)), ((20_000,), (20_000,)), ((4, 0), (0, 4))],
+    [((300, 300), (300, 300)), ((600, 600), (600,)), ((20_000,),) * 2, ((101, 128, 128), (128,))],
     ids=str,
 )
-def test_what_blas_does_well_is_left_to_it(multiply, a, b):
-    check(multiply, whole(a), whole(b), is_ours=False)
+def test_large_dense_products_are_taken(multiply, a, b):
+    check(multiply, whole(a), whole(b))
 
 
-def test_a_plan_shared_by_sizes_does_not_take_what_blas_does_well():
-    narrow, bulky = whole((100, 128)), whole((128, 128))
+def test_an_empty_product_is_left():
+    check(operator.matmul, whole((4, 0)), whole((0, 4)), is_ours=False)
+
+
+@pytest.mark.parametrize("multiply", [operator.matmul, np.dot, np.vdot, np.inner, np.vecdot])
+def test_a_long_float32_sum_keeps_growing(multiply):
+    ones = np.broadcast_to(np.float32(1), 2**25)
+    with gs.accelerate():
+        assert multiply(ones, ones) == 2**25
+
+
+@pytest.fixture
+def _on_apples_blas(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(policy, "blas_name", lambda: "accelerate")
+        switch._prepare.cache_clear()
+        yield
+    switch._prepare.cache_clear()
+
+
+@pytest.mark.usefixtures("_on_apples_blas")
+@pytest.mark.parametrize("side", [32, 300])
+def test_dense_floats_are_left_to_a_blas_that_should_win(side):
+    narrow, bulky = whole((31, side)), whole((side, side))
+    integers = bulky.astype("int32")
     with gs.accelerate(), takers() as taken:
-        for _ in range(50):  # past the point at which each shape gets its own plan
-            narrow @ bulky, bulky[::-1] @ bulky.copy(), bulky @ bulky.copy()
-    assert taken == [True, True, False] * 50
+        for _ in range(3):
+            narrow @ bulky, bulky[::-1] @ bulky.copy(), integers @ integers, np.dot(bulky, bulky)
+    assert taken == [True, True, True, False] * 3
+
+
+def test_the_generic_kernels_leave_large_dense_floats():
+    with gs.options(kernel="generic"):
+        check(operator.matmul, whole((128, 128)), whole((128, 128)), is_ours=False)
+
+
+def test_a_way_that_is_built_otherwise_is_skipped_with_one_warning():
+    run_python(
+        "import numpy as np, pytest, gemmsmith as gs\n"
+        "from support.accelerated import check, compare\n"
+        "np.vecdot, np.add, np.vdot = np.multiply, lambda x, y: x + y, None\n"
+        "np.inner = type('Inner', (), {'_implementation': len})\n"
+        "with pytest.warns(RuntimeWarning, match='reach vecdot, add, inner, vdot in') as caught:\n"
+        "    with gs.accelerate(), gs.accelerate(): pass\n"
+        "assert len(caught) == 1\n"
+        "a = np.ones((40, 40))\n"
+        "check(np.dot, a, a)\n"
+        "assert compare(np.multiply, a, a) == compare(len, a) == []"
+    )
 
 
 @both_depths
@@ -261,7 +266,7 @@ def test_spare_lanes_raise_no_floating_point_error(multiply):
 
 @both_depths
 def test_products_left_to_numpy_still_warn(multiply, monkeypatch, planner_errors):
-    monkeypatch.setattr(planning, "candidates_for", lambda *_: 1 / 0)
+    monkeypatch.setattr(planning, "as_own", lambda *_: 1 / 0)
     a = np.full((40, 40), 60_000, np.float16)
     with gs.accelerate(), pytest.warns(RuntimeWarning, match="overflow"):
         multiply(a, a)
@@ -271,10 +276,10 @@ def test_products_left_to_numpy_still_warn(multiply, monkeypatch, planner_errors
 @both_depths
 def test_numpy_runs_what_cannot_be_planned(multiply, monkeypatch, planner_errors):
     def fail(*_):
-        assert 1e308 * float(len(_)) == np.inf  # leaves the overflow flag set
+        assert 1e308 * float(1 + len(_)) == np.inf  # leaves the overflow flag set
         raise OSError("no compiler")
 
-    monkeypatch.setattr(planning, "candidates_for", fail)
+    monkeypatch.setattr(planning, "as_own", fail)
     with warnings.catch_warnings(action="error"):
         check(multiply, whole((40, 40)), whole((40, 40)), is_ours=False)
     assert {str(x.exc_info[1]) for x in planner_errors} == {"no compiler"}
@@ -295,7 +300,7 @@ def test_a_signal_gets_through_planning(multiply, handler, error, monkeypatch):
     before = signal.signal(signal.SIGINT, handler)
     try:
         with monkeypatch.context() as patch, gs.accelerate(), pytest.raises(error):
-            patch.setattr(planning, "candidates_for", lambda *_: signal.raise_signal(signal.SIGINT))
+            patch.setattr(planning, "as_own", lambda *_: signal.raise_signal(signal.SIGINT))
             multiply(a, whole((3, 31, 32)))
     finally:
         signal.signal(signal.SIGINT, before)
@@ -313,23 +318,10 @@ def test_ctrl_c_ends_a_long_product():
             multiply(a, a.T)
 
 
-def test_ever_new_brief_shapes_stop_being_planned(monkeypatch):
-    monkeypatch.setattr(gain, "_MOST_BRIEF_SHAPES", 3)
-    stacks = [whole((count, 2, 3, 3)) for count in range(500, 505)]
-    long, small = whole((200_000, 3, 3)), whole((30, 31))
-    with gs.Context(cache_size=2), gs.accelerate(), takers() as taken:
-        for a in [*stacks, long, small] * 2:
-            a @ a.mT.copy()
-    # Each shape keeps its way, and so its bits, though the cache holds too few to remember it.
-    assert taken == [True, True, True, False, False, True, True] * 2
-    assert planning._planned.cache_info().misses == 4
-
-
 def test_tuning_reaches_a_shape_already_planned(monkeypatch):
     a, b = noise((3000, 4)).T, noise((3000, 4))
-    default = gs.matmul(a, b)
     with gs.accelerate():
-        assert_same_bits(a @ b, default)
+        default = a @ b
         problem = lower(Call.of(bind(gs.matmul, a, b)))
         key = saved.problem_key(problem, runnable_families()[current_settings().kernel])
         monkeypatch.setattr(saved, "_choices", {key: saved.Choice("blocked", "as given")})
@@ -339,27 +331,35 @@ def test_tuning_reaches_a_shape_already_planned(monkeypatch):
         assert_same_bits(a @ b, tuned)
 
 
-def test_the_recording_names_what_ran():
-    a, recording = whole((3000, 4)), Recording()
-    before = _runtime.swap_recorder(recording)
-    with gs.accelerate():
-        a.T @ a, a.T @ a, whole((60, 62))[::2, ::2] @ whole((31, 32))
-    _runtime.swap_recorder(before)
-    assert {(str(x.shape), x.layout, x.algorithm, x.calls) for x in recording.products()} == {
-        ("float64 gram 3000x4 N", "TN", gs.plan(gs.matmul, a.T, a).algorithm, 2),
-        ("float64 30x31 @ 31x32 NN", "SN", "small", 1),
+def test_the_recording_names_what_ran_and_where():
+    a = whole((3000, 4))
+    with gs.accelerate(), recording() as recorder:
+        line = sys._getframe().f_lineno
+        a.T @ a, a.T @ a, whole((60, 62))[::2, ::2].dot(whole((31, 32)))
+        np.cov(a.T), np.dot([1.0], [2.0])
+    algorithm = gs.plan(gs.matmul, a.T, a).algorithm
+    rows = {
+        (x.site.line - line, x.site.entry, str(x.shape), x.algorithm, x.calls, x.reason)
+        for x in recorder.tallies()
+        if x.site.file == __file__
+    }
+    assert rows == {
+        (1, "matmul", "float64 gram 3000x4 N", algorithm, 2, None),
+        (1, "ndarray.dot", "float64 30x31 @ 31x32 NN", "small", 1, None),
+        (2, "cov", "float64 gram 3000x4 N", algorithm, 1, None),
+        (2, "dot", "None", "numpy", 1, "not plain arrays of a supported dtype"),
     }
 
 
-@pytest.mark.slow
-def test_numpys_own_matmul_tests_pass():
-    folder = Path(np.__file__).parent / "_core" / "tests"
-    files = [str(folder / name) for name in ("test_multiarray.py", "test_ufunc.py")]
-    words = ["-q", "-c", "/dev/null", "-p", "no:cacheprovider", "-k", "matmul", *files]
-    output = run_python(
-        "import gemmsmith as gs, pytest\n"
-        f"with gs.accelerate(): status = pytest.main({words!r})\n"
-        "print(gs.current_context().cache_info().misses)\n"
-        "raise SystemExit(status)"
+def test_ipython_loads_and_unloads_it(tmp_path):
+    pytest.importorskip("IPython")
+    run_python(
+        "from IPython import InteractiveShell\n"
+        "from test_accelerate import is_accelerated\n"
+        "shell, states = InteractiveShell(), []\n"
+        "for magic in 'load_ext', 'reload_ext', 'unload_ext':\n"
+        "    shell.run_line_magic(magic, 'gemmsmith')\n"
+        "    states.append(is_accelerated())\n"
+        "assert states == [True, True, False], states",
+        IPYTHONDIR=tmp_path,
     )
-    assert int(output.split()[-1]) > 100  # their products came our way

@@ -1,5 +1,6 @@
 """`gemmsmith run`, in real processes: a program must not be able to tell it from `python`."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -21,7 +22,7 @@ import atexit, os, numpy as np
 os.chdir("/")
 for _ in range(3):
     np.ones((30, 31)) @ np.ones((31, 32))
-atexit.register(lambda: np.ones((128, 129), "f4") @ np.ones((130, 129), "f4").T)
+atexit.register(lambda: np.dot(a := np.ones((8, 8), "f4"), np.ones((8, 8), "f4").T, out=a))
 print("done")
 raise SystemExit(7)
 """
@@ -83,25 +84,67 @@ def test_spawned_workers_find_the_scripts_functions(tmp_path):
     assert run("a.py") == (0, "[2, 4]\n", "")
 
 
+IS_ON = """
+def is_on(_=None):
+    import numpy as np, gemmsmith as gs
+    with gs.Context() as context:
+        np.dot(np.ones((0, 2)), np.ones((2, 2)))
+    return context.cache_info().misses == 1
+"""
+POOLS = {
+    "spawn": "import multiprocessing as m\n"
+    "    with m.get_context('spawn').Pool(1) as pool: print(pool.apply(is_on))",
+    "loky": "from joblib import Parallel, delayed\n"
+    "    print(all(Parallel(2)(delayed(is_on)() for _ in range(2))))",
+    "dask": "import dask\n"
+    "    print(dask.delayed(is_on)().compute(scheduler='processes', num_workers=1))",
+}
+
+
+@pytest.mark.parametrize(
+    "pool", ["spawn", *(pytest.param(x, marks=pytest.mark.slow) for x in ("loky", "dask"))]
+)
+def test_workers_are_accelerated(tmp_path, pool):
+    (tmp_path / "a.py").write_text(f"{IS_ON}\nif __name__ == '__main__':\n    {POOLS[pool]}")
+    assert run("a.py") == (0, "True\n", "")
+
+
+def test_a_child_keeps_its_own_start_and_waits_for_numpy(tmp_path, monkeypatch):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "sitecustomize.py").write_text("is_theirs = True")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=os.pathsep)
+    (tmp_path / "child.py").write_text(
+        "import sys, sitecustomize as s\nprint(s.is_theirs, 'numpy' in sys.modules, sys.path)\n"
+        f"import gemmsmith\n{IS_ON}\nprint(is_on())"
+    )
+    (tmp_path / "a.py").write_text(
+        "import subprocess, sys\nsubprocess.run([sys.executable, 'child.py'])"
+    )
+    start, is_on = python("a.py")[1].splitlines()
+    assert start.startswith("True False") and is_on == "False"
+    assert run("a.py") == (0, f"{start}\nTrue\n", "")
+
+
 def test_the_report_and_the_saved_shapes(tmp_path, monkeypatch):
     monkeypatch.setenv("GEMMSMITH_CACHE_DIR", str(tmp_path / "empty"))
     (tmp_path / "a.py").write_text(PRODUCTS)
     status, output, errors = run("--report", "--save-shapes", "shapes.txt", "a.py")
     assert (status, output) == (7, "done\n")
-    summary, heading, _, *rows, compiling = errors.splitlines()
-    assert compiling.startswith("compiling 1 kernel took")
-    assert summary.startswith("gemmsmith ran 3 of 4 products")
-    assert heading.split() == ["shape", "dtype", "layout", "algorithm", "calls", "time"]
+    summary, heading, _, *rows, reason, compiling = errors.splitlines()
+    assert compiling.startswith("compiling 2 kernels took")
+    assert summary.startswith("gemmsmith ran 3 of 4 calls")
+    assert reason == "(1) 1 call left to NumPy: out overlaps an operand, or does not fit"
+    assert " ".join(heading.split()) == "line entry shape dtype layout algorithm calls time"
     assert {" ".join(row.split()[:-2]) for row in rows} == {
-        "30x31 @ 31x32 float64 NN small 3",
-        "128x129 @ 129x130 float32 NT numpy 1",
+        "a.py:5 matmul 30x31 @ 31x32 float64 NN small 3",
+        "a.py:6 dot 8x8 @ 8x8 float32 NT numpy (1) 1",
     }
     seconds = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1}
     times = [float(row.split()[-2]) * seconds[row.split()[-1]] for row in rows]
     assert times == sorted(times, reverse=True)
     assert set(map(str, shapes.load("shapes.txt"))) == {
         "float64 30x31 @ 31x32 NN",
-        "float32 128x129 @ 129x130 NT",
+        "float32 8x8 @ 8x8 NT",
     }
 
 

@@ -1,4 +1,4 @@
-"""Plans one of NumPy's calls, or leaves it to NumPy."""
+"""Answers the runtime with a program for one of NumPy's calls, or leaves the call to NumPy."""
 
 import functools
 import signal
@@ -9,65 +9,92 @@ import numpy as np
 
 from .. import _runtime
 from .._api.by_numpy import run_by_numpy
-from .._api.cpu_programs import candidates_for
-from .._core.call import FROM_NUMPY, Arguments, Call, Function
+from .._api.cpu_programs import candidates_for, request_for
+from .._core.call import BULKY, FROM_NUMPY, Arguments, Call, Function, SizeClass
 from .._core.lowering import lower
+from .._core.problem import Problem
 from .._core.stack import with_roomy_stack
-from .._cpu.planning import saved
+from .._cpu.planning import bands
 from .._cpu.planning.request import handed_to
-from .gain import BULKY, count_as_planned, expects_gain, is_one_too_many
+from .._cpu.schedule.assembly import Work, assemble
+from .._cpu.schedule.strategy import Strategy
+from .policy import reason_to_leave
 
-
-def read_call(description: tuple[Any, ...]) -> Call:
-    call = Call.from_runtime(description)
-    return call._replace(aliases=call.aliases & ~(FROM_NUMPY | BULKY))
+Description = tuple[Any, ...]  # of a call, from the runtime
+Band = tuple[Description, int]  # its largest member, and its members' SizeClass
 
 
 @with_roomy_stack
-def plan_or_decline(description: tuple[Any, ...], is_hot: bool | None) -> _runtime.Program:
-    _, arrays, *_, aliases, _, _, is_small = description
-    (dtype, a, *_), (_, b, *_) = arrays[:2]
+def plan_or_decline(
+    description: Description, is_hot: bool | None, band: Band | None = None
+) -> _runtime.Program:
+    """With a band, `is_hot` is None for its template, and True for the call's own plan."""
+    call = Call.from_runtime(description)
     try:
-        if is_small:
-            # These gain by their short way in, and share one plan among all their sizes.
-            if not aliases & BULKY or expects_gain(arrays):
-                return candidates_for(read_call(description), is_hot)[0].build()
-        elif not is_one_too_many(a, b, dtype) and expects_gain(arrays):
-            tuning = frozenset(saved.choices().items())
-            program = _planned(read_call(description), bool(is_hot), tuning)
-            count_as_planned(a, b, dtype)
-            return program
+        if not reason_to_leave(call):
+            call = as_own(call)
+            if band is None:
+                return candidates_for(call, is_hot)[0].build()
+            return _hot_program(call, band) if is_hot else _template(call, band)
     except Exception as error:
         # Otherwise NumPy gives the answer, or its own error for a wrong call.
         if _came_from_signal_handler(error):
             raise
-        if _is_well_formed(description):
+        if _is_well_formed(call):
             import logging
 
             logging.getLogger("gemmsmith").info("NumPy runs what failed to plan", exc_info=True)
-    return _declined()
+    return declined()
 
 
-def _is_well_formed(description: tuple[Any, ...]) -> bool:
+def as_own(call: Call) -> Call:
+    return call._replace(aliases=call.aliases & ~(FROM_NUMPY | BULKY))
+
+
+def band_strategy(band: Band) -> Strategy | None:
+    top = as_own(Call.from_runtime(band[0]))._replace(size_class=SizeClass(band[1]))
+    return bands.strategy_for(lower(top), request_for(top, False))
+
+
+def _template(call: Call, band: Band) -> _runtime.Program:
+    strategy = band_strategy(band)
+    return bands.template(strategy, request_for(call, False)) if strategy else _no_program()
+
+
+def _hot_program(call: Call, band: Band) -> _runtime.Program:
+    problem = lower(call)
+    # Integers are exact in any order, and a small product keeps the order of its class.
+    if problem.dtype.kind not in "fc" or call.size_class is not SizeClass.LARGE:
+        return candidates_for(call, True)[0].build()
+    model = band_strategy(band)
+    best = model and bands.hot_candidate(problem, request_for(call, True), model)
+    return best.build() if best else _no_program()
+
+
+def _is_well_formed(call: Call) -> bool:
     try:
-        lower(read_call(description))
+        lower(call)
     except (TypeError, ValueError):
         return False
     return True
 
 
-@functools.lru_cache(maxsize=1024)
-def _planned(call: Call, is_hot: bool, _tuning: object) -> _runtime.Program:
-    """Kept here too: a cycle of many shapes would push each out of the context's cache in turn."""
-    return candidates_for(call, is_hot)[0].build()
+def _any_problem() -> Problem:
+    one = np.ones(1)
+    return lower(Call.of(Arguments(Function.MATMUL, one, one)))
 
 
 @functools.cache
-def _declined() -> _runtime.Program:
+def declined() -> _runtime.Program:
     """Any program with a fallback tells the runtime to go on into NumPy."""
-    one = np.ones(1)
-    problem = lower(Call.of(Arguments(Function.MATMUL, one, one)))
+    problem = _any_problem()
     return handed_to(functools.partial(run_by_numpy, problem), problem, "numpy", "").build()
+
+
+@functools.cache
+def _no_program() -> _runtime.Program:
+    """The runtime then plans a band's members one by one, or keeps a member on its template."""
+    return assemble(_any_problem(), Work())
 
 
 def _came_from_signal_handler(error: Exception) -> bool:

@@ -15,7 +15,8 @@ DType = np.dtype[Any]
 CONJUGATED, PACKED, LABELLED, HERMITIAN = 1, 2, 4, 8
 STORED_PANEL_BYTES = 256  # a row of one of gs.pack's panels: four of the widest vectors
 # Among a call's aliases, after a bit for each slot.
-A_IS_B, FROM_NUMPY, C_IS_HERMITIAN = (1 << len(SLOT_NAMES) + bit for bit in range(3))
+# BULKY marks a product from NumPy whose sizes are all those that a BLAS is tuned for.
+A_IS_B, FROM_NUMPY, C_IS_HERMITIAN, BULKY = (1 << len(SLOT_NAMES) + bit for bit in range(4))
 COMPLEX_TYPED = 8  # added to the Scale of a scalar whose type is complex, whatever its value
 
 

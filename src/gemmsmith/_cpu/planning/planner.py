@@ -13,7 +13,7 @@ from .request import Candidate, Request
 
 _PRODUCT_ALGORITHMS = (direct, blocked, dots, few_rows)
 # About 30 ms, a typical compile. A shape gets its own kernel once it has run for that long.
-_COMPILE_CYCLES = 100_000_000
+COMPILE_CYCLES = 100_000_000
 _CALL_CYCLES = 500
 
 
@@ -29,13 +29,11 @@ def candidates(problem: Problem, request: Request) -> list[Candidate]:
     overwrites_factor = problem.b and (problem.is_out(problem.a) or problem.is_out(problem.b))
     if (request.is_for_class or is_tiny) and not overwrites_factor:
         return [small.candidate(problem, request)]
-    if request.is_small and problem.dtype.kind == "c":
-        problem = problem._replace(is_symmetric=False)  # mirroring could change the sign of a zero
     best = ranked(problem, request)
-    if not request.is_hot and request.may_specialise and best[0].cycles > _COMPILE_CYCLES:
+    if not request.is_hot and request.may_specialise and best[0].cycles > COMPILE_CYCLES:
         request, is_final = request._replace(is_hot=True), True
         best = ranked(problem, request)
-    offered = [_candidate(strategy, request, is_final) for strategy in best]
+    offered = [candidate(strategy, request, is_final) for strategy in best]
     exact = next((x for x in best if x.name == "blocked"), None)
     if exact and (guarded := bounded.candidate(exact, request)):
         offered.append(guarded)
@@ -44,8 +42,10 @@ def candidates(problem: Problem, request: Request) -> list[Candidate]:
 
 def ranked(problem: Problem, request: Request) -> list[Strategy]:
     """The best orientation of each algorithm; when exploring, all of them."""
+    if request.is_small and problem.dtype.kind == "c":
+        problem = problem._replace(is_symmetric=False)  # mirroring could change the sign of a zero
     best: dict[tuple[str, str], Strategy] = {}
-    for strategy in sorted(_strategies(problem, request), key=lambda x: x.rank):
+    for strategy in sorted(strategies(problem, request), key=lambda x: x.rank):
         if request.is_small and not small.keeps_bits(problem, request, strategy):
             continue
         if request.is_exploring:
@@ -65,7 +65,7 @@ def _full_variant(strategy: Strategy) -> str:
     return ", ".join(mark for mark, applies in marks.items() if mark and applies) or "as given"
 
 
-def _strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
+def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     if problem.b is None:
         yield from sums.strategies(simplify_sum(problem), request)
         return
@@ -86,15 +86,19 @@ def _strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     yield from across_stack.strategies(problem, request)
 
 
-def _candidate(strategy: Strategy, request: Request, is_final: bool) -> Candidate:
+def calls_until_hot(strategy: Strategy) -> int:
+    return max(2, int(COMPILE_CYCLES / (strategy.cycles + _CALL_CYCLES)))
+
+
+def candidate(strategy: Strategy, request: Request, is_final: bool) -> Candidate:
     def layout() -> steps.Layout:
         return steps.lay_out(request.machine, strategy, request.threads)
 
     def build() -> _runtime.Program:
         work = steps.work_of(request.machine, layout(), request.is_hot)
-        calls = max(2, int(_COMPILE_CYCLES / (strategy.cycles + _CALL_CYCLES)))
         may_improve = strategy.gains_from_sizes and not is_final
-        return assemble(strategy.problem, work, calls_until_hot=calls if may_improve else 0)
+        calls = calls_until_hot(strategy) if may_improve else 0
+        return assemble(strategy.problem, work, calls_until_hot=calls)
 
     def explain() -> list[str]:
         return [*strategy.story(), *steps.story(layout())]

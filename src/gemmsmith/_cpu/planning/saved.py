@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -65,6 +66,13 @@ def problem_key(problem: Problem, family: Family) -> str:
         f"{family.name}: {problem.dtype} {kind} {spelled} of {operands} "
         f"into {problem.out.dtype} {order}"
     )
+
+
+def tuned_products() -> Iterator[tuple[int, ...]]:
+    """The sizes in each saved product's key: the stack's, then m, n and k."""
+    for key in choices():
+        if found := re.search(r" product ([\dx]+) of ", key):
+            yield tuple(map(int, found[1].split("x")))
 
 
 def _described(x: Operand) -> str:

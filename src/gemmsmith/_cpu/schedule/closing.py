@@ -13,7 +13,7 @@ from .driving import NO_PACKING, driven, schedule_of
 from .geometry import general_geometry, general_steps, geometry_of
 from .strategy import Blocking, Cost, Strategy
 
-_BLOCK_SIDE, _UNIT = 256, 16
+_BLOCK_SIDE, UNIT = 256, 16
 
 
 def closing_steps(machine: Machine, strategy: Strategy, main: Schedule, threads: int) -> list[Step]:
@@ -40,7 +40,7 @@ def _one_pass(
     """Over the result, with this many terms for each element."""
     problem = strategy.problem._replace(k=terms)
     cycles = problem.count * problem.m * problem.n * terms
-    blocking = Blocking(_BLOCK_SIDE, _BLOCK_SIDE, terms, _UNIT, _UNIT)
+    blocking = Blocking(_BLOCK_SIDE, _BLOCK_SIDE, terms, UNIT, UNIT)
     sweep = strategy._replace(problem=problem, blocking=blocking, cost=Cost(cycles))
     threads = useful_threads(machine, cycles, threads)
     task = task_size(machine, sweep, threads, _BLOCK_SIDE, has_rounds=False)

@@ -7,11 +7,10 @@ import os
 import sys
 from pathlib import Path
 
-from ... import _runtime
-from ..._accelerate import accelerate
+from ..._accelerate.switch import accelerate
 from ..._cpu.jit import compiler
-from .. import shapes
-from ..recording import Recording, Tally
+from .. import child_startup, shapes
+from ..recording import Recording, Tally, recording
 from ..script_runner import ProgramNotFound, run_program
 from ..terminal import Subparsers, console, counted, duration, table
 from .errors import CommandError
@@ -22,9 +21,10 @@ _MOST_ROWS = 30
 def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "run",
-        help="run a Python program with NumPy's @ on gemmsmith",
+        help="run a Python program with NumPy's products on gemmsmith",
         usage="%(prog)s [--report] [--save-shapes FILE] (SCRIPT | -m MODULE) [ARGUMENT ...]",
-        description="Runs a program inside gs.accelerate(). What follows its name is passed to it.",
+        description="Runs a program, and the Python processes that it starts, inside "
+        "gs.accelerate(). What follows its name is passed to it.",
         allow_abbrev=False,
     )
     parser.add_argument("-m", dest="is_module", action="store_true", help="run a module by name")
@@ -48,10 +48,10 @@ def _run(args: argparse.Namespace) -> int:
     ending = contextlib.ExitStack()
     atexit.register(ending.close)
     if args.report or shapes_path:
-        recording = Recording()
-        ending.callback(_finish, recording, args.report, shapes_path, os.getpid())
-        ending.callback(_runtime.swap_recorder, _runtime.swap_recorder(recording))
+        recorder = ending.enter_context(recording())
+        ending.callback(_finish, recorder, args.report, shapes_path, os.getpid())
     ending.enter_context(accelerate())
+    child_startup.reach_children()
     try:
         return run_program(words[0], words[1:], is_module=args.is_module)
     except ProgramNotFound as error:
@@ -81,20 +81,20 @@ def _writable_path(typed: str) -> Path:
     return path
 
 
-def _finish(recording: Recording, reports: bool, shapes_path: Path | None, process: int) -> None:
+def _finish(recorder: Recording, reports: bool, shapes_path: Path | None, process: int) -> None:
     if os.getpid() != process:  # a forked child
         return
     with contextlib.suppress(AttributeError, OSError, ValueError):  # the program may have closed it
         sys.stdout.flush()
-    products = recording.products()
+    tallies = recorder.tallies()
     if shapes_path:
-        _save(shapes_path, products)
+        _save(shapes_path, tallies)
     if reports:
-        _report(products)
+        _report(tallies)
 
 
-def _save(path: Path, products: list[Tally]) -> None:
-    found = dict.fromkeys(x.shape for x in products if 0 not in x.shape.a + x.shape.b)
+def _save(path: Path, tallies: list[Tally]) -> None:
+    found = dict.fromkeys(shape for x in tallies if (shape := x.shape))
     try:
         shapes.save(path, found)
     except OSError as error:
@@ -102,21 +102,26 @@ def _save(path: Path, products: list[Tally]) -> None:
         print(message, *found, sep="\n", file=sys.stderr)
 
 
-def _report(products: list[Tally]) -> None:
+def _report(tallies: list[Tally]) -> None:
     errors = console(stderr=True)
-    if not products:
-        errors.print("gemmsmith: the program made no product with @ or np.matmul", soft_wrap=True)
+    if not tallies:
+        errors.print("gemmsmith: the program made no product with NumPy", soft_wrap=True)
         return
-    calls, seconds = sum(x.calls for x in products), sum(x.seconds for x in products)
-    ours = sum(x.calls for x in products if x.was_ours)
+    calls, seconds = sum(x.calls for x in tallies), sum(x.seconds for x in tallies)
+    ours = sum(x.calls for x in tallies if x.was_ours)
     errors.print(
-        f"gemmsmith ran {ours:,} of {calls:,} product{'s' * (calls != 1)}, "
+        f"gemmsmith ran {ours:,} of {calls:,} call{'s' * (calls != 1)}, "
         f"which took {duration(seconds)} in all"
     )
-    columns = ("shape", "dtype", "layout", "algorithm", "calls", "time")
-    errors.print(table(columns, map(_row, products[:_MOST_ROWS]), left=4))
-    if rest := products[_MOST_ROWS:]:
+    shown, rest = tallies[:_MOST_ROWS], tallies[_MOST_ROWS:]
+    reasons = list(dict.fromkeys(x.reason for x in tallies if x.reason))
+    columns = ("line", "entry", "shape", "dtype", "layout", "algorithm", "calls", "time")
+    errors.print(table(columns, (_row(x, reasons) for x in shown), left=6))
+    if rest:
         errors.print(f"and {len(rest):,} more, which took {duration(sum(x.seconds for x in rest))}")
+    for number, reason in enumerate(reasons, 1):
+        left = counted(sum(x.calls for x in tallies if x.reason == reason), "call")
+        errors.print(f"({number}) {left} left to NumPy: {reason}", soft_wrap=True)
     if compiler.statistics.compiled:
         kernels = counted(compiler.statistics.compiled, "kernel")
         errors.print(
@@ -124,12 +129,15 @@ def _report(products: list[Tally]) -> None:
         )
 
 
-def _row(product: Tally) -> tuple[str, ...]:
+def _row(tally: Tally, reasons: list[str]) -> tuple[str, ...]:
+    note = f" ({reasons.index(tally.reason) + 1})" if tally.reason else ""
     return (
-        " @ ".join(shapes.spelled(x.shape) for x in product.inputs),
-        ", ".join(dict.fromkeys(x.dtype.name for x in product.inputs)),
-        product.layout,
-        product.algorithm,
-        f"{product.calls:,}",
-        duration(product.seconds),
+        f"{os.path.basename(tally.site.file)}:{tally.site.line}",
+        tally.site.entry,
+        f" {tally.sign} ".join(shapes.spelled(x.shape) for x in tally.inputs),
+        ", ".join(dict.fromkeys(x.dtype.name for x in tally.inputs)),
+        tally.layout,
+        tally.algorithm + note,
+        f"{tally.calls:,}",
+        duration(tally.seconds),
     )

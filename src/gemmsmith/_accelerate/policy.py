@@ -1,0 +1,76 @@
+"""Which of NumPy's calls to take. No clock is read, so a program repeats its bits."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.call import BULKY, Array, Call, Function
+from .._core.operands import A, B
+from .._cpu.machine.families import runnable_families
+from .._cpu.machine.hardware import LINE
+from .._cpu.machine.tuned import BY_FAMILY
+
+# Libraries that are likely to beat us on dense floats, from this size on. Neither was measured:
+# Accelerate has matrix units that we cannot use, and MKL is tuned for each of Intel's cores.
+_WINNING_SIDES = {"accelerate": 32, "mkl": 128}
+_USUAL_SIDE = 128
+
+
+class Bounds(NamedTuple):
+    """What the runtime needs of the policy, in the order of its Policy record."""
+
+    blas_side: int  # a product with every size at least this is BULKY
+    # An inner loop must take the GIL to find a program, which is not worth fewer multiplications.
+    least_loop_volume: int
+    # A small product of more multiplications gains from a band's template, which packs and threads.
+    banded_volume: int
+    crowded_stride: int  # rows a multiple of this apart share cache sets, and get their own bands
+    line_bytes: int
+    least_sum: int  # elements; NumPy is as quick on fewer, which stay in L1
+    planned_sum: int  # NumPy adds this many elements of one shape before we plan for it
+
+
+def bounds() -> Bounds:
+    way_bytes = BY_FAMILY[runnable_families()[0].name].memory.way_bytes
+    return Bounds(
+        blas_side=_winning_side() or _USUAL_SIDE,
+        least_loop_volume=1 << 14,
+        banded_volume=1 << 20,
+        crowded_stride=way_bytes // 2,
+        line_bytes=LINE,
+        least_sum=1 << 10,
+        planned_sum=1 << 20,
+    )
+
+
+def reason_to_leave(call: Call) -> str | None:
+    """It depends on no size but through BULKY, so it holds for a whole class or band."""
+    a, b = call.arrays[A], call.arrays[B]
+    assert a and b
+    if 0 in a.shape or 0 in b.shape:
+        return "an empty array"
+    if call.function is not Function.MATMUL or not call.aliases & BULKY or a.dtype != b.dtype:
+        return None
+    if not all(_suits_blas(x) for x in call.arrays if x):
+        return None
+    if _winning_side():
+        return f"NumPy's BLAS ({blas_name()}) is likely to be quicker"
+    if runnable_families()[call.kernel].architecture is None:
+        return "the generic kernels are likely to be slower than NumPy's BLAS"
+    return None
+
+
+@functools.cache
+def blas_name() -> str:
+    libraries = (np.show_config(mode="dicts") or {}).get("Build Dependencies", {})
+    return str(libraries.get("blas", {}).get("name", "")).lower()
+
+
+def _winning_side() -> int | None:
+    return next((side for name, side in _WINNING_SIDES.items() if name in blas_name()), None)
+
+
+def _suits_blas(array: Array) -> bool:
+    dtype, steps = array.dtype, array.strides[-2:]
+    return dtype.itemsize in steps and min(steps) > 0 and dtype.char in "fdFD" and dtype.isnative

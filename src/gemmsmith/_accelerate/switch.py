@@ -1,0 +1,48 @@
+"""`gs.accelerate`"""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .. import _runtime
+from .._core.stack import rehearse_moving
+from .._core.with_blocks import Pause, block
+from . import interception, planning, policy
+
+
+@block
+def accelerate() -> Iterator[Pause]:
+    """Runs NumPy's products on gemmsmith wherever that should be quicker, until the block ends.
+
+    It reaches `@`, `dot`, `tensordot`, `einsum` and their like, and sums such as `a.T + b`. The
+    switch is process-wide: it reaches every thread and library, and blocks may nest or overlap.
+    """
+    _prepare()
+    _runtime.take_over_numpy()
+    try:
+        yield _paused
+    finally:
+        _runtime.give_back_numpy()
+
+
+@functools.cache
+def _prepare() -> None:
+    rehearse_moving()  # NumPy's own frames leave little of a small stack
+    _runtime.set_policy(planning.plan_or_decline, _errors_in, planning.declined(), policy.bounds())
+    interception.open_ways()
+
+
+def _errors_in(array: Any) -> tuple[bool, bool]:
+    return bool(np.isinf(array).any()), bool(np.isnan(array).any())
+
+
+@contextlib.contextmanager
+def _paused() -> Iterator[None]:
+    _runtime.give_back_numpy()
+    try:
+        yield
+    finally:
+        _runtime.take_over_numpy()

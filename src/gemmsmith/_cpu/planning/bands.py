@@ -1,0 +1,136 @@
+"""Templates: one program for a whole band of sizes, so that a new shape needs no planning.
+
+A template is the cold program of the band's largest product, its top. The runtime copies it for
+each member and fills in the sizes. A member that gets hot is planned again, and that plan must add
+each sum's terms in the template's order.
+"""
+
+import math
+from typing import NamedTuple
+
+from ... import _runtime
+from ..._core.problem import Problem
+from ..jit.values import ceil_div, round_up
+from ..kernels.dots import Dots
+from ..kernels.driver import Extent, Schedule
+from ..kernels.lanes import Lanes
+from ..kernels.microkernel import Microkernel
+from ..schedule import steps
+from ..schedule.assembly import Step, assemble
+from ..schedule.closing import UNIT
+from ..schedule.driving import driven, schedule_of
+from ..schedule.geometry import geometry_of
+from ..schedule.strategy import Strategy
+from . import planner, saved
+from .request import Candidate, Request
+
+_SPREAD = 2  # a band's top is less than this many times any member's size
+
+
+class Order(NamedTuple):
+    """All that decides the bits of a floating-point product."""
+
+    dot_lanes: int  # 0 for a kernel whose vectors run across the sums, not along them
+    chains: int
+    kc: int
+    slice_depth: int
+    is_wide: bool
+    triangle: str  # of a complex result, since mirroring could change the sign of a zero
+
+
+def strategy_for(top: Problem, request: Request) -> Strategy | None:
+    """None if each member is to have its own plan from the start."""
+    if _may_hold_tuned_product(top):
+        return None
+    best = planner.ranked(top, request)[0]
+    is_long = best.cycles > planner.COMPILE_CYCLES  # next to it, planning costs nothing
+    return None if is_long or best.problem.batch != top.batch else best
+
+
+def _may_hold_tuned_product(top: Problem) -> bool:
+    """Told by k and the number of results, which stay the same however a stack is folded."""
+    results = top.count * top.m * top.n
+    return any(
+        k <= top.k < _SPREAD * k and math.prod(sizes) <= results < _SPREAD**3 * math.prod(sizes)
+        for *sizes, k in saved.tuned_products()
+    )
+
+
+def template(strategy: Strategy, request: Request) -> _runtime.Program:
+    """Each step is the driver's, and is followed by the units in which its tasks may be cut."""
+    problem, blocking = strategy.problem, strategy.blocking
+    layout = steps.lay_out(request.machine, strategy, request.threads)
+    work = steps.work_of(request.machine, layout, is_hot=False)
+    main, *closing = work.steps
+    if not isinstance(main.params[0], Schedule):
+        geometry = geometry_of(problem)
+        whole, is_lower = Extent(*geometry.sizes), strategy.kernel.traits.is_lower
+        main = driven(problem, schedule_of(problem, geometry, main.kernel, whole, whole, is_lower))
+
+    def with_units(step: Step, items: int, rows: int, cols: int) -> Step:
+        return step._replace(params=(step.params[0], Extent(items, rows, cols, 0)))
+
+    divisible = [
+        with_units(main, blocking.item_unit, blocking.row_unit, blocking.col_unit),
+        *(with_units(step, 1, UNIT, UNIT) for step in closing),
+    ]
+    calls = planner.calls_until_hot(strategy)
+    return assemble(problem, work._replace(steps=divisible), calls_until_hot=calls)
+
+
+def hot_candidate(problem: Problem, request: Request, model: Strategy) -> Candidate | None:
+    """The best plan for one member that gives the bits of the template made from `model`."""
+    request = request._replace(is_hot=request.may_specialise)
+    wanted = _order(model, problem.k, _slices(model))
+    for strategy in sorted(planner.strategies(problem, request), key=lambda x: x.rank):
+        if strategy.blocking.slices:
+            continue
+        if _order(strategy, problem.k, 0) != wanted and _can_follow(strategy, model):
+            strategy = _following(strategy, model)
+        if _order(strategy, problem.k, strategy.blocking.slices) == wanted:
+            return planner.candidate(strategy, request, is_final=True)
+    return None
+
+
+def _slices(model: Strategy) -> int:
+    """As many as the template really has."""
+    k, blocking = model.problem.k, model.blocking
+    return blocking.slices and ceil_div(k, round_up(ceil_div(k, blocking.slices), blocking.kc))
+
+
+def _order(strategy: Strategy, k: int, slices: int) -> Order:
+    kernel, kc, problem = strategy.kernel, strategy.blocking.kc, strategy.problem
+    assert isinstance(kernel, Microkernel | Dots | Lanes)
+    is_mirrored = kernel.traits.is_lower and problem.dtype.kind == "c"
+    return Order(
+        dot_lanes=kernel.tile.lanes if isinstance(kernel, Dots) else 0,
+        chains=1 if isinstance(kernel, Lanes) else kernel.tile.chains,
+        kc=min(kc, k),
+        slice_depth=slices and round_up(ceil_div(k, slices), kc),
+        is_wide=kernel.traits.is_wide,
+        triangle=("upper" if problem.is_transposed else "lower") if is_mirrored else "",
+    )
+
+
+def _can_follow(strategy: Strategy, model: Strategy) -> bool:
+    """Whether it would be about as quick in the model's order as in its own."""
+    if type(strategy.kernel) is not type(model.kernel) or isinstance(model.kernel, Lanes):
+        return False
+    # Chains take registers, which only a tile as small as the model's has to spare.
+    is_alike = strategy.problem.is_transposed == model.problem.is_transposed
+    is_alike &= strategy.name == (model.variant.split()[0] if model.blocking.slices else model.name)
+    own, theirs = (_order(x, strategy.problem.k, 0) for x in (strategy, model))
+    return is_alike or (own.chains >= theirs.chains and own.kc / 2 <= theirs.kc <= 2 * own.kc)
+
+
+def _following(strategy: Strategy, model: Strategy) -> Strategy:
+    kernel, theirs, kc = strategy.kernel, model.kernel, model.blocking.kc
+    assert isinstance(kernel, Microkernel | Dots) and isinstance(theirs, Microkernel | Dots)
+    tile = kernel.tile._replace(chains=theirs.tile.chains)
+    k = strategy.problem.k
+    strip_bytes = strategy.scratch_bytes // min(strategy.blocking.kc, k)  # for each term
+    return strategy._replace(
+        kernel=kernel._replace(tile=tile, is_wide=theirs.is_wide),  # type: ignore[arg-type]
+        blocking=strategy.blocking._replace(kc=kc, slices=_slices(model)),
+        scratch_bytes=strip_bytes * min(kc, k),
+    )

@@ -1,0 +1,114 @@
+/* What the files behind gs.accelerate share. A way in (numpy_*.c) reads one of NumPy's calls and
+ * offers it (offer.c). Python's policy answers with a program, or leaves the call to NumPy. */
+#ifndef GEMMSMITH_ACCELERATE_H
+#define GEMMSMITH_ACCELERATE_H
+
+#include "runtime.h"
+
+#define PY_UFUNC_UNIQUE_SYMBOL gemmsmith_ufunc_api
+#ifndef GEMMSMITH_IMPORTS_UFUNCS
+#define NO_IMPORT_UFUNC
+#endif
+#include <numpy/ufuncobject.h>
+
+/* ---- interception.c: puts our functions in place of NumPy's, and NumPy's back. ---- */
+
+/* One of NumPy's callables. We stand in for its vectorcall, or else for its C function. */
+typedef struct {
+    const char *name;
+    vectorcallfunc entry, numpy_entry;
+    PyCFunction method, numpy_method;
+    int convention;                      /* the METH_ flags that `method` is written for */
+    const char *signature;               /* that a ufunc with `loops` must have */
+    const PyUFuncGenericFunction *loops; /* by type number */
+    PyUFuncGenericFunction numpy_loops[NPY_NTYPES_LEGACY];
+    PyObject *target; /* NULL unless it has passed the checks */
+} Way;
+
+#define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+#define NUMPY_METHOD(Type, way) ((Type)(void (*)(void))(way).numpy_method)
+typedef PyObject *(*Positional)(PyObject *, PyObject *const *, Py_ssize_t);
+typedef PyObject *(*WithKeywords)(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
+
+extern Way ufunc_ways[], dot_ways[], sum_ways[]; /* each ends with a nameless one */
+extern Py_ssize_t open_blocks;
+
+/* ---- loop_nest.c: a product as a nest of loops, and then as a stack of matrices. ---- */
+
+enum { MOST_LOOPS = 16 };
+enum { IN_A, IN_B, IN_OUT, NEST_OPERANDS };
+
+typedef struct {
+    npy_intp size, steps[NEST_OPERANDS];
+} Loop;
+
+typedef struct {
+    int count; /* may pass MOST_LOOPS, and the nest is then of no use */
+    Loop at[MOST_LOOPS];
+} Loops;
+
+typedef struct {
+    Loops kept, summed; /* the kept ones are the result's axes, in order */
+} LoopNest;
+
+typedef struct {
+    Loops batch; /* slowest first */
+    Loop m, n, k;
+} MatrixStack;
+
+/* The shapes and strides that a Call points into, when no array has them. */
+typedef struct {
+    npy_intp shapes[NEST_OPERANDS][MOST_LOOPS + 2], strides[NEST_OPERANDS][MOST_LOOPS + 2];
+} Views;
+
+void add_loop(Loops *loops, npy_intp size, npy_intp a_step, npy_intp b_step);
+bool add_summed_axes(LoopNest *nest, const Operand *a, int a_axis, const Operand *b, int b_axis);
+bool add_broadcast_axes(Loops *loops, const Operand *a, int a_axes, const Operand *b, int b_axes);
+bool read_matmul(LoopNest *nest, const Operand *a, int a_core, const Operand *b, int b_core);
+double iterations_of(const Loops *loops);
+void lay_out_row_major(Loops *kept, npy_intp itemsize);
+bool stack_up(MatrixStack *stack, const LoopNest *nest);
+void view_as_matmul(Call *call, Views *views, const MatrixStack *stack);
+
+/* ---- offer.c ---- */
+
+/* Python's part. _accelerate/policy.py explains the bounds. */
+typedef struct {
+    PyObject *planner;   /* (call, is_hot[, band]) -> Program; one with a fallback declines */
+    PyObject *errors_in; /* (array) -> whether it holds an infinity, and a NaN */
+    Program *declined;
+    long long blas_side, least_loop_volume, banded_volume, crowded_stride, line_bytes;
+    long long least_sum, planned_sum;
+} Policy;
+
+typedef struct {
+    const Way *way;
+    Program *program;   /* NULL unless the call is ours */
+    const char *reason; /* why it is not; empty when the policy has declined it */
+    bool has_failed;
+    PyObject *described; /* NULL when nothing is being recorded */
+    int64_t start;
+} Offer;
+
+extern Policy policy;
+extern PyObject *recorder;
+extern const char NOT_PLAIN[], NOT_SIMPLE[], UNFIT_OUT[];
+
+bool read_plain(Operand *operand, PyObject *object);
+PyArray_Descr *common_type(const Operand *a, const Operand *b);
+void start_call(Call *call, Function function, const Operand *a, const Operand *b);
+bool takes(Offer *offer, const Way *way, Call *call, bool is_deep);
+PyObject *leave(Offer *offer, const char *reason);
+void refuse(Offer *offer, const Way *way, const Call *call, const char *reason);
+PyObject *offer_matmul(Offer *offer, const Way *way, const Operand *a, const Operand *b, PyObject *out);
+PyObject *offer_nest(Offer *offer, const Way *way, const Operand *a, const Operand *b, LoopNest *nest,
+                     PyObject *out);
+int close_offer(Offer *offer);
+PyObject *closed_with(Offer *offer, PyObject *result);
+static inline bool is_left(const Offer *offer) { return !offer->program && !offer->has_failed; }
+
+/* ---- bands.c ---- */
+
+PyObject *describe_band(const Call *call);
+
+#endif

@@ -1,0 +1,59 @@
+"""Compares NumPy under `gs.accelerate` with NumPy alone."""
+
+import contextlib
+import warnings
+
+import numpy as np
+
+import gemmsmith as gs
+from gemmsmith import _runtime
+
+from .oracle import assert_same
+
+
+@contextlib.contextmanager
+def takers():
+    """Yields a list that gets, for each call offered, whether gemmsmith ran it."""
+    taken = []
+    before = _runtime.swap_recorder(lambda *call: taken.append(call[-1] is None))
+    try:
+        yield taken
+    finally:
+        _runtime.swap_recorder(before)
+
+
+def outcome(function, *args):
+    """The result or the exception, and the warnings."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            result = function(*args)
+        except Exception as error:
+            result = error
+    return result, [(x.category, str(x.message)) for x in caught]
+
+
+def assert_alike(actual, wanted):
+    assert type(actual) is type(wanted), (actual, wanted)
+    if isinstance(wanted, Exception):
+        assert str(actual) == str(wanted)
+        return
+    assert_same(actual, wanted)
+    assert np.asarray(actual).dtype.char == np.asarray(wanted).dtype.char
+    if isinstance(wanted, np.ndarray) and wanted.size:
+        assert actual.squeeze().strides == wanted.squeeze().strides
+        assert actual.flags.writeable == wanted.flags.writeable
+
+
+def compare(function, *args):
+    """Asserts the same outcome both ways, and returns whether each call offered was ours."""
+    wanted, wanted_warnings = outcome(function, *args)
+    with gs.accelerate(), takers() as taken:
+        actual, actual_warnings = outcome(function, *args)
+    assert_alike(actual, wanted)
+    assert actual_warnings == wanted_warnings
+    return taken
+
+
+def check(function, *args, is_ours=True):
+    assert set(compare(function, *args)) == {is_ours}
