@@ -70,6 +70,11 @@ bool os_start_worker(ThreadMain run, void *argument);
 void os_forget_worker_cpus(void);
 void os_allow_worker_cpu(int cpu);
 
+/* Only Linux lets us watch other libraries' threads. Elsewhere these give 0, 0 and false. */
+int64_t os_thread_id(void);
+int64_t os_cpu_nanoseconds(int64_t thread_id); /* 0 for a thread that has ended */
+bool os_is_main_thread(void);
+
 void os_yield(void);
 size_t os_stack_size(void); /* of the calling thread; SIZE_MAX if unknown */
 

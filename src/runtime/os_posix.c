@@ -9,13 +9,16 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
-int64_t os_nanoseconds(void) {
+static int64_t read_clock(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+    return clock_gettime(clock, &now) == 0 ? (int64_t)now.tv_sec * 1000000000 + now.tv_nsec : 0;
 }
+
+int64_t os_nanoseconds(void) { return read_clock(CLOCK_MONOTONIC); }
 
 char *os_map(size_t size) {
     size_t slack = size % HUGE_PAGE ? 0 : HUGE_PAGE; /* room to find an aligned start */
@@ -65,16 +68,42 @@ void os_join_thread(Thread *thread) {
 }
 
 #ifdef __linux__
+#include <sys/prctl.h>
+
 static cpu_set_t worker_cpus;
 void os_forget_worker_cpus(void) { CPU_ZERO(&worker_cpus); }
 void os_allow_worker_cpu(int cpu) { CPU_SET(cpu, &worker_cpus); }
 static void place(pthread_t worker) {
     if (CPU_COUNT(&worker_cpus)) pthread_setaffinity_np(worker, sizeof worker_cpus, &worker_cpus);
 }
+
+/* teams.py knows a worker by its name. Inherited, it is there from the start; and naming another
+ * thread takes more stack than a small one has. */
+static Thread *start_named(ThreadMain run, void *argument) {
+    char own_name[16] = "";
+    prctl(PR_GET_NAME, own_name);
+    prctl(PR_SET_NAME, "gemmsmith-pool");
+    Thread *thread = os_start_thread(run, argument, 0);
+    prctl(PR_SET_NAME, own_name);
+    return thread;
+}
+
+int64_t os_thread_id(void) { return syscall(SYS_gettid); }
+bool os_is_main_thread(void) { return os_thread_id() == getpid(); }
+
+/* The clock that pthread_getcpuclockid would give, had we the thread's handle. */
+int64_t os_cpu_nanoseconds(int64_t thread_id) {
+    enum { OF_ONE_THREAD = 4, AS_SCHEDULED = 2 };
+    return read_clock((clockid_t)(~(unsigned)thread_id << 3 | OF_ONE_THREAD | AS_SCHEDULED));
+}
 #else
+int64_t os_thread_id(void) { return 0; }
+int64_t os_cpu_nanoseconds(int64_t thread_id) { return (void)thread_id, 0; }
+bool os_is_main_thread(void) { return false; }
 void os_forget_worker_cpus(void) {}
 void os_allow_worker_cpu(int cpu) { (void)cpu; }
 static void place(pthread_t worker) { (void)worker; }
+static Thread *start_named(ThreadMain run, void *argument) { return os_start_thread(run, argument, 0); }
 #endif
 
 bool os_start_worker(ThreadMain run, void *argument) {
@@ -83,7 +112,7 @@ bool os_start_worker(ThreadMain run, void *argument) {
     sigdelset(&all, SIGSEGV);
     sigdelset(&all, SIGBUS);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    Thread *thread = os_start_thread(run, argument, 0);
+    Thread *thread = start_named(run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (!thread) return false;
     place(thread->handle);

@@ -62,6 +62,10 @@ bool os_start_worker(ThreadMain run, void *argument) {
 void os_forget_worker_cpus(void) {}
 void os_allow_worker_cpu(int cpu) { (void)cpu; }
 
+int64_t os_thread_id(void) { return 0; }
+int64_t os_cpu_nanoseconds(int64_t thread_id) { return (void)thread_id, 0; }
+bool os_is_main_thread(void) { return false; }
+
 void os_yield(void) { SwitchToThread(); }
 
 size_t os_stack_size(void) {

@@ -8,19 +8,29 @@ static unsigned forks;
 
 bool lacks_workers(int threads) { return worker_count() < threads - 1; }
 
+/* Our workers take the seats that a borrowed team cannot fill, and all of them once it has left. */
+static void gather_helpers(Run *run) {
+    const Job *job = run->job;
+    fegetenv(&run->rounding);
+    if (job->team) {
+        int size = team_size(job->team), seats = size < job->threads ? size : job->threads;
+        invite_workers(run, seats);
+        run_on_team(run, job->team, seats);
+        if (!has_tasks_left(run)) return;
+    }
+    invite_workers(run, 1);
+}
+
 Outcome run_job(const Job *job) {
     Run run;
     start_run(&run, job);
 
     /* A caller that finds the pool taken works alone: the cores are busy anyway. */
     bool has_pool = job->threads > 1 && !atomic_exchange(&is_taken, true);
-    if (has_pool) {
-        fegetenv(&run.rounding);
-        invite_workers(&run, 1);
-    }
+    int64_t polled = job->threads > 1 ? os_nanoseconds() : 0;
+    if (has_pool) gather_helpers(&run);
 
     unsigned forks_before = forks;
-    int64_t polled = 0;
     while (run_next_task(&run, job->scratch)) {
         if (!job->interrupted || !has_tasks_left(&run)) continue;
         int64_t now = os_nanoseconds();

@@ -146,7 +146,8 @@ static bool signal_raised(void *argument) {
 }
 
 static int run_steps(const Program *program, const Frame *frame, char *private) {
-    if (place_new_workers(program->threads) < 0) return -1;
+    Team *team;
+    if (place_new_workers(program->threads) < 0 || choose_team(program->threads, &team) < 0) return -1;
     Step steps[MAX_STEPS];
     for (int i = 0; i < program->step_count; i++) {
         const ProgramStep *step = &program->steps[i];
@@ -154,7 +155,7 @@ static int run_steps(const Program *program, const Frame *frame, char *private) 
     }
     PyThreadState *state = program->is_tiny ? NULL : PyEval_SaveThread();
     Job job = {frame, steps, program->step_count, program->closing_steps, program->threads,
-               program->rounds, private, program->private_bytes, state ? signal_raised : NULL, &state};
+               program->rounds, private, program->private_bytes, state ? signal_raised : NULL, &state, team};
     Outcome outcome = run_job(&job);
     if (state) PyEval_RestoreThread(state);
     if (outcome == JOB_FORKED && !PyErr_Occurred())

@@ -44,4 +44,9 @@ void forget_workers(void);
 /* Gives the seat scratch for this job. False if there is no memory, and then the seat stays empty. */
 bool furnish_seat(int seat, const Job *job, char **scratch);
 
+/* ---- team.c ---- */
+
+/* Returns when the tasks have run out, or the stint has. The team takes the first seats. */
+void run_on_team(Run *run, Team *team, int seats);
+
 #endif

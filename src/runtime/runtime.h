@@ -199,10 +199,19 @@ PyObject *swap_recorder(PyObject *module, PyObject *recorder);
 
 /* ---- threads.c ---- */
 
+bool is_stack_small(void);
 PyObject *has_small_stack(PyObject *module, PyObject *nothing);
 PyObject *call_on_own_thread(PyObject *module, PyObject *function);
 PyObject *set_worker_placer(PyObject *module, PyObject *placer);
 int place_new_workers(int threads);
+
+/* ---- sharing.c ---- */
+
+int choose_team(int threads, Team **chosen);
+PyObject *set_team_surveyor(PyObject *module, PyObject *surveyor);
+PyObject *threads_of_team(PyObject *module, PyObject *team);
+PyObject *guard_forks(PyObject *module, PyObject *nothing);
+PyObject *count_borrowed_jobs(PyObject *module, PyObject *nothing);
 
 /* ---- scratch.c ---- */
 

@@ -9,7 +9,7 @@ enum { ROOMY_STACK = 256 << 10, OWN_STACK = 8 << 20 };
 static THREAD_LOCAL bool is_own_thread;
 static PyObject *worker_placer; /* () -> the CPUs for new workers; none, if they are to inherit */
 
-static bool is_stack_small(void) {
+bool is_stack_small(void) {
     static THREAD_LOCAL size_t size;
     if (!size) size = os_stack_size();
     return size < ROOMY_STACK;

@@ -109,9 +109,8 @@ static void start_workers(int wanted) {
 
 void invite_workers(Run *run, int first_seat) {
     int threads = run->job->threads;
-    if (first_seat >= threads) return;
     Invitation invitation = {{read_invitation().number + 1, (uint16_t)first_seat, (uint16_t)threads}};
-    door.run = run;
+    if (door.run != run) door.run = run; /* workers of an earlier invitation to it may be reading */
     atomic_store(&door.invitation, invitation.word);
     wake_children(0, invitation);
     start_workers(threads - 1);

@@ -19,21 +19,11 @@ from support.marks import linux_only, sweep
 from support.operands import noise, whole
 from support.oracle import assert_same, assert_same_bits
 from support.processes import PATIENCE, finish, in_child, isolated, memory, start_python
-from support.products import factors
-from support.threads import status_of, thread_ids, wait_until_asleep
+from support.products import check_a_threaded_product, endless_operands, factors
+from support.threads import our_workers, status_of, thread_ids, wait_until_asleep
 
 import gemmsmith as gs
-
-
-def check_a_threaded_product():
-    a, b = np.ones((400, 600)), np.ones((600, 400))
-    with gs.options(threads=3):
-        assert (gs.matmul(a, b) == 600).all()
-
-
-def endless_operands():
-    """Minutes of work on very little memory."""
-    return np.broadcast_to(np.ones((1, 1)), (1500, 10**8)), np.broadcast_to(1.0, (10**8, 1500))
+from gemmsmith import _runtime
 
 
 @contextlib.contextmanager
@@ -272,17 +262,18 @@ def test_a_cap_on_address_space_during_a_compile(spare_mib, has_llvm):
         assert_same(gs.matmul(a, b), wanted)
 
 
+@pytest.mark.slow
 @linux_only
 @isolated
 def test_every_sleeper_is_woken_and_only_those_that_a_job_asks_for():
     def times_asleep():
         return [int(status_of(worker, "voluntary_ctxt_switches")) for worker in workers]
 
-    a, before = np.ones((2000, 2000), np.float32), thread_ids()
+    _runtime.set_team_surveyor(list)  # no other library's threads take seats
+    a = np.ones((2000, 2000), np.float32)
     with gs.options(threads=30):
         gs.matmul(a, a)
-    workers = sorted(thread_ids() - before)  # in order of seats, unless the ids wrapped round
-    workers.sort(key=lambda worker: worker < os.getpid())
+    workers = our_workers()
     assert len(workers) == 29
     for threads in 30, 7:
         wait_until_asleep(workers)

@@ -1,5 +1,9 @@
 """One product of each kind that the planner treats in its own way, at awkward sizes."""
 
+import numpy as np
+
+import gemmsmith as gs
+
 from .operands import laid_out, whole
 
 # The shapes of a and b, then their layouts.
@@ -21,3 +25,14 @@ PRODUCTS = {
 def factors(kind, dtype="float64", values=whole):
     a, b, a_layout, b_layout = PRODUCTS[kind]
     return laid_out(values(a, dtype), a_layout), laid_out(values(b, dtype), b_layout)
+
+
+def check_a_threaded_product():
+    a, b = np.ones((400, 600)), np.ones((600, 400))
+    with gs.options(threads=3):
+        assert (gs.matmul(a, b) == 600).all()
+
+
+def endless_operands():
+    """Minutes of work on very little memory."""
+    return np.broadcast_to(np.ones((1, 1)), (1500, 10**8)), np.broadcast_to(1.0, (10**8, 1500))

@@ -21,6 +21,7 @@ from gemmsmith._tools.bench import (
     peers,
     random_problems,
     scaling,
+    sharing,
     startup,
     sweep,
 )
@@ -283,3 +284,13 @@ def test_the_plot_shows_every_case_and_the_peak(times, tmp_path, monkeypatch):
     assert texts >= {"float64 4x4 @ 4x4 NN", "3.21", "0.46", "over NumPy", "measured peak"}
     assert any(text.startswith("<$2^x$>, ") for text in texts)
     assert [path.name for path in tmp_path.iterdir()] == ["plot.SVG"]
+
+
+def test_sharing_says_how_much_speed_each_side_keeps(monkeypatch):
+    for name, value in {"SHAPES": [(3, 4, 5)], "ROUNDS": 1, "SPAN": 0}.items():
+        monkeypatch.setattr(sharing, name, value)
+    monkeypatch.setattr(sharing, "installed", lambda: ["numpy.dot"])
+    (result,) = document_of("--sharing")["results"]
+    assert result["product"] == "3x4x5" and result["theirs_in_turn"] > 0
+    monkeypatch.setattr(sharing, "measure", lambda *_: [sharing.Turns("x", "y", 1, 2, 3, 4)])
+    assert "x y 1 s 50% 3 s 75%" in words_by_line(output_of("bench", "--sharing"))

@@ -2,11 +2,13 @@
 
 import os
 import re
+import sys
 import warnings
 
 import threadpoolctl
 
 from .. import _runtime
+from .._cpu.machine import teams
 from .._cpu.machine.hardware import usable_cores
 from .._cpu.machine.openmp import cpus_before_binding
 from .._version import VERSION
@@ -25,6 +27,8 @@ def default_threads() -> int:
 
 DEFAULT_THREADS = default_threads()
 _runtime.set_worker_placer(cpus_before_binding)
+if sys.platform == "linux" and os.environ.get("GEMMSMITH_BORROW_THREADS", "").strip() != "0":
+    _runtime.set_team_surveyor(teams.survey)
 
 
 class _Unlimited(int):

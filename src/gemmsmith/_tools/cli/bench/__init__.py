@@ -13,6 +13,7 @@ _NOT_WITH = {
     "transposes": ("cases",),
     "random": ("cases", "layout", "plot"),
     "startup": ("cases", "dtype", "layout", "plot"),
+    "sharing": ("cases", "dtype", "layout", "plot"),
     "device": ("cases", "dtype", "layout", "plot", "threads", "kernel"),
 }
 
@@ -48,6 +49,7 @@ def add_parser(subparsers: Subparsers) -> None:
         "sweep": "m, n and k across the boundaries between algorithms, on one thread and two",
         "transposes": "transposed sums against untransposed ones, from 1000 to 8193 square",
         "startup": "the cost of importing, of compiling and of shapes that never repeat",
+        "sharing": "products that take turns with OpenBLAS, scikit-learn and PyTorch",
     }.items():
         modes.add_argument(f"--{name}", action="store_true", help=purpose)
     purpose = "products and sums on the GPU"

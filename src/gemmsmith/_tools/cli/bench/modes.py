@@ -16,7 +16,7 @@ from ...._core.settings import current_settings
 from ...._cpu.machine import hardware
 from ...._cpu.machine.families import runnable_families
 from ...._version import VERSION
-from ...bench import cases, families, peers, plot, random_problems, scaling, startup, sweep
+from ...bench import cases, families, peers, plot, random_problems, scaling, sharing, startup, sweep
 from ...bench.comparison import USUAL_EFFORT, compare
 from ...shapes import Shape, parse_dtype
 from ...terminal import console, counted, track
@@ -192,6 +192,15 @@ def _startup(_args: argparse.Namespace) -> Report:
     return Report(_setup(), [x.as_json() for x in costs], tables.costs(costs))
 
 
+def _sharing(_args: argparse.Namespace) -> Report:
+    turns = [
+        x
+        for other in track(sharing.installed(), str)
+        for x in sharing.measure(other, num_threads())
+    ]
+    return Report(_setup(), [x.as_json() for x in turns], tables.turns(turns))
+
+
 _MODES = {
     "cases": _cases,
     "transposes": _transposes,
@@ -199,4 +208,5 @@ _MODES = {
     "families": _families,
     "sweep": _sweep,
     "startup": _startup,
+    "sharing": _sharing,
 }

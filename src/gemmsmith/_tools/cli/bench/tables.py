@@ -9,6 +9,7 @@ from rich.text import Text
 from ...bench import families, random_problems, sweep
 from ...bench.comparison import LEVEL, Result
 from ...bench.peers import NUMPY, OURS, TORCH
+from ...bench.sharing import Turns
 from ...bench.startup import Cost
 from ...terminal import counted, duration, table
 
@@ -121,3 +122,19 @@ def costs(results: Sequence[Cost]) -> list[RenderableType]:
         return [x.name, duration(x.seconds), multiple, limit, Text("over" * (not x.holds), "red")]
 
     return [table(["cost", "time", "", "budget", ""], map(row, results))]
+
+
+def turns(results: Sequence[Turns]) -> list[RenderableType]:
+    rows = [
+        (
+            x.other,
+            x.product,
+            duration(x.ours_alone),
+            f"{x.ours_alone / x.ours_in_turn:.0%}",
+            duration(x.theirs_alone),
+            f"{x.theirs_alone / x.theirs_in_turn:.0%}",
+        )
+        for x in results
+    ]
+    heads = ["in turn with", "float32", "ours alone", "kept", "theirs alone", "kept"]
+    return [table(heads, rows), "Kept: the speed when taking turns, as a share of the speed alone."]
