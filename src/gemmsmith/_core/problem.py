@@ -6,9 +6,19 @@ from typing import Any, NamedTuple, Self
 from .call import Activation, Array, DType, Scale, span
 from .operands import Operands
 
+# Axes as (length, stride), slowest first, that together make one of m, n and k.
+Group = tuple[tuple[int, int], ...]
+
+LONG_RUN = 32  # elements; then few vectors straddle the end of a run, whatever its length
+_LEAST_RUN_BYTES = 32
+
 
 class Operand(NamedTuple):
-    """A stack of matrices. Strides are in bytes; zero broadcasts."""
+    """A stack of matrices. Strides are in bytes; zero broadcasts.
+
+    In a contraction, the rows or the columns may be a group of axes that no single stride
+    describes. `row` or `col` is then the stride of the group's fastest axis.
+    """
 
     slot: int  # the argument that holds it
     dtype: DType
@@ -17,22 +27,41 @@ class Operand(NamedTuple):
     col: int
     is_conjugated: bool = False
     is_packed: bool = False
+    row_group: Group = ()
+    col_group: Group = ()
 
     @property
     def T(self) -> Self:
-        return self._replace(row=self.col, col=self.row)
+        return self._replace(
+            row=self.col, col=self.row, row_group=self.col_group, col_group=self.row_group
+        )
+
+    @property
+    def has_groups(self) -> bool:
+        return bool(self.row_group or self.col_group)
 
     @property
     def has_dense_rows(self) -> bool:
-        return self.col == self.dtype.itemsize
+        """Whether they can be read a vector at a time, or nearly so."""
+        size = self.dtype.itemsize
+        return self.col == size and (not self.col_group or _has_long_runs(self.col_group, size))
 
     @property
     def has_dense_columns(self) -> bool:
-        return self.row == self.dtype.itemsize
+        size = self.dtype.itemsize
+        return self.row == size and (not self.row_group or _has_long_runs(self.row_group, size))
 
     def is_laid_out_like(self, other: "Operand") -> bool:
-        same_size = self.dtype.itemsize == other.dtype.itemsize
-        return same_size and (self.batch, self.row, self.col) == (other.batch, other.row, other.col)
+        return (
+            (self.dtype.itemsize, self.batch) == (other.dtype.itemsize, other.batch)
+            and (self.row, self.row_group) == (other.row, other.row_group)
+            and (self.col, self.col_group) == (other.col, other.col_group)
+        )
+
+
+def _has_long_runs(group: Group, itemsize: int) -> bool:
+    length = group[-1][0]
+    return length >= LONG_RUN or (length & -length) * itemsize >= _LEAST_RUN_BYTES
 
 
 NO_OPERANDS: Operands[Operand | None] = Operands.filled(None)
@@ -48,7 +77,7 @@ class Problem(NamedTuple):
     b: Operand | None
     c: Operand | None
     bias: Operand | None
-    weights: Operand | None  # a column, which scales the rows of b
+    weights: Operand | None  # a column, which scales the rows of b; in a sum, it scales a
     out: Operand
     batch: tuple[int, ...]
     m: int
@@ -73,6 +102,10 @@ class Problem(NamedTuple):
         return math.prod(self.batch)
 
     @property
+    def has_groups(self) -> bool:
+        return any(x and (x.row_group or x.col_group) for x in self.operands)
+
+    @property
     def factors(self) -> tuple[Operand, Operand]:
         assert self.a and self.b
         return self.a, self.b
@@ -83,9 +116,9 @@ class Problem(NamedTuple):
     @property
     def T(self) -> Self:
         """The same problem with rows and columns exchanged."""
-        flipped = self.operands.map(lambda x: x and x.T)._replace(weights=self.weights)
+        flipped = self.operands.map(lambda x: x and x.T)
         return self.with_operands(
-            flipped._replace(a=flipped.b, b=flipped.a) if self.b else flipped,
+            flipped._replace(a=flipped.b, b=flipped.a, weights=self.weights) if self.b else flipped,
             m=self.n,
             n=self.m,
             is_transposed=not self.is_transposed,

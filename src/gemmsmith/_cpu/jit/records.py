@@ -1,6 +1,7 @@
 """Named tuples of 64-bit words, which Python fills in and generated code reads."""
 
 import itertools
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
@@ -11,6 +12,13 @@ Record = TypeVar("Record", bound=tuple[Any, ...])
 
 # In the record that a kernel is specialised for: a field that it must read when it runs.
 AT_RUN_TIME: Any = None
+
+
+class Indirect(ABC):
+    """A field that is read at run time too, and that stands for more than its word."""
+
+    @abstractmethod
+    def holding(self, word: Value) -> Any: ...
 
 
 def words_of(record: tuple[Any, ...]) -> Iterator[Any]:
@@ -33,6 +41,8 @@ def read(code: Builder, known: Record, address: Index) -> Record:
         if isinstance(field, tuple):
             return type(field)(*map(filled, field))
         offset = next(offsets)
+        if isinstance(field, Indirect):
+            return field.holding(code.load(I64, address + offset))
         return code.load(I64, address + offset) if field is AT_RUN_TIME else field
 
     record: Record = filled(known)

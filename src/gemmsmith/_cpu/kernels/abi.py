@@ -76,4 +76,5 @@ class Traits(NamedTuple):
     is_wide: bool = False  # keeps partial sums in float64
     reads_panels: bool = False  # b must be packed
     broadcasts_a: bool = False  # reads a an element at a time, so its strides change no code
+    aligns_results: bool = True  # a vector of results starts at a multiple of its length
     swaps_transpose: bool = False  # an input may be the transpose of `out`

@@ -36,7 +36,7 @@ class Dots(NamedTuple):
 
     @property
     def traits(self) -> Traits:
-        return Traits(is_lower=self.is_lower, is_wide=self.is_wide)
+        return Traits(is_lower=self.is_lower, is_wide=self.is_wide, aligns_results=False)
 
     def generate(self, code: Builder) -> None:
         task = Task(code, self.family, self.formula, self.known, self.is_wide)

@@ -1,6 +1,6 @@
 """The loops around every kernel: finds a task's block, packs its factors and calls the kernel.
 
-It knows no dtype and no size, so it is compiled once.
+It knows no dtype and no size, so one compiled copy serves every product of plain matrices.
 """
 
 from collections.abc import Iterator
@@ -12,9 +12,10 @@ from ..._core.operands import BIAS, OUT, WEIGHTS, A, B, C, Operands
 from ..jit import records
 from ..jit.builder import Builder
 from ..jit.records import AT_RUN_TIME
-from ..jit.values import Index, Value, maximum, minimum, select
+from ..jit.values import I64, Index, Value, maximum, minimum, select
 from ..machine.families import Family
 from .abi import Box, Frame, Geometry, Steps
+from .offsets import GroupAxis, Table
 from .pack import Block
 
 
@@ -66,18 +67,33 @@ class Schedule(NamedTuple):
     b: Packing = Packing()
     partials: Partials = Partials()
     is_lower: Any = AT_RUN_TIME
-    is_sum: Any = AT_RUN_TIME  # a has the shape of the result
     axis_count: Any = AT_RUN_TIME  # that many Axis records follow
 
 
+class TableSpec(NamedTuple):
+    """A group of axes. Its record is its table's place in scratch, and then its axes."""
+
+    role: int
+    direction: str  # the field of Steps that the table replaces
+    axis_count: int
+
+
+Tables = dict[tuple[int, str], Table]
+
+
 class Driver(NamedTuple):
+    """Its parameters are a Schedule, a record for each table, and then the outer batch axes."""
+
     family: Family
+    is_sum: bool = False  # a and the weights have the shape of the result
+    tables: tuple[TableSpec, ...] = ()
 
     def generate(self, code: Builder) -> None:
         frame, plan = (
             records.read(code, Frame(), code.frame),
             records.read(code, Schedule(), code.params),
         )
+        tables, axes = self._tables(code, code.params + records.size_of(plan))
         geometry, tasks, task = plan.geometry, plan.tasks, plan.task
         rest, positions = code.index, []
         for count in (tasks.cols, tasks.rows, tasks.depth, tasks.items):
@@ -97,16 +113,29 @@ class Driver(NamedTuple):
         with code.when(start.rows < stop.rows):
             first = rest * plan.outer_run
             for outer in code.range(first, minimum(first + plan.outer_run, plan.outer_items)):
-                addresses = _outer_addresses(code, frame, plan, outer)
-                _run_block(
-                    code, frame._replace(addresses=addresses), plan, start, stop, outer, slice_
-                )
+                addresses = _outer_addresses(code, frame, plan, axes, outer)
+                block = _Block(code, frame._replace(addresses=addresses), plan, tables, self.is_sum)
+                block.run(start, stop, outer, slice_)
+
+    def _tables(self, code: Builder, record: Value) -> tuple[Tables, Value]:
+        """And the address that follows their records."""
+        tables = {}
+        for role, direction, axis_count in self.tables:
+            address, axes = code.scratch + code.load(I64, record), []
+            record += I64.size
+            for _ in range(axis_count):
+                axes.append(records.read(code, GroupAxis(), record))
+                record += records.size_of(GroupAxis())
+            tables[role, direction] = Table(code, address, axes)
+        return tables, record
 
 
-def _outer_addresses(code: Builder, frame: Frame, plan: Schedule, outer: Index) -> Operands[Value]:
+def _outer_addresses(
+    code: Builder, frame: Frame, plan: Schedule, axes: Value, outer: Index
+) -> Operands[Value]:
     addresses, rest = [code.variable(x) for x in frame.addresses], code.variable(outer)
     for position in code.range(0, plan.axis_count):
-        place = code.params + records.size_of(plan) + position * records.size_of(Axis())
+        place = axes + position * records.size_of(Axis())
         size, steps = records.read(code, Axis(), place)
         for address, step in zip(addresses, steps, strict=True):
             address.value += rest.value % size * step
@@ -120,64 +149,90 @@ def _pieces(code: Builder, start: Index, stop: Index, step: Index) -> Iterator[t
         yield position, minimum(stop - position, step)
 
 
-def _run_block(
-    code: Builder,
-    frame: Frame,
-    plan: Schedule,
-    start: Extent,
-    stop: Extent,
-    outer: Index,
-    slice_: Value,
-) -> None:
-    geometry, partials, j, cols = plan.geometry, plan.partials, start.cols, stop.cols - start.cols
+_Range = tuple[Index, Index]  # the first row or column, and how many
 
-    def packed(
-        packing: Packing, role: int, source: Value, rows: Index, cols: Index, weights: Value
+
+class _Block:
+    """Generates the loops over one task's block, at one place along the outer batch axes."""
+
+    def __init__(
+        self, code: Builder, frame: Frame, plan: Schedule, tables: Tables, is_sum: bool
+    ) -> None:
+        self.code, self.frame, self.plan, self.tables = code, frame, plan, tables
+        self.is_sum = is_sum
+        self.steps = plan.geometry.steps  # as the kernels get them
+        for (role, direction), table in tables.items():
+            own = self.steps[role]._replace(**{direction: table.address})
+            self.steps = self.steps.replaced(role, own)
+
+    def run(self, start: Extent, stop: Extent, outer: Index, slice_: Value) -> None:
+        code, plan, geometry, partials = (
+            self.code,
+            self.plan,
+            self.plan.geometry,
+            self.plan.partials,
+        )
+        j, cols = across = start.cols, stop.cols - start.cols
+        for item, items in _pieces(code, start.items, stop.items, plan.call.items):
+            for p, depth in _pieces(code, start.depth, stop.depth, plan.call.depth):
+                b, weights = (
+                    self._address(B, item, (p, depth), across),
+                    self.frame.addresses.weights,
+                )
+                if not self.is_sum:
+                    weights = self._address(WEIGHTS, item, (p, depth), (0, 1))
+                    b = self._packed(plan.b, B, b, depth, cols, weights)
+                for i, rows in _pieces(code, start.rows, stop.rows, plan.call.rows):
+                    down = i, rows
+                    if self.is_sum:
+                        a, weights = (self._address(x, item, down, across) for x in (A, WEIGHTS))
+                    else:
+                        a = self._address(A, item, down, (p, depth))
+                        a = self._packed(plan.a, A, a, rows, depth, weights)
+                    c, bias, out = (
+                        self._address(role, item, down, across) for role in (C, BIAS, OUT)
+                    )
+                    is_shared = partials.storage.equals(Storage.SHARED)
+                    shared = self.frame.shared + slice_ * partials.slice_bytes
+                    shared = _offset(shared, partials.steps, outer * geometry.count + item, i, j)
+                    private = code.scratch + partials.offset
+                    private = _offset(private, partials.steps, 0, i - start.rows, 0)
+                    unshared = select(partials.storage.equals(Storage.OUT), out, private)
+                    box = Box(
+                        Geometry(items, rows, cols, depth, self.steps),
+                        resumes=select(p > slice_ * plan.task.depth, 1, 0),
+                        finishes=select(is_shared | (p + depth < geometry.k), 0, 1),
+                        partial=select(is_shared, shared, unshared),
+                        partial_steps=partials.steps,
+                        panel=plan.b.panel,
+                        diagonal=i - j,
+                    )
+                    frame = self.frame._replace(addresses=Operands(a, b, c, bias, weights, out))
+                    spilled = records.spill(code, frame), records.spill(code, box)
+                    code.call(plan.kernel, *spilled, code.scratch)
+
+    def _address(self, role: int, item: Index, rows: _Range, cols: _Range) -> Value:
+        """Of the first element of that part of an operand. Its tables then cover the part."""
+        steps = self.plan.geometry.steps[role]
+        address: Value = self.frame.addresses[role] + steps.batch * item
+        for direction, stride, (first, count) in (
+            ("row", steps.row, rows),
+            ("col", steps.col, cols),
+        ):
+            table = self.tables.get((role, direction))
+            address += table.cover(first, count) if table else stride * first
+        return address
+
+    def _packed(
+        self, packing: Packing, role: int, source: Value, rows: Index, cols: Index, weights: Value
     ) -> Value:
-        target = code.scratch + packing.offset
+        code, target = self.code, self.code.scratch + packing.offset
         with code.when(packing.kernel.differs(0)):
-            steps, weight_step = geometry.steps[role], geometry.steps.weights.row
-            panels = geometry.k * STORED_PANEL_BYTES, packing.panel
+            steps, weight_step = self.steps[role], self.steps.weights.row
+            panels = self.plan.geometry.k * STORED_PANEL_BYTES, packing.panel
             block = Block(source, target, weights, rows, cols, steps, weight_step, *panels)
             code.call(packing.kernel, 0, records.spill(code, block), 0)
         return select(packing.kernel.differs(0), target, source)
-
-    for item, items in _pieces(code, start.items, stop.items, plan.call.items):
-
-        def address(role: int, row: Index, col: Index, item: Index = item) -> Value:
-            return _offset(frame.addresses[role], geometry.steps[role], item, row, col)
-
-        for p, depth in _pieces(code, start.depth, stop.depth, plan.call.depth):
-            weights = address(WEIGHTS, p, 0)
-            b = packed(plan.b, B, address(B, p, j), depth, cols, weights)
-            for i, rows in _pieces(code, start.rows, stop.rows, plan.call.rows):
-                a = packed(
-                    plan.a, A, address(A, i, select(plan.is_sum > 0, j, p)), rows, depth, weights
-                )
-                c, bias, out = (address(role, i, j) for role in (C, BIAS, OUT))
-                is_shared = partials.storage.equals(Storage.SHARED)
-                shared = frame.shared + slice_ * partials.slice_bytes
-                shared = _offset(shared, partials.steps, outer * geometry.count + item, i, j)
-                private = _offset(
-                    code.scratch + partials.offset, partials.steps, 0, i - start.rows, 0
-                )
-                box = Box(
-                    Geometry(items, rows, cols, depth, geometry.steps),
-                    resumes=select(p > slice_ * plan.task.depth, 1, 0),
-                    finishes=select(is_shared | (p + depth < geometry.k), 0, 1),
-                    partial=select(
-                        is_shared,
-                        shared,
-                        select(partials.storage.equals(Storage.OUT), out, private),
-                    ),
-                    partial_steps=partials.steps,
-                    panel=plan.b.panel,
-                    diagonal=i - j,
-                )
-                moved = frame._replace(addresses=Operands(a, b, c, bias, weights, out))
-                code.call(
-                    plan.kernel, records.spill(code, moved), records.spill(code, box), code.scratch
-                )
 
 
 def _offset(address: Value, steps: Steps, item: Index, row: Index, col: Index) -> Value:

@@ -10,7 +10,7 @@ from .abi import Box, Frame, Scalar
 from .activations import activate
 from .arithmetic import Arithmetic, conjugate, negated, swap_parts
 from .formats import Format, cast, encode
-from .formula import Activate, Add, Formula, Multiply
+from .formula import Activate, Add, Formula, Multiply, MultiplyBy
 from .memory import Matrix, Span
 
 PARTIAL = OUT + 1  # the partial sums' key in `Results`
@@ -101,6 +101,9 @@ class Finisher:
                 case Multiply(alpha):
                     assert total is not None
                     total = self._scaled(total, alpha, frame.alpha)
+                case MultiplyBy(role):
+                    assert total is not None
+                    total = self._multiplied(total, load(role), role)
                 case Add(role, Scale.MINUS_ONE) if total is not None:
                     total -= self.term(load(role), role)
                 case Add(role, beta):
@@ -114,6 +117,18 @@ class Finisher:
             return encode(math.family, total, formula.accumulator, formula.out)
         rounded = cast(math.family, total, formula.accumulator, formula.result)
         return encode(math.family, rounded, formula.result, formula.out)
+
+    def _multiplied(self, total: Value, raw: Value, role: int) -> Value:
+        math, source = self._math, self._math.formula.operands[role]
+        assert source
+        factor = math.number(raw, source.format, math.formula.accumulator)
+        if source.format.parts == 1:
+            return math.weighted(total, factor)
+        real, imag = (
+            factor.shuffle([x & -2 | part for x in range(total.type.lanes)]) for part in (0, 1)
+        )
+        crossed = swap_parts(total) * imag
+        return total * real + negated(crossed, not source.is_conjugated, source.is_conjugated)
 
     def _scaled(self, number: Value, kind: Scale, scalar: Scalar) -> Value:
         if kind in (Scale.ONE, Scale.MINUS_ONE):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..._core.call import Activation, Scale
-from ..._core.operands import BIAS, C, Operands
+from ..._core.operands import BIAS, WEIGHTS, C, Operands
 from ..._core.problem import Operand, Problem
 from .formats import Format, format_of
 from .groupings import Grouping
@@ -28,6 +28,13 @@ class Multiply:
 
 
 @dataclass(frozen=True)
+class MultiplyBy:
+    """Scales the total by an operand that has an element for each result."""
+
+    role: int
+
+
+@dataclass(frozen=True)
 class Add:
     """Adds an operand that has an element for each result, scaled by beta."""
 
@@ -46,7 +53,7 @@ class Store(NamedTuple):
     format: Format
 
 
-Step = Multiply | Add | Activate
+Step = Multiply | MultiplyBy | Add | Activate
 
 
 class Epilogue(NamedTuple):
@@ -58,6 +65,8 @@ class Epilogue(NamedTuple):
     @classmethod
     def of(cls, problem: Problem) -> "Epilogue":
         steps: list[Step] = []
+        if problem.weights and not problem.b:
+            steps.append(MultiplyBy(WEIGHTS))
         if problem.a and problem.alpha is not Scale.ONE:
             steps.append(Multiply(_as_compiled(problem.alpha)))
         if problem.c:
@@ -71,7 +80,7 @@ class Epilogue(NamedTuple):
     @property
     def roles(self) -> list[int]:
         """Of the operands that the steps read."""
-        return [step.role for step in self.steps if isinstance(step, Add)]
+        return [step.role for step in self.steps if isinstance(step, Add | MultiplyBy)]
 
 
 class Formula(NamedTuple):

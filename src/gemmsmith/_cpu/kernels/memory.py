@@ -13,10 +13,10 @@ from ..jit.values import (
     concatenate,
     minimum,
     select,
-    times,
 )
 from ..machine.families import Family
 from .formats import Format
+from .offsets import Cursor, Stride, advanced
 
 
 class Span(NamedTuple):
@@ -65,8 +65,8 @@ class Matrix(NamedTuple):
     family: Family
     format: Format
     address: Value
-    row: Index
-    col: Index
+    row: Stride
+    col: Stride
 
     @property
     def T(self) -> "Matrix":
@@ -76,8 +76,26 @@ class Matrix(NamedTuple):
     def has_dense_rows(self) -> bool:
         return self.col == self.format.size
 
+    @property
+    def has_tables(self) -> bool:
+        return isinstance(self.row, Cursor) or isinstance(self.col, Cursor)
+
+    def run(self, lanes: int) -> int:
+        """How many of a vector's elements one load takes, as a rule."""
+        if isinstance(self.col, Cursor):
+            table = self.col.table
+            return lanes if table.is_mostly_whole(lanes) else min(lanes, table.run)
+        return lanes if self.has_dense_rows else 1
+
+    def is_by_columns(self, lanes: int) -> bool:
+        """Whether it is quicker to load columns and transpose them."""
+        return self.T.run(lanes) > self.run(lanes)
+
     def at(self, i: Index, j: Index = 0) -> "Matrix":
-        return self.moved(times(i, self.row)).moved(times(j, self.col))
+        down, row = advanced(self.code, self.row, i)
+        address = self.address + down
+        across, col = advanced(self.code, self.col, j)
+        return Matrix(self.code, self.family, self.format, address + across, row, col)
 
     def moved(self, offset: Index) -> "Matrix":
         return self._replace(address=self.address + offset)
@@ -85,6 +103,8 @@ class Matrix(NamedTuple):
     def load(self, span: Span, *, zeroes_rest: bool = False) -> Value:
         """Touches only the elements that exist. The other lanes are arbitrary unless zeroed."""
         code, parts = self.code, self.format.parts
+        if isinstance(self.col, Cursor) and span.lanes > 1:
+            return self._load_by_table(self.col, span, zeroes_rest)
         if span.lanes == 1 or (self.has_dense_rows and span.is_whole):
             return code.load(self._vector(span.lanes), self.address)
         if self.has_dense_rows and self._can_mask(span):
@@ -100,7 +120,9 @@ class Matrix(NamedTuple):
 
     def store(self, raw: Value, span: Span) -> None:
         code, parts = self.code, self.format.parts
-        if span.lanes == 1 or (self.has_dense_rows and span.is_whole):
+        if isinstance(self.col, Cursor) and span.lanes > 1:
+            self._store_by_table(self.col, raw, span)
+        elif span.lanes == 1 or (self.has_dense_rows and span.is_whole):
             code.store(raw, self.address)
         elif self.has_dense_rows and self._can_mask(span):
             code.store(raw, self.address, span.mask(code, parts))
@@ -112,11 +134,64 @@ class Matrix(NamedTuple):
                 code.store(raw.shuffle(lanes), self.at(0, done).address)
                 done += piece
         else:
-            buffer = code.stack(raw.type.size)
-            code.store(raw, buffer)
-            for lane in code.range(0, span.used):
-                element = code.load(self._vector(1), buffer + lane * self.format.size)
-                code.store(element, self.at(0, lane).address)
+            self._store_in_loop(raw, span, 1)
+
+    def _store_in_loop(self, raw: Value, span: Span, piece: int) -> None:
+        code, buffer = self.code, self.code.stack(raw.type.size)
+        code.store(raw, buffer)
+        for lane in code.range(0, span.used, piece):
+            elements = code.load(self._vector(piece), buffer + lane * self.format.size)
+            code.store(elements, self.at(0, lane).address)
+
+    def _load_by_table(self, cursor: Cursor, span: Span, zeroes_rest: bool) -> Value:
+        code, dense = self.code, self._replace(col=self.format.size)
+        piece = min(cursor.table.run, span.lanes)
+        if piece == span.lanes:
+            return dense.load(span, zeroes_rest=zeroes_rest)
+
+        def in_pieces() -> Value:
+            starts = (x and minimum(x, span.used - piece) for x in range(0, span.lanes, piece))
+            raw = concatenate(
+                [code.load(self._vector(piece), self.at(0, x).address) for x in starts]
+            )
+            is_cut = zeroes_rest and not span.is_whole
+            return select(span.mask(code, self.format.parts), raw, 0) if is_cut else raw
+
+        if not cursor.table.is_mostly_whole(span.lanes):
+            return in_pieces()
+        raw, is_whole = (
+            code.variable(code.constant(self._vector(span.lanes), 0)),
+            self._is_run(span),
+        )
+        with code.when(is_whole):
+            raw.value = dense.load(span, zeroes_rest=zeroes_rest)
+        with code.when(is_whole ^ 1):
+            raw.value = in_pieces()
+        code.forget([raw])
+        return raw.value
+
+    def _store_by_table(self, cursor: Cursor, raw: Value, span: Span) -> None:
+        code, dense, parts = self.code, self._replace(col=self.format.size), self.format.parts
+        piece = min(cursor.table.run, span.lanes)
+        if piece == span.lanes:
+            dense.store(raw, span)
+        elif cursor.table.is_mostly_whole(span.lanes):
+            with code.when(is_whole := self._is_run(span)):
+                dense.store(raw, span)
+            with code.when(is_whole ^ 1):
+                self._store_in_loop(raw, span, piece)
+        elif isinstance(span.used, int):
+            for x in range(0, span.used, piece):
+                code.store(
+                    raw.shuffle(range(x * parts, (x + piece) * parts)), self.at(0, x).address
+                )
+        else:
+            self._store_in_loop(raw, span, piece)
+
+    def _is_run(self, span: Span) -> Value:
+        """A vector spans at most one break between runs, and if it does, its length is wrong."""
+        last = span.used - 1
+        return (self.at(0, last).address - self.address).equals(last * self.format.size)
 
     def _vector(self, lanes: int) -> Type:
         return self.format.raw.by(lanes * self.format.parts)

@@ -12,6 +12,7 @@ from .epilogue import PARTIAL, Results, Sums
 from .formula import Formula
 from .memory import Matrix, Span
 from .memory import spans as spans_of
+from .offsets import advanced
 from .pack import converted, copy_strip
 from .prefetching import Prefetch, StackCursors, prefetch_block
 from .task import Task
@@ -206,12 +207,12 @@ class _Generator:
         ]
 
         def rows_at(p: Index) -> list[Matrix]:
-            shift = times(p, top.col)
+            shift, col = advanced(code, top.col, p)
             is_ragged = isinstance(shift, Value) and not all(
                 isinstance(x, int) for x in (top.row, *lines)
             )
             shift = code.integer(shift).hidden() if is_ragged else shift
-            return [row.moved(shift) for row in a]
+            return [row.moved(shift)._replace(col=col) for row in a]
 
         def step(a: list[Matrix], p: Index, offset: int, chain: int) -> None:
             b = row_of_b(p + offset)

@@ -10,6 +10,7 @@ from .abi import Steps
 from .arithmetic import Arithmetic
 from .formula import Formula
 from .memory import Matrix, Span, spans
+from .offsets import Stride
 from .transpose import rows_of
 
 # Several rows in flight hide more of memory's latency than one.
@@ -25,7 +26,7 @@ class Block(NamedTuple):
     rows: Index
     cols: Index
     steps: Steps
-    weight_step: Index
+    weight_step: Stride
     stored_panel: Index  # bytes between the source's panels
     panel: Index  # bytes between the target's panels, or between its rows if it has none
 
@@ -82,7 +83,7 @@ class Pack(NamedTuple):
                 return start.at(0, j)
             return start.moved(j // self.width * block.panel).at(0, j % self.width)
 
-        if source.T.has_dense_rows and not source.has_dense_rows:
+        if source.is_by_columns(max(self.lanes, 2)):
             for j, span in spans(code, block.cols, self.lanes):
                 copy_strip(
                     math, source.at(0, j), weights, target(j), block.rows, span, whole_lines=True

@@ -1,6 +1,6 @@
 """`alpha * a + beta * c + bias`, transposing tile by tile the inputs that need it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..._core.operands import OUT, A, Operands
 from ..jit.builder import Builder
@@ -10,6 +10,7 @@ from ..machine.hardware import LINE
 from .abi import Box, Traits
 from .formula import Formula
 from .memory import Matrix, Span, spans
+from .offsets import Cursor
 from .task import Task
 from .transpose import rows_of, transposed
 
@@ -38,7 +39,7 @@ class Sum(NamedTuple):
     def buffer_row(self) -> int:
         """An odd number of lines, so that a column of the buffer meets every cache set."""
         assert self.tile
-        size = max(x.format.size for x in (self.formula.operands.a, self.formula.operands.c) if x)
+        size = max(x.format.size for x in self.formula.operands._replace(bias=None, out=None) if x)
         return (
             round_up(round_up(self.tile[1] + 2 * LINE * self.streams, self.lanes) * size, LINE)
             | LINE
@@ -86,8 +87,10 @@ class _Generator:
 
     def _joined(self, operands: Matrices, m: Index, n: Index) -> tuple[Index, Index]:
         """One long row, if each row starts where the last one ends."""
-        present = [x for x, used in zip(operands, self.spec.formula.operands, strict=True) if used]
-        if m == 1:
+        present: list[Any] = [
+            x for x, used in zip(operands, self.spec.formula.operands, strict=True) if used
+        ]
+        if m == 1 or any(x.has_tables for x in present):
             return m, n
         if isinstance(n, int):
             return (1, m * n) if all(x.row == times(n, x.col) for x in present) else (m, n)
@@ -121,6 +124,7 @@ class _Generator:
     def _by_whole_lines(self, operands: Matrices, height: int, width: int) -> None:
         """Tiles whose sides move, row by row, to where out's cache lines begin."""
         code, m, n, out = self.code, self.box.geometry.m, self.box.geometry.n, operands.out
+        assert not isinstance(out.row, Cursor)
         is_uniform = (code.integer(out.row) & self.run * out.format.size - 1).equals(0)
         least = select(is_uniform, self._head(out), 0)
         most = select(is_uniform, least, self.run - 1)

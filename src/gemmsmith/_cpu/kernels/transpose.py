@@ -25,7 +25,8 @@ def rows_of(
     """
     code = matrix.code
     height = span.lanes if whole_lines else min(span.lanes, _SEGMENT_BYTES // matrix.format.size)
-    if matrix.has_dense_rows or not matrix.T.has_dense_rows or height == 1:
+    height = matrix.T.run(height)
+    if not matrix.is_by_columns(span.lanes) or height == 1:
         for i in code.range(0, rows, is_unrolled=is_unrolled):
             yield i, matrix.at(i).load(span)
         return

@@ -168,6 +168,7 @@ class Sums(NamedTuple):
     most_streamed_tile: tuple[int, int] = (256, 1024)
     downward_tile: tuple[int, int] = (2, 4)
     revisiting_tile: tuple[int, int] = (128, 128)  # in elements; it gained 15 to 200%
+    grouped_run_bytes: int = 256  # short axes are grouped until runs are this long; on Ice Lake
     task_cols: int = 1024
     downward_task: tuple[int, int] = (1 << 14, 256)
     sized_cols: int = 64  # up to here, compiling sizes in gains

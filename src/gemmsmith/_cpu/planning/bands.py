@@ -20,6 +20,7 @@ from ..schedule.assembly import Step, assemble
 from ..schedule.closing import UNIT
 from ..schedule.driving import driven, schedule_of
 from ..schedule.geometry import geometry_of
+from ..schedule.groups import Tables
 from ..schedule.strategy import Strategy
 from . import planner, saved
 from .request import Candidate, Request
@@ -65,7 +66,8 @@ def template(strategy: Strategy, request: Request) -> _runtime.Program:
     if not isinstance(main.params[0], Schedule):
         geometry = geometry_of(problem)
         whole, is_lower = Extent(*geometry.sizes), strategy.kernel.traits.is_lower
-        main = driven(problem, schedule_of(problem, geometry, main.kernel, whole, whole, is_lower))
+        schedule = schedule_of(problem, geometry, main.kernel, whole, whole, is_lower)
+        main, _ = driven(problem, schedule, Tables(problem, whole, whole, aligns_results=True), 0)
 
     def with_units(step: Step, items: int, rows: int, cols: int) -> Step:
         return step._replace(params=(step.params[0], Extent(items, rows, cols, 0)))
@@ -74,7 +76,7 @@ def template(strategy: Strategy, request: Request) -> _runtime.Program:
         with_units(main, blocking.item_unit, blocking.row_unit, blocking.col_unit),
         *(with_units(step, 1, UNIT, UNIT) for step in closing),
     ]
-    calls = planner.calls_until_hot(strategy)
+    calls = planner.calls_until_hot(strategy.cycles)
     return assemble(problem, work._replace(steps=divisible), calls_until_hot=calls)
 
 

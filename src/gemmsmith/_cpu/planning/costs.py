@@ -1,7 +1,7 @@
 """Rough cycle counts for one core. They only have to rank the algorithms."""
 
 from ..._core.operands import Operands
-from ..._core.problem import Operand, Problem
+from ..._core.problem import LONG_RUN, Group, Operand, Problem
 from ..jit.values import ceil_div
 from ..kernels.dots import DotTile
 from ..kernels.formula import Formula
@@ -61,7 +61,7 @@ def copy_cycles(machine: Machine, operand: Operand, rows: int, cols: int, lanes:
     """To make a row-major copy."""
     core, vectors = machine.tuned.core, rows * ceil_div(cols, lanes)
     if operand.has_dense_rows or operand.col == 0:
-        return core.vector_copy * vectors
+        return core.vector_copy * vectors * _pieces(operand.col_group, lanes)
     if operand.has_dense_columns:
         return (1 + lanes * core.shuffles_per_lane) * vectors
     return core.element_copy * rows * cols
@@ -108,6 +108,12 @@ def of_stack(machine: Machine, problem: Problem, each: Cost, is_lower: bool = Fa
     count = problem.count * (machine.tuned.tiles.triangle_share if is_lower else 1)
     memory = streaming_cycles(machine, sum(traffic(problem)))
     return Cost(count * each.arithmetic, count * each.packing, memory, count * each.stalls)
+
+
+def _pieces(group: Group, lanes: int) -> int:
+    """How many loads or stores a vector takes along a dense group of axes."""
+    length = group[-1][0] if group else LONG_RUN
+    return 1 if length >= LONG_RUN else max(1, lanes // (length & -length))
 
 
 def _parts(operand: Operand) -> int:

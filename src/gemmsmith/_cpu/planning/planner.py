@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from ... import _runtime
 from ..._core.axes import simplify_product, simplify_sum
 from ..._core.problem import Problem
 from ..schedule import steps
-from ..schedule.assembly import Work, assemble
+from ..schedule.assembly import Work
 from ..schedule.strategy import Strategy
 from .algorithms import across_stack, blocked, bounded, direct, dots, few_rows, small, split_k, sums
 from .request import Candidate, Request
@@ -21,7 +20,7 @@ def candidates(problem: Problem, request: Request) -> list[Candidate]:
     """Best first. The order depends on neither threads, nor overlap, nor `is_hot`."""
     if 0 in problem.result.shape:
         story = ["The result has no elements."]
-        return [Candidate("empty", 1, lambda: assemble(problem, Work()), lambda: story)]
+        return [Candidate("empty", problem, 1, Work, lambda: story)]
     is_final = request.is_hot  # it will not be planned again
     request = request._replace(is_hot=request.is_hot and request.may_specialise)
     is_tiny = request.is_small and small.is_tiny(request.machine, problem) and not problem.batch
@@ -86,23 +85,24 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     yield from across_stack.strategies(problem, request)
 
 
-def calls_until_hot(strategy: Strategy) -> int:
-    return max(2, int(COMPILE_CYCLES / (strategy.cycles + _CALL_CYCLES)))
-
-
 def candidate(strategy: Strategy, request: Request, is_final: bool) -> Candidate:
     def layout() -> steps.Layout:
         return steps.lay_out(request.machine, strategy, request.threads)
 
-    def build() -> _runtime.Program:
-        work = steps.work_of(request.machine, layout(), request.is_hot)
-        may_improve = strategy.gains_from_sizes and not is_final
-        calls = calls_until_hot(strategy) if may_improve else 0
-        return assemble(strategy.problem, work, calls_until_hot=calls)
+    def work() -> Work:
+        return steps.work_of(request.machine, layout(), request.is_hot)
 
     def explain() -> list[str]:
         return [*strategy.story(), *steps.story(layout())]
 
+    may_improve = strategy.gains_from_sizes and not is_final
     return Candidate(
-        strategy.name, strategy.cycles, build, explain, strategy.variant, strategy.rule
+        *(strategy.name, strategy.problem, strategy.cycles, work, explain),
+        variant=strategy.variant,
+        rule=strategy.rule,
+        calls_until_hot=calls_until_hot(strategy.cycles) if may_improve else 0,
     )
+
+
+def calls_until_hot(cycles: float) -> int:
+    return max(2, int(COMPILE_CYCLES / (cycles + _CALL_CYCLES)))

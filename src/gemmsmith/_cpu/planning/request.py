@@ -27,22 +27,33 @@ class Request(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    """One way to run a problem. Nothing is compiled until `build` is called."""
+    """One way to run a problem. Nothing is compiled until `work` or `build` is called."""
 
     name: str
+    problem: Problem  # as it is run, so perhaps transposed
     cycles: float  # an estimate for one thread, so the choice cannot follow the thread count
-    build: Callable[[], _runtime.Program]
+    work: Callable[[], Work]
     explain: Callable[[], list[str]]
     variant: str = ""  # tells an algorithm's candidates apart when exploring; "" is its default
     rule: Rule = Rule()
+    calls_until_hot: int = 0  # then it is planned again; 0 for never
+    serves_class: bool = False
+    fallback: Fallback | None = None
 
     @property
     def rank(self) -> float:
         return self.cycles * self.rule.weight
 
+    def build(self) -> _runtime.Program:
+        return assemble(
+            self.problem,
+            self.work(),
+            serves_class=self.serves_class,
+            calls_until_hot=self.calls_until_hot,
+            fallback=self.fallback,
+        )
+
 
 def handed_to(fallback: Fallback, problem: Problem, name: str, reason: str) -> Candidate:
     """A call that a Python function finishes."""
-    return Candidate(
-        name, 1, lambda: assemble(problem, Work(), fallback=fallback), lambda: [reason]
-    )
+    return Candidate(name, problem, 1, Work, lambda: [reason], fallback=fallback)

@@ -23,7 +23,7 @@ def safe_in_place(strategy: Strategy) -> tuple[Strategy, tuple[int, ...]]:
         )
     in_place = (C,) if problem.is_out(problem.c) else ()
     is_one_block = problem.k <= blocking.kc and not blocking.slices and not problem.is_symmetric
-    if isinstance(kernel, Microkernel) and is_one_block:
+    if isinstance(kernel, Microkernel) and is_one_block and not problem.has_groups:
         if problem.is_out(problem.a) and problem.n == problem.k:
             mc = min(blocking.mc, _COPIED_TILES * kernel.tile.mr)
             copying = blocking._replace(packs_a=True, mc=mc)

@@ -11,9 +11,9 @@ from ..kernels.abi import NO_STEPS, Geometry
 from ..kernels.driver import Axis, Driver, Extent, Packing, Partials, Schedule, Storage
 from ..machine.families import FAMILIES
 from .assembly import Step
+from .groups import Tables
 
 NO_PACKING = Packing(0, 0, 0)
-_DRIVER = Driver(FAMILIES[-1])  # it does no arithmetic, so the plainest family serves
 
 
 def schedule_of(
@@ -36,7 +36,6 @@ def schedule_of(
         b=NO_PACKING,
         partials=Partials(Storage.PRIVATE, 0, NO_STEPS, 0),
         is_lower=int(is_lower),
-        is_sum=int(problem.b is None),
         axis_count=len(problem.batch[:-1]),
     )
 
@@ -45,7 +44,11 @@ def task_count(schedule: Schedule) -> int:
     return int(math.prod(schedule.tasks) * ceil_div(schedule.outer_items, schedule.outer_run))
 
 
-def driven(problem: Problem, schedule: Schedule) -> Step:
+def driven(problem: Problem, schedule: Schedule, tables: Tables, offset: int) -> tuple[Step, int]:
+    """And the private scratch that it takes, of which `offset` bytes were taken before."""
     outer = reversed(batch_axes(problem)[:-1])
     axes = (Axis(axis.size, Operands.of(axis.strides)) for axis in outer)
-    return Step(_DRIVER, task_count(schedule), (schedule, *axes))
+    records, private_bytes = tables.placed(offset)
+    # It does no arithmetic, so the plainest family serves.
+    driver = Driver(FAMILIES[-1], problem.b is None, tables.specs)
+    return Step(driver, task_count(schedule), (schedule, *records, *axes)), private_bytes

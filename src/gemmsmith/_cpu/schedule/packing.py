@@ -1,6 +1,9 @@
 """The packed copies of the factors: their kernels, and their places in a thread's scratch."""
 
+from typing import Any
+
 from ..._core.call import STORED_PANEL_BYTES
+from ..._core.operands import Operands
 from ..._core.problem import Operand
 from ..jit.compiler import Kernel, address_of
 from ..jit.records import AT_RUN_TIME
@@ -9,12 +12,14 @@ from ..kernels.abi import NO_STEPS, Box, Steps
 from ..kernels.dots import Dots
 from ..kernels.driver import Extent, Packing
 from ..kernels.microkernel import Microkernel
+from ..kernels.offsets import Tabled
 from ..kernels.pack import Block, Pack
 from ..kernels.pack_groups import PackPanelGroups, PackRowGroups
 from ..kernels.prefetching import Ahead
 from ..machine.hardware import LINE
 from .driving import NO_PACKING
 from .geometry import general_steps
+from .groups import Tables
 from .strategy import MainKernel, Strategy
 
 _COMMON_ROW_BYTES = 2048
@@ -26,7 +31,7 @@ def stored_width(b: Operand) -> int:
 
 
 def packed(
-    strategy: Strategy, known: Box, call: Extent
+    strategy: Strategy, known: Box, call: Extent, tables: Tables
 ) -> tuple[MainKernel, Packing, Packing, int]:
     """The kernel as it must be to read the copies, how to make each, and the scratch used."""
     problem, blocking, kernel = strategy.problem, strategy.blocking, strategy.kernel
@@ -35,14 +40,15 @@ def packed(
     if not isinstance(kernel, Microkernel | Dots):
         return kernel._replace(known=known), a, b, used
     geometry, formula = known.geometry, kernel.formula
-    grouping = formula.grouping
+    grouping, sources = formula.grouping, tables.marked(problem.operands.map(general_steps))
     depth = ceil_div(min(call.depth, problem.k), grouping.size if grouping else 1)
 
     if blocking.packs_b:
         assert isinstance(kernel, Microkernel)
         copy, width = formula.converted(formula.factors[1]), kernel.tile.nr
         row, rows = width * copy.format.size, depth + bool(grouping and grouping.flips_a)
-        b = Packing(address_of(_panel_packer(kernel, problem.factors[1])), used, _odd(rows * row))
+        packer = _panel_packer(kernel, problem.factors[1], sources)
+        b = Packing(address_of(packer), used, _odd(rows * row))
         used += ceil_div(call.cols, width) * b.panel
         geometry = geometry.with_steps(b=Steps(0, row, copy.format.size), weights=NO_STEPS)
         formula = formula.with_operands(b=copy, weights=None)
@@ -60,7 +66,7 @@ def packed(
         # The kernel has this length compiled in, so one that serves every k needs a common one.
         is_tight = isinstance(geometry.k, int) and row < 256
         row = _odd(row if is_tight else round_up(row, _COMMON_ROW_BYTES))
-        a = Packing(address_of(_row_packer(strategy.kernel, problem.factors[0])), used, row)
+        a = Packing(address_of(_row_packer(strategy.kernel, sources.a)), used, row)
         used += call.rows * row
         geometry = geometry.with_steps(a=Steps(0, row, copy.format.size))
         formula = formula.with_operands(a=copy)
@@ -75,24 +81,23 @@ def _odd(size: int) -> int:
     return round_up(size, LINE) | LINE
 
 
-def _block(source: Operand) -> Block:
-    steps = general_steps(source)
-    if source.is_packed:
-        steps = Steps(0, STORED_PANEL_BYTES, source.dtype.itemsize)
-    return Block(*[AT_RUN_TIME] * len(Block._fields))._replace(steps=steps)
+def _block(steps: Steps, weight_step: Any = AT_RUN_TIME) -> Block:
+    unknown = Block(*[AT_RUN_TIME] * len(Block._fields))
+    return unknown._replace(steps=steps, weight_step=weight_step)
 
 
-def _panel_packer(kernel: Microkernel, b: Operand) -> Kernel:
+def _panel_packer(kernel: Microkernel, b: Operand, sources: Operands[Steps]) -> Kernel:
+    steps = Steps(0, STORED_PANEL_BYTES, b.dtype.itemsize) if b.is_packed else sources.b
+    weight_step = sources.weights.row
+    block = _block(steps, weight_step if isinstance(weight_step, Tabled) else AT_RUN_TIME)
     family, formula, tile = kernel.family, kernel.formula, kernel.tile
     if formula.grouping:
         source = formula.factors[1].format
-        return PackPanelGroups(
-            family, source, formula.grouping, _block(b), tile.nr, stored_width(b)
-        )
-    return Pack(family, formula.for_packing(), _block(b), tile.lanes, tile.nr, stored_width(b))
+        return PackPanelGroups(family, source, formula.grouping, block, tile.nr, stored_width(b))
+    return Pack(family, formula.for_packing(), block, tile.lanes, tile.nr, stored_width(b))
 
 
-def _row_packer(kernel: MainKernel, a: Operand) -> Kernel:
+def _row_packer(kernel: MainKernel, a: Steps) -> Kernel:
     family, formula = kernel.family, kernel.formula
     if formula.grouping:
         return PackRowGroups(family, formula.factors[0].format, formula.grouping, _block(a))

@@ -24,7 +24,7 @@ def storage_for(strategy: Strategy) -> Storage | None:
         return Storage.SHARED
     if problem.b is None or problem.k <= blocking.kc:
         return None
-    is_dense = problem.out.has_dense_rows or problem.n == 1
+    is_dense = (problem.out.has_dense_rows or problem.n == 1) and not problem.out.has_groups
     holds_sums = is_dense and problem.out.dtype.itemsize == format_for(strategy).size
     return Storage.OUT if holds_sums and not problem.is_out(problem.c) else Storage.PRIVATE
 

@@ -16,6 +16,7 @@ from .closing import closing_steps
 from .division import LONGEST_TASK_CYCLES, task_size, useful_threads
 from .driving import driven, schedule_of, task_count
 from .geometry import general_geometry, geometry_of
+from .groups import Tables, with_whole_runs
 from .strategy import Strategy
 
 _LONGEST_KNOWN_AXIS = 512  # fixing a longer one gains nothing, and a kernel serves fewer shapes
@@ -37,7 +38,7 @@ class Layout(NamedTuple):
 
 
 def lay_out(machine: Machine, strategy: Strategy, most_threads: int) -> Layout:
-    strategy, in_place = safe_in_place(strategy)
+    strategy, in_place = safe_in_place(with_whole_runs(strategy))
     problem, storage = strategy.problem, partial_sums.storage_for(strategy)
     threads = useful_threads(machine, strategy.cycles, most_threads)
     layout = Layout(strategy, threads, Extent(), storage, in_place)
@@ -59,8 +60,12 @@ def work_of(machine: Machine, layout: Layout, is_hot: bool) -> Work:
     loops_in_kernel = not (layout.storage is not None or blocking.packs_a or blocking.packs_b)
     items = geometry.count if loops_in_kernel else 1
     call = Extent(items, min(blocking.mc, task.rows), task.cols, blocking.kc)
+    tables = Tables(problem, task, call, strategy.kernel.traits.aligns_results)
     known = _known_box(layout, call, is_hot and strategy.gains_from_sizes)
-    kernel, a, b, packed_bytes = packing.packed(strategy, known, call)
+    known = known._replace(
+        geometry=known.geometry._replace(steps=tables.marked(known.geometry.steps))
+    )
+    kernel, a, b, packed_bytes = packing.packed(strategy, known, call, tables)
     partials, private_bytes, shared_bytes = partial_sums.placed(
         machine, strategy, layout.storage, task, packed_bytes
     )
@@ -76,17 +81,19 @@ def work_of(machine: Machine, layout: Layout, is_hot: bool) -> Work:
     round_depth = round_up(ceil_div(task.depth, rounds), blocking.kc)
     schedule = schedule._replace(a=a, b=b, partials=partials, round_depth=round_depth)
 
-    if loops_in_kernel and tasks == schedule.outer_items == 1 and call.rows >= problem.m:
+    private_bytes += packed_bytes
+    is_one_call = loops_in_kernel and tasks == schedule.outer_items == 1 and call.rows >= problem.m
+    if is_one_call and not problem.has_groups:
         main = Step(kernel, 1, Box(geometry, panel=b.panel))
     else:
-        main = driven(problem, schedule)
+        main, private_bytes = driven(problem, schedule, tables, private_bytes)
     closing = closing_steps(machine, strategy, schedule, layout.threads)
     return Work(
-        [main, *closing],
+        [main, *(step for step, _ in closing)],
         closing_steps=len(closing),
         rounds=ceil_div(task.depth, round_depth),
         threads=min(layout.threads, main.tasks),
-        private_bytes=packed_bytes + private_bytes,
+        private_bytes=max([private_bytes, *(size for _, size in closing)]),
         shared_bytes=shared_bytes,
         in_place=layout.in_place,
         cycles=strategy.cycles,
@@ -100,6 +107,8 @@ def story(layout: Layout) -> list[str]:
         lines.append("Rows and columns are exchanged, to suit the layouts.")
     if problem.batch:
         lines.append(f"The loop over the stack of {problem.count} runs in compiled code.")
+    if problem.has_groups:
+        lines.append("Axes that do not merge are walked through tables of offsets.")
     if traits.is_lower and problem.b:
         lines.append("The result is symmetric: one triangle is computed, and then mirrored.")
     if traits.is_wide:

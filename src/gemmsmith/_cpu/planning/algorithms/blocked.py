@@ -15,7 +15,7 @@ from ...schedule.packing import stored_width
 from ...schedule.strategy import Blocking, Cost, Strategy
 from .. import costs, instructions, tiles
 from ..request import Request
-from .common import SUM_DEPTH, is_triangular, prefetched_rows, sums_wide, tile_story
+from .common import SUM_DEPTH, is_triangular, kc_unit, prefetched_rows, sums_wide, tile_story
 
 # What tuning tries: multiples of the usual kc with shares of L2, and vectors in a tile.
 _OTHER_BLOCKS = (0.5, 0.5), (2, 0.5), (1, 0.25), (1, 0.75), (2, 0.75)
@@ -70,7 +70,9 @@ def strategy(
         tile = tile._replace(vectors=1 << vectors.bit_length() - 1)  # it must divide a panel
 
     group = formula.grouping.size if formula.grouping else 1
-    packs_a = formula.converts(formula.factors[0]) or not (a.has_dense_rows or k == 1)
+    packs_a = formula.converts(formula.factors[0]) or not (
+        (a.has_dense_rows and not a.col_group) or k == 1
+    )
     most_kc = _most_kc(machine, formula, variant, packs_a) * group
     # With few rows, packing b is much of the work. Shallow blocks read longer runs of its rows,
     # and a and the result then need no prefetching.
@@ -79,7 +81,11 @@ def strategy(
     if is_shallow := is_streamed and n >= 4 * m and shallow_kc < min(most_kc, k):
         most_kc = shallow_kc
     is_wide, is_lower = sums_wide(problem, formula, most_kc), is_triangular(machine, problem)
-    kc = k if request.is_small else balanced(k, min(most_kc, SUM_DEPTH) if is_wide else most_kc, 4)
+    kc = (
+        k
+        if request.is_small
+        else balanced(k, min(most_kc, SUM_DEPTH) if is_wide else most_kc, kc_unit(problem))
+    )
 
     block_bytes = int((variant.l2_share or tuned.l2_share) * machine.caches.l2)
     room = max(usual.nr, block_bytes * group // (kc * formula.packed_b.size))
@@ -154,6 +160,6 @@ def _cost(machine: Machine, problem: Problem, kernel: Microkernel, blocking: Blo
 
     # While a factor is packed from memory, no arithmetic hides the wait.
     traffic = costs.traffic(problem)
-    packed = (traffic.b, blocking.packs_b), (traffic.a, not a.has_dense_rows)
+    packed = (traffic.b, blocking.packs_b), (traffic.a, bool(a.col_group) or not a.has_dense_rows)
     waits = (costs.streaming_cycles(machine, size + traffic.weights) for size, x in packed if x)
     return cost._replace(stalls=sum(waits) / 2)

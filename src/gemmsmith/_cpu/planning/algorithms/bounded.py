@@ -1,7 +1,6 @@
 """Wide integers mostly hold small values. Each call measures them, and takes a narrower or a
 floating-point kernel only where the bounds prove that no sum can lose a bit."""
 
-from .... import _runtime
 from ...._core.problem import Problem
 from ...jit.compiler import address_of
 from ...jit.records import size_of
@@ -11,7 +10,7 @@ from ...kernels.bounds import SCAN_TASKS, Choose, Lines, Option, Scan
 from ...kernels.formats import Format, format_of
 from ...kernels.formula import Formula
 from ...schedule import steps
-from ...schedule.assembly import Step, Work, assemble
+from ...schedule.assembly import Step, Work
 from ...schedule.geometry import general_steps
 from ...schedule.strategy import Rule, Strategy
 from .. import instructions
@@ -28,7 +27,11 @@ def candidate(exact: Strategy, request: Request) -> Candidate | None:
     is_wide_integer = formula.result.kind in "iu" and formula.result.bits >= 32
     if not is_wide_integer or exact.kernel.formula.grouping or problem.weights or b.is_packed:
         return None
-    if min(problem.m, problem.n, k) < machine.tuned.bounded_least_side or len(problem.batch) > 1:
+    if (
+        min(problem.m, problem.n, k) < machine.tuned.bounded_least_side
+        or len(problem.batch) > 1
+        or problem.has_groups
+    ):
         return None
 
     limited: list[tuple[Strategy, int, int]] = []
@@ -43,7 +46,7 @@ def candidate(exact: Strategy, request: Request) -> Candidate | None:
     if not limited:
         return None
 
-    def build() -> _runtime.Program:
+    def work() -> Work:
         choices = [*limited, (exact, 0, 0)]
         parts = [
             steps.work_of(machine, steps.lay_out(machine, strategy, request.threads), is_hot=False)
@@ -61,7 +64,7 @@ def candidate(exact: Strategy, request: Request) -> Candidate | None:
             Choose(request.machine.family, len(options)), max(x.tasks for x in options), params
         )
         closing = parts[-1].steps[1:]
-        work = Work(
+        return Work(
             [_scanning(problem, request, 0), _scanning(problem, request, 1), choosing, *closing],
             cycles=exact.cycles,
             closing_steps=len(closing),
@@ -71,7 +74,6 @@ def candidate(exact: Strategy, request: Request) -> Candidate | None:
             shared_bytes=2 * SCAN_TASKS * I64.size,
             in_place=list(set.intersection(*(set(part.in_place) for part in parts))),
         )
-        return assemble(problem, work)
 
     def story() -> list[str]:
         kinds = " or ".join(
@@ -83,7 +85,7 @@ def candidate(exact: Strategy, request: Request) -> Candidate | None:
             *steps.story(steps.lay_out(machine, exact, request.threads)),
         ]
 
-    return Candidate("bounded", exact.cycles, build, story, rule=_FOR_SMALL_VALUES)
+    return Candidate("bounded", problem, exact.cycles, work, story, rule=_FOR_SMALL_VALUES)
 
 
 def _scanning(problem: Problem, request: Request, role: int) -> Step:

@@ -3,6 +3,7 @@
 from ...._core.problem import Problem
 from ...kernels.formula import Formula
 from ...machine import Machine
+from ...schedule.groups import unit_of
 
 # These bound the rounding error, so no CPU has its own. About SUM_DEPTH terms are added one after
 # another, and then the blocks' sums are added up: for float32, in float64 if there are many.
@@ -16,9 +17,17 @@ def sums_wide(problem: Problem, formula: Formula, kc: int = SUM_DEPTH) -> bool:
     return formula.sums.is_float and formula.sums.bits == 32 and problem.k > most
 
 
+def kc_unit(problem: Problem) -> int:
+    """Suits the unrolled loop, the grouping instructions, and the runs in a group of axes."""
+    return max(4, unit_of(problem, "depth"))
+
+
 def prefetched_rows(machine: Machine, problem: Problem, mr: int) -> int:
     """How many of a's next rows a tile may ask for, without evicting its own."""
-    is_crowded = machine.shares_sets(problem.factors[0].row)
+    a = problem.factors[0]
+    if a.has_groups:
+        return 0
+    is_crowded = machine.shares_sets(a.row)
     return 0 if is_crowded and machine.tuned.memory.prefetches_into_l1 else mr
 
 

@@ -15,7 +15,7 @@ from ...schedule.division import balanced
 from ...schedule.strategy import Blocking, Cost, Strategy
 from .. import costs, tiles
 from ..request import Request
-from .common import SUM_DEPTH, is_triangular, prefetched_rows, sums_wide, tile_story
+from .common import SUM_DEPTH, is_triangular, kc_unit, prefetched_rows, sums_wide, tile_story
 
 _OTHER_KC = 64, 128, SUM_DEPTH, 32, 16  # for tuning to try
 
@@ -42,7 +42,7 @@ def strategy(problem: Problem, request: Request, most_kc: int | None = None) -> 
     reading = _reading(problem, request, formula)
     tile = tiles.product_tile(machine, formula, problem, request.is_hot, not request.is_small)
     most_kc = most_kc or _usual_kc(problem, request, reading)
-    kc = balanced(k, most_kc * tile.chains, 4)
+    kc = balanced(k, most_kc * tile.chains, kc_unit(problem))
     if request.is_hot and _is_plain_stack(problem, reading, kc):
         tile = tiles.for_small_matrices(machine, tile, m, costs.is_beyond_caches(machine, problem))
 
@@ -51,7 +51,7 @@ def strategy(problem: Problem, request: Request, most_kc: int | None = None) -> 
     nc = block_bytes // (kc * b_size)
     row_bytes = kc * a.dtype.itemsize + min(n, nc) * problem.out.dtype.itemsize
     mc = m if n <= reading.tile.nr else max(tuned.least_mc, block_bytes // row_bytes)
-    is_unrolled = request.is_hot and k >= tuned.unrolled_depth
+    is_unrolled = request.is_hot and k >= tuned.unrolled_depth and not a.col_group
     unroll = tiles.unroll_for(machine.family, formula) if is_unrolled else 1
     kernel = Microkernel(
         *(machine.family, formula, UNKNOWN_BOX, tile),
@@ -80,8 +80,11 @@ def strategy(problem: Problem, request: Request, most_kc: int | None = None) -> 
 def _reading(problem: Problem, request: Request, formula: Formula) -> _Reading:
     tile = tiles.product_tile(request.machine, formula, problem, True, not request.is_small)
     reuses_b = problem.m > tile.mr
-    is_dense = problem.factors[1].has_dense_rows or problem.n == 1
-    changes_b = problem.weights is not None or formula.converts(formula.factors[1])
+    b = problem.factors[1]
+    is_dense = b.has_dense_rows or problem.n == 1
+    changes_b = (
+        problem.weights is not None or formula.converts(formula.factors[1]) or bool(b.col_group)
+    )
     stages_b = not is_dense or (reuses_b and changes_b)
     return _Reading(tile, reuses_b, stages_b, not reuses_b and problem.n <= tile.nr)
 
@@ -111,6 +114,8 @@ def _prefetch(
     if reading.is_one_tile or not costs.is_beyond_l2(machine, problem):
         return Prefetch()
     (a, b), has_blocks, tuned = problem.factors, problem.k > kc, machine.tuned.direct
+    if a.has_groups or b.has_groups:
+        return Prefetch()
     if _is_plain_stack(problem, reading, kc):
         gains = tuned.prefetches_cached_stacks or costs.is_beyond_caches(machine, problem)
         return Prefetch(stack=tuned.stack_ahead * gains)

@@ -48,7 +48,7 @@ def _strategy(problem: Problem, request: Request) -> Strategy:
     kc = k if request.is_small else balanced(k, most_kc, step)
     mc = max(1, a_elements // kc // tile.rows) * tile.rows
     is_lower = problem.is_symmetric and n >= tuned.triangle_side and k >= tuned.triangle_depth
-    ahead = tuned.ahead_bytes if is_streamed and min(m, n) > 2 else 0
+    ahead = tuned.ahead_bytes if is_streamed and min(m, n) > 2 and not problem.has_groups else 0
     kernel = Dots(family, formula, UNKNOWN_BOX, tile, is_lower, is_wide, ahead)
     packs_a = not a.has_dense_rows and n > fitted.cols
 

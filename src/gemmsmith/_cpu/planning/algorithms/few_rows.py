@@ -22,6 +22,8 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     has_long_rows = b.has_dense_rows and problem.n * b.dtype.itemsize >= least_row_bytes
     if m > tuned.most_rows or not has_long_rows or problem.k <= streams or problem.is_symmetric:
         return
+    if b.has_groups:
+        return
     is_shallow = machine.shares_sets(b.row) or (
         m == 1 and (tuned.is_single_row_shallow or costs.is_beyond_caches(machine, problem))
     )

@@ -5,7 +5,6 @@ which strides are zero or one element, whether m or n is one, and the `SizeClass
 must add each sum's terms in the same order.
 """
 
-from .... import _runtime
 from ...._core.call import SizeClass
 from ...._core.operands import A, C
 from ...._core.problem import Problem
@@ -16,7 +15,7 @@ from ...kernels.formula import Formula
 from ...kernels.microkernel import UNROLLED_DEPTH, Microkernel
 from ...kernels.sum import Sum
 from ...machine import Machine
-from ...schedule.assembly import Step, Work, assemble
+from ...schedule.assembly import Step, Work
 from ...schedule.geometry import general_geometry, geometry_of
 from ...schedule.strategy import Cost, MainKernel, Strategy
 from .. import costs, tiles
@@ -66,17 +65,16 @@ def candidate(problem: Problem, request: Request) -> Candidate:
     known = geometry if request.is_hot else general_geometry(problem, kernel.traits)
     kernel = kernel._replace(known=Box(known))
 
-    def build() -> _runtime.Program:
-        addends = (C,) if problem.b else (A, C)
-        in_place = [role for role in addends if problem.is_out(problem.operands[role])]
-        work = Work([Step(kernel, 1, geometry)], private_bytes=scratch, in_place=in_place)
-        return assemble(problem, work, serves_class=request.is_for_class)
-
+    addends = (C,) if problem.b else (A, C)
+    in_place = [role for role in addends if problem.is_out(problem.operands[role])]
+    work = Work([Step(kernel, 1, geometry)], private_bytes=scratch, in_place=in_place)
     kind = "with its sizes compiled in" if request.is_hot else "for all sizes"
     story = f"It is small: one call to a kernel {kind}."
     each = Cost(problem.m * problem.n * max(problem.k, 1) / 16)
     cycles = _CALL_CYCLES + costs.of_stack(request.machine, problem, each).cycles
-    return Candidate("small", cycles, build, lambda: [story])
+    return Candidate(
+        "small", problem, cycles, lambda: work, lambda: [story], serves_class=request.is_for_class
+    )
 
 
 def _product(problem: Problem, request: Request) -> tuple[Problem, MainKernel, int]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from ...._core.operands import OUT, A, C
+from ...._core.axes import with_short_axes_grouped
+from ...._core.operands import OUT, WEIGHTS, A, C
 from ...._core.problem import Problem
 from ...jit.values import ceil_div, ceil_power_of_two
 from ...kernels.abi import UNKNOWN_BOX
@@ -22,7 +23,7 @@ def transposed_roles(problem: Problem) -> tuple[int, ...]:
     """The inputs that are stored against the kernel's direction."""
     return tuple(
         role
-        for role in (A, C)
+        for role in (A, C, WEIGHTS)
         if (x := problem.operands[role]) and x.has_dense_columns and x.col and not x.has_dense_rows
     )
 
@@ -34,6 +35,9 @@ def lanes_for(machine: Machine, formula: Formula, transposes: bool) -> int:
 
 
 def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
+    side = request.machine.tuned.sums.grouped_run_bytes // problem.out.dtype.itemsize
+    if problem.batch and not any(_is_transposed_out(problem, role) for role in (A, C)):
+        problem = with_short_axes_grouped(problem, side) or problem
     for variant, kernel in _kernels(problem, request):
         yield _strategy(request.machine, problem, kernel)._replace(variant=variant)
         if not request.is_exploring:
@@ -64,6 +68,7 @@ def _kernels(problem: Problem, request: Request) -> Iterator[tuple[str, Sum]]:
     may_stream = (
         machine.family.architecture == "x86_64"
         and problem.out.has_dense_rows
+        and not problem.has_groups
         and n * size >= tuned.streamed_row_bytes
         and lanes * size >= _LEAST_STREAMED_BYTES
         and not (problem.is_out(problem.a) or problem.is_out(problem.c))
@@ -91,7 +96,7 @@ def _tiled(machine: Machine, problem: Problem, kernel: Sum) -> Sum:
     tuned, out = machine.tuned.sums, problem.out
     if not kernel.transposed:
         is_long = out.has_dense_rows and problem.n >= tuned.aligned_row_vectors * kernel.lanes
-        return kernel._replace(aligns=is_long and not kernel.streams)
+        return kernel._replace(aligns=is_long and not (kernel.streams or problem.has_groups))
     line = max(kernel.lanes, LINE // out.dtype.itemsize)  # in elements
     kernel = kernel._replace(prefetches=True)
 
@@ -107,7 +112,7 @@ def _tiled(machine: Machine, problem: Problem, kernel: Sum) -> Sum:
     # Every input can be read in its own order, from top to bottom. A vector shorter than a cache
     # line visits the line twice, so a strip's lines must stay in L1 between the visits.
     revisits = kernel.family.vector_bytes < LINE and line >= 8
-    strides = (x.col for x in (problem.a, problem.c) if x)
+    strides = (x.col for x in (problem.a, problem.c, problem.weights) if x)
     is_crowded = line >= 16 and any(machine.shares_sets(x, ways=0.5) for x in strides)
     if out.row % (line * out.dtype.itemsize) == 0 and not (revisits and is_crowded):
         return kernel._replace(strip=4 * line if line >= 16 else 2 * line // len(kernel.transposed))
@@ -120,6 +125,7 @@ def _is_transposed_out(problem: Problem, role: int) -> bool:
     return (
         x is not None
         and problem.m == problem.n > 1
+        and not problem.has_groups
         and problem.is_out(x.T)
         and not problem.is_out(x)
     )
@@ -128,7 +134,7 @@ def _is_transposed_out(problem: Problem, role: int) -> bool:
 def _strategy(machine: Machine, problem: Problem, kernel: Sum) -> Strategy:
     m, n, lanes, tuned = problem.m, problem.n, kernel.lanes, machine.tuned.sums
     adding = m * (1 + ceil_div(n, lanes)) * machine.tuned.core.vector_copy
-    strided = (x for x in (problem.a, problem.c) if x and not x.has_dense_rows)
+    strided = (x for x in (problem.a, problem.c, problem.weights) if x and not x.has_dense_rows)
     transposing = sum(costs.copy_cycles(machine, x, m, n, lanes) for x in strided)
     row_unit, col_unit = kernel.tile or ((lanes if kernel.transposed else 1), tuned.task_cols)
     if goes_down := bool(kernel.strip or kernel.goes_down):
