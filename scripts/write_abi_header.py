@@ -63,6 +63,7 @@ def header() -> str:
         enumeration((name, index) for index, name in enumerate(slots)),
         enumeration([*members_of(call.Scale), ("complex_typed", call.COMPLEX_TYPED)]),
         enumeration(members_of(call.Activation, "activation_")),
+        enumeration(members_of(abi.Base, "base_")),
         *(enumeration((name, getattr(call, name)) for name in x) for x in (FLAGS, ALIASES)),
         enumeration(members_of(driver.Storage, "storage_")),
         enumeration(small_bounds.BOUNDS._asdict().items()),

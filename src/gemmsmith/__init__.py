@@ -5,9 +5,12 @@ from ._accelerate.notebooks import load_ipython_extension as load_ipython_extens
 from ._accelerate.notebooks import unload_ipython_extension as unload_ipython_extension
 from ._accelerate.switch import accelerate
 from ._api.context import Context, current_context
+from ._api.contraction_programs import plan_contraction as _plan_contraction
+from ._api.contractions import run_foreign_contraction as _run_foreign_contraction
 from ._api.cpu_programs import plan_program as _plan_program
 from ._api.options import DEFAULT_SETTINGS as _DEFAULT_SETTINGS
 from ._api.options import kernels, num_threads, options
+from ._api.overlap import contract_through_copy as _contract_through_copy
 from ._api.overlap import run_overlapping as _run_overlapping
 from ._api.plans import plan
 from ._api.plans.cpu import Plan
@@ -15,7 +18,7 @@ from ._api.routing import run_foreign as _run_foreign
 from ._api.tuning.tune import tune
 from ._interop.packed import Packed, pack
 from ._interop.views import View, adjoint, conj, matrix_transpose
-from ._runtime import add, geam, gemm, gram, matmul, subtract
+from ._runtime import add, einsum, geam, gemm, gram, matmul, subtract, tensordot
 from ._version import VERSION as __version__
 
 __all__ = [
@@ -29,6 +32,7 @@ __all__ = [
     "adjoint",
     "conj",
     "current_context",
+    "einsum",
     "geam",
     "gemm",
     "gram",
@@ -40,7 +44,9 @@ __all__ = [
     "pack",
     "plan",
     "subtract",
+    "tensordot",
     "tune",
 ]
 
 _runtime.set_hooks(_DEFAULT_SETTINGS, _plan_program, _run_foreign, _run_overlapping)
+_runtime.set_contraction_hooks(_plan_contraction, _run_foreign_contraction, _contract_through_copy)

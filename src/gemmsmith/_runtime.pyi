@@ -70,6 +70,17 @@ def geam(
 ) -> Any: ...
 def add(a: Any, b: Any, /, out: Any = None) -> Any: ...
 def subtract(a: Any, b: Any, /, out: Any = None) -> Any: ...
+def einsum(
+    subscripts: Any,
+    /,
+    *operands: Any,
+    out: Any = None,
+    dtype: Any = None,
+    order: Literal["C", "F", "A", "K"] | None = "K",
+    casting: Literal["no", "equiv", "safe", "same_kind", "unsafe"] = "safe",
+    optimize: Any = True,
+) -> Any: ...
+def tensordot(a: Any, b: Any, /, axes: Any = 2) -> Any: ...
 
 class Wrapper:
     _array: Any
@@ -103,7 +114,18 @@ class Program:
         is_permuted: bool,
         serves_class: bool,
         calls_until_hot: int,
-        fallback: Callable[[tuple[Any, ...], Any], Any] | None,
+        fallback: Callable[..., Any] | None,
+        chain: Chain | None,
+    ) -> Self: ...
+
+@final
+class Chain:
+    def __new__(
+        cls,
+        stages: tuple[tuple[Program, tuple[int, ...]], ...],
+        workspace_bytes: int,
+        is_scalar: bool,
+        /,
     ) -> Self: ...
 
 class Settings:
@@ -137,6 +159,20 @@ def set_hooks(
     planner: _Planner,
     foreign: Callable[[tuple[Any, ...], Any], Any],
     overlapping: Callable[[tuple[Any, ...], Any, int], Any],
+    /,
+) -> None: ...
+def contract(
+    spec: Any, operands: tuple[Any, ...], out: Any, settings: Settings | None, /
+) -> Any: ...
+def contract_as_planned(function: str, settings: Settings, /, *args: Any, **kwargs: Any) -> Any: ...
+def bind_contraction(
+    function: str, /, *args: Any, **kwargs: Any
+) -> tuple[Any, tuple[Any, ...], Any]: ...
+def describe_contraction(spec: Any, operands: tuple[Any, ...], out: Any, /) -> _Description: ...
+def set_contraction_hooks(
+    planner: Callable[[_Description, bool], Program],
+    foreign: Callable[[Any, tuple[Any, ...], Any, Any], Any],
+    overlapping: Callable[[Any, tuple[Any, ...], Any, Any], Any],
     /,
 ) -> None: ...
 def get_thread_limit() -> int: ...

@@ -9,6 +9,8 @@ typedef enum { LARGE = 0, SMALL = 1, SMALL_DOTS = 2 } SizeClass;
 enum { A = 0, B = 1, C = 2, BIAS = 3, WEIGHTS = 4, OUT = 5, SLOTS = 6 };
 enum { ZERO = 0, ONE = 1, MINUS_ONE = 2, WHOLE = 3, REAL = 4, COMPLEX = 5, COMPLEX_TYPED = 8 };
 enum { ACTIVATION_NONE = 0, ACTIVATION_RELU = 1, ACTIVATION_GELU = 2 };
+enum { BASE_NULL = 0, BASE_TABLE = 1, BASE_RESULT = 2, BASE_WORKSPACE = 3, BASE_PRIVATE = 4,
+       BASE_FIRST_OPERAND = 5 };
 enum { CONJUGATED = 1, PACKED = 2, LABELLED = 4, HERMITIAN = 8 };
 enum { A_IS_B = 64, FROM_NUMPY = 128, C_IS_HERMITIAN = 256, BULKY = 512 };
 enum { STORAGE_PRIVATE = 0, STORAGE_OUT = 1, STORAGE_SHARED = 2 };
@@ -93,7 +95,6 @@ typedef struct {
     Packing b;
     Partials partials;
     int64_t is_lower;
-    int64_t is_sum;
     int64_t axis_count;
 } Schedule;
 

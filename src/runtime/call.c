@@ -128,7 +128,7 @@ static void read_array(Operand *operand, PyArrayObject *array) {
     operand->ndim = PyArray_NDIM(array);
 }
 
-static bool read_operand(Operand *operand, PyObject *object, int slot, Function function) {
+bool read_operand(Operand *operand, PyObject *object, int slot, Function function) {
     operand->flags = 0;
     if (!PyArray_CheckExact(object)) {
         if (slot == OUT || !PyObject_TypeCheck(object, &WrapperType)) return false;
@@ -148,7 +148,7 @@ int aliases_of(const Operand *operands) {
     return aliases;
 }
 
-static int flags_of(PyObject *operand) {
+int flags_of(PyObject *operand) {
     bool is_wrapper = operand && !PyArray_CheckExact(operand) && PyObject_TypeCheck(operand, &WrapperType);
     return is_wrapper ? ((Wrapper *)operand)->flags : 0;
 }
@@ -209,7 +209,7 @@ void read_pair(Call *call, Function function, PyArrayObject *a, PyArrayObject *b
     call->aliases = aliases_of(call->operands);
 }
 
-static PyObject *describe_operand(const Operand *operand) {
+PyObject *describe_operand(const Operand *operand) {
     if (!operand->dtype) Py_RETURN_NONE;
     return Py_BuildValue("ONNi", operand->dtype, PyArray_IntTupleFromIntp(operand->ndim, operand->shape),
                          PyArray_IntTupleFromIntp(operand->ndim, operand->strides), operand->flags);
@@ -241,14 +241,15 @@ static Span span_of(const Operand *operand) {
     return span;
 }
 
+bool spans_meet(const Operand *x, const Operand *y) {
+    Span first = span_of(x), second = span_of(y);
+    return first.start < second.end && second.start < first.end;
+}
+
 /* A bit for each input whose range of addresses meets out's. */
 int overlapping_inputs(const Call *call) {
-    Span out = span_of(&call->operands[OUT]);
     int inputs = 0;
-    for (int slot = 0; slot < OUT; slot++) {
-        if (!call->operands[slot].dtype) continue;
-        Span input = span_of(&call->operands[slot]);
-        if (input.start < out.end && out.start < input.end) inputs |= 1 << slot;
-    }
+    for (int slot = 0; slot < OUT; slot++)
+        if (call->operands[slot].dtype && spans_meet(&call->operands[slot], &call->operands[OUT])) inputs |= 1 << slot;
     return inputs;
 }

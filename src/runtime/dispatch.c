@@ -39,8 +39,7 @@ Program *find_program(Call *call, const Key *key, Settings *settings) {
     bool is_new = !program, is_hot = program && !program->is_borrowed;
     if (program) {
         cache->hits++;
-        if (program->calls_until_hot == 0 || --program->calls_until_hot > 0)
-            return (Program *)Py_NewRef(program);
+        if (!has_become_hot(program)) return (Program *)Py_NewRef(program);
     } else {
         cache->misses++;
     }
@@ -51,14 +50,6 @@ Program *find_program(Call *call, const Key *key, Settings *settings) {
 
 static PyObject *call_hook(PyObject *hook, const Arguments *arguments, Plan *plan) {
     return PyObject_CallFunction(hook, "NO", arguments_as_tuple(arguments), plan ? (PyObject *)plan : Py_None);
-}
-
-PyObject *new_result(const Program *program) {
-    const npy_intp *shape = (const npy_intp *)program->words;
-    /* NumPy works out row-major strides faster than it checks given ones. */
-    const npy_intp *strides = program->is_permuted ? shape + program->ndim : NULL;
-    return PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(program->dtype), program->ndim,
-                                shape, strides, NULL, 0, NULL);
 }
 
 static PyObject *run_into_new(const Program *program, const Call *call) {

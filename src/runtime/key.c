@@ -35,6 +35,19 @@ void exact_key(Key *key, const Call *call) {
     key->length = word - key->words;
 }
 
+/* False if it does not fit, which takes hundreds of operands. */
+bool contraction_key(Key *key, int64_t spec, const Operand *operands, Py_ssize_t count, int threads, int kernel) {
+    uint64_t *word = key->words;
+    *word++ = FUNCTIONS | (uint64_t)spec << 4;
+    *word++ = threads | (uint64_t)kernel << 32;
+    for (const Operand *operand = operands; operand < operands + count; operand++) {
+        if (1 + (operand->dtype ? 2 * operand->ndim : 0) > key->words + KEY_WORDS - word) return false;
+        word = write_operand(word, operand);
+    }
+    key->length = word - key->words;
+    return true;
+}
+
 /* Whether two exact keys agree on everything about their inputs. */
 bool same_inputs(const Key *key, const uint64_t *other) {
     size_t i = HEADER_WORDS;

@@ -1,6 +1,6 @@
 /* The extension module: the public functions, and what the Python side needs to drive them. */
 #define GEMMSMITH_IMPORTS_NUMPY
-#include "runtime.h"
+#include "contraction.h"
 
 #define ENTRY(name, which)                                                                  \
     static PyObject *name(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count, \
@@ -141,7 +141,7 @@ PyMODINIT_FUNC PyInit__runtime(void) {
     PyTypeObject *types[] = {&WrapperType, &CacheType, &ProgramType, &SettingsType, &PlanType};
     for (size_t i = 0; module && i < Py_ARRAY_LENGTH(types); i++)
         if (PyModule_AddType(module, types[i]) < 0) Py_CLEAR(module);
-    if (module && (PyModule_AddObjectRef(module, "settings", settings_variable) < 0 ||
+    if (module && (PyModule_AddObjectRef(module, "settings", settings_variable) < 0 || add_contractions(module) < 0 ||
                    PyModule_AddIntMacro(module, MAX_THREADS) < 0))
         Py_CLEAR(module);
     return module;

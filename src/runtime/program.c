@@ -12,17 +12,18 @@ static int read_words(int64_t *words, PyObject *tuple) {
 static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
     static char *names[] = {"dtype", "ndim", "words", "steps", "closing_steps", "rounds", "threads",
                             "private_bytes", "shared_bytes", "sources", "in_place", "is_tiny",
-                            "is_transposed", "is_permuted", "serves_class", "calls_until_hot", "fallback", NULL};
-    PyObject *dtype, *words, *steps, *fallback;
+                            "is_transposed", "is_permuted", "serves_class", "calls_until_hot", "fallback",
+                            "chain", NULL};
+    PyObject *dtype, *words, *steps, *fallback, *chain;
     int ndim, closing_steps, threads, in_place, is_tiny, is_transposed, is_permuted, serves_class;
     long long rounds, private_bytes, shared_bytes, calls_until_hot;
     unsigned char from[SLOTS];
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!iO!O!iLiLL(bbbbbb)ippppLO", names,
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!iO!O!iLiLL(bbbbbb)ippppLOO", names,
                                      &PyArrayDescr_Type, &dtype, &ndim, &PyTuple_Type, &words,
                                      &PyTuple_Type, &steps, &closing_steps, &rounds, &threads,
                                      &private_bytes, &shared_bytes, from, from + 1, from + 2, from + 3,
                                      from + 4, from + 5, &in_place, &is_tiny, &is_transposed,
-                                     &is_permuted, &serves_class, &calls_until_hot, &fallback))
+                                     &is_permuted, &serves_class, &calls_until_hot, &fallback, &chain))
         return NULL;
     if (PyTuple_GET_SIZE(steps) > MAX_STEPS)
         return PyErr_Format(PyExc_ValueError, "a program has at most %d steps", MAX_STEPS);
@@ -31,6 +32,7 @@ static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *kwarg
     if (!self) return NULL;
     self->dtype = (PyArray_Descr *)Py_NewRef(dtype);
     self->fallback = fallback == Py_None ? NULL : Py_NewRef(fallback);
+    self->chain = chain == Py_None ? NULL : Py_NewRef(chain);
     self->ndim = ndim;
     self->step_count = (int)PyTuple_GET_SIZE(steps);
     self->closing_steps = closing_steps;
@@ -64,6 +66,7 @@ static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *kwarg
 static void program_dealloc(PyObject *self) {
     Py_XDECREF(((Program *)self)->dtype);
     Py_XDECREF(((Program *)self)->fallback);
+    Py_XDECREF(((Program *)self)->chain);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -91,6 +94,7 @@ Program *copy_program(const Program *model, Py_ssize_t words) {
     memcpy((char *)program + header, (const char *)model + header, offsetof(Program, words) - header);
     Py_INCREF(program->dtype);
     Py_XINCREF(program->fallback);
+    Py_XINCREF(program->chain);
     return program;
 }
 
@@ -104,6 +108,14 @@ Geometry as_program_sees(const Program *program, const Geometry *geometry) {
         seen.steps[role] = flip ? (Steps){steps.batch, steps.col, steps.row} : steps;
     }
     return seen;
+}
+
+PyObject *new_result(const Program *program) {
+    const npy_intp *shape = (const npy_intp *)program->words;
+    /* NumPy works out row-major strides faster than it checks given ones. */
+    const npy_intp *strides = program->is_permuted ? shape + program->ndim : NULL;
+    return PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(program->dtype), program->ndim,
+                                shape, strides, NULL, 0, NULL);
 }
 
 /* Copies a class's program, whose one step reads a Geometry, for another member of the class. */

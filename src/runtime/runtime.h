@@ -66,7 +66,11 @@ bool needs_python(const Arguments *arguments);
 int read_call(Call *call, const Arguments *arguments);
 void read_pair(Call *call, Function function, PyArrayObject *a, PyArrayObject *b);
 int aliases_of(const Operand *operands);
+bool read_operand(Operand *operand, PyObject *object, int slot, Function function);
+int flags_of(PyObject *operand);
+PyObject *describe_operand(const Operand *operand);
 PyObject *describe_call(const Call *call);
+bool spans_meet(const Operand *x, const Operand *y);
 int overlapping_inputs(const Call *call);
 
 /* ---- key.c ---- */
@@ -78,6 +82,7 @@ typedef struct {
 } Key;
 
 void exact_key(Key *key, const Call *call);
+bool contraction_key(Key *key, int64_t spec, const Operand *operands, Py_ssize_t count, int threads, int kernel);
 bool same_inputs(const Key *key, const uint64_t *other);
 void class_key(Key *key, const Call *call, const Geometry *geometry, SizeClass size_class);
 
@@ -103,6 +108,7 @@ typedef struct {
 typedef struct {
     PyObject_VAR_HEAD
     PyObject *fallback; /* if set, called in place of the steps */
+    PyObject *chain;    /* a contraction's stages, in place of the steps; or NULL */
     PyArray_Descr *dtype;
     int ndim, step_count, closing_steps, threads;
     int in_place; /* inputs that `out` may be */
@@ -125,6 +131,12 @@ Program *copy_program(const Program *model, Py_ssize_t words);
 Geometry as_program_sees(const Program *program, const Geometry *geometry);
 Program *fit_program(const Program *model, const Geometry *geometry, const Call *call);
 int run_program(const Program *program, const Call *call, char *out);
+PyObject *new_result(const Program *program);
+
+/* Counts a call. True once the program has run for long enough to be planned again. */
+static inline bool has_become_hot(Program *program) {
+    return program->calls_until_hot != 0 && --program->calls_until_hot == 0;
+}
 
 /* ---- cache.c: programs by key, least recently used out first. ---- */
 
@@ -176,7 +188,6 @@ typedef struct {
 extern PyTypeObject PlanType;
 extern Hooks hooks;
 Program *find_program(Call *call, const Key *key, Settings *settings);
-PyObject *new_result(const Program *program);
 PyObject *dispatch_pair(Function function, PyObject *a, PyObject *b);
 PyObject *dispatch(const Arguments *arguments, Plan *plan);
 PyObject *enter(const Arguments *arguments, Plan *plan);

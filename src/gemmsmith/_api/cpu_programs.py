@@ -5,7 +5,8 @@ from typing import Any
 
 from .. import _runtime
 from .._core.axes import overlaps_itself
-from .._core.call import Call
+from .._core.call import Call, SizeClass
+from .._core.contraction.call import Contraction
 from .._core.dtypes import needs_numpy
 from .._core.lowering import lower
 from .._core.operands import OUT
@@ -19,11 +20,14 @@ from .._cpu.planning.request import Candidate, Request, handed_to
 from .by_numpy import run_by_numpy
 from .overlap import run_through_copy
 
+TUNED = "Tuning timed this as the quickest on this machine, which outranks the estimates."
 
-def request_for(call: Call, is_hot: bool | None) -> Request:
+
+def request_for(call: Call | Contraction, is_hot: bool | None) -> Request:
     """All that the planner may know of this machine and this process."""
     machine = this_machine(runnable_families()[call.kernel])
-    request = Request(machine, call.threads, call.size_class, bool(is_hot))
+    size_class = call.size_class if isinstance(call, Call) else SizeClass.LARGE
+    request = Request(machine, call.threads, size_class, bool(is_hot))
     return request._replace(is_for_class=is_hot is None, may_specialise=compiler.has_room())
 
 
@@ -67,8 +71,7 @@ def _tuned(problem: Problem, request: Request) -> list[Candidate]:
 
 
 def _marked_as_tuned(candidate: Candidate) -> Candidate:
-    note = "Tuning timed this as the quickest on this machine, which outranks the estimates."
-    return candidate._replace(explain=lambda: [*candidate.explain(), note])
+    return candidate._replace(explain=lambda: [*candidate.explain(), TUNED])
 
 
 @with_roomy_stack

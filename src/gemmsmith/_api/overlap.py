@@ -26,3 +26,12 @@ def run_through_copy(raw: tuple[Any, ...], plan: _runtime.Plan | None) -> Any:
     result = _runtime.run(arguments._replace(out=np.empty_like(arguments.out)), plan)
     np.copyto(arguments.out, result)
     return arguments.out
+
+
+def contract_through_copy(
+    spec: Any, operands: tuple[Any, ...], out: np.ndarray, settings: Any, dtype: Any = None
+) -> np.ndarray:
+    result = _runtime.contract(spec, operands, np.empty_like(out, dtype), settings)
+    with np.errstate(all="ignore"):
+        np.copyto(out, result, "unsafe")
+    return out

@@ -80,8 +80,13 @@ def _readable(x: Any, function: Function, slot: int) -> Any:
     is_packed = isinstance(x, _runtime.Wrapper) and x._flags & PACKED
     if is_packed and slot == B and function in (Function.MATMUL, Function.GEMM):
         return x
+    return as_numpy(x) if slot == OUT else as_input(x)
+
+
+def as_input(x: Any) -> Any:
+    """A NumPy array, or a View of one."""
     array, flags = (x._array, x._flags) if isinstance(x, View) else (x, 0)
-    if slot != OUT and is_tensor(array) and array.is_conj():
+    if is_tensor(array) and array.is_conj():
         array, flags = array.conj(), flags ^ CONJUGATED
     return View(as_numpy(array), flags) if flags else as_numpy(array)
 

@@ -134,14 +134,19 @@ def from_array(result: np.ndarray | np.generic) -> Any:
     return _torch().from_numpy(array.view(numpy_dtype(dtype)))
 
 
-def run_into(arguments: Arguments, run: Callable[[Arguments], object]) -> Any:
-    """Runs a call whose `out` is a tensor, and lets autograd know that it was written."""
-    out = arguments.out
+def write_into(out: Any, write: Callable[[Any], object]) -> Any:
+    """Has `write` fill a tensor that stands for `out`, and lets autograd know that it changed."""
     require_plain(out)
     target = resolved(out)
-    run(arguments if target is out else arguments._replace(out=target))
+    write(target)
     if target is out:
         _torch().autograd.graph.increment_version(out)
     else:
         out.copy_(target)
     return out
+
+
+def run_into(arguments: Arguments, run: Callable[[Arguments], object]) -> Any:
+    """Runs a call whose `out` is a tensor."""
+    out = arguments.out
+    return write_into(out, lambda x: run(arguments if x is out else arguments._replace(out=x)))

@@ -7,6 +7,7 @@ from ..._interop.operands import is_for_gpu, on_host
 from .. import routing
 from ..hermitian import with_hermitian_c
 from .binding import bind
+from .contraction import CONTRACTIONS, Bound, ContractionPlan
 from .cpu import Plan
 
 
@@ -17,6 +18,8 @@ def plan(
 
     `algorithm` forces one by name, and raises ValueError listing those that apply if it does not.
     """
+    if function in CONTRACTIONS:
+        return ContractionPlan.of(Bound.of(function, *args, **kwargs), algorithm)
     arguments = bind(function, *args, **kwargs)
     if is_for_gpu(arguments):
         routing.gpu()  # says what to install, if anything is missing

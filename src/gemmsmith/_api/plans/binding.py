@@ -27,5 +27,5 @@ def _parsed(
     for known in Function:
         if function is getattr(_runtime, str(known)):
             return with_out_unpacked(Arguments(*_runtime.bind(known, *args, **kwargs)))
-    names = ", ".join(f"gs.{known}" for known in Function)
+    names = ", ".join(f"gs.{known}" for known in (*Function, "einsum", "tensordot"))
     raise TypeError(f"cannot plan {function!r}; the function must be one of {names}")

@@ -1,5 +1,6 @@
 """The records that kernels read. The C runtime's header is generated from them."""
 
+from enum import IntEnum
 from typing import Any, NamedTuple, Self
 
 from ..._core.operands import Operands
@@ -67,6 +68,17 @@ class Box(NamedTuple):
 UNKNOWN_BOX = Box(
     Geometry(), AT_RUN_TIME, AT_RUN_TIME, AT_RUN_TIME, Steps(), AT_RUN_TIME, AT_RUN_TIME
 )
+
+
+class Base(IntEnum):
+    """The entries of a contraction's table of addresses. Its operands follow the last."""
+
+    NULL = 0
+    TABLE = 1  # the table itself
+    RESULT = 2
+    WORKSPACE = 3  # for intermediate results
+    PRIVATE = 4  # for those of a slice; only the thread that runs it knows where
+    FIRST_OPERAND = 5
 
 
 class Traits(NamedTuple):

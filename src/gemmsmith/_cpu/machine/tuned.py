@@ -174,6 +174,15 @@ class Sums(NamedTuple):
     sized_cols: int = 64  # up to here, compiling sizes in gains
 
 
+class Chains(NamedTuple):
+    """Contractions of three or more operands, measured on an Intel Ice Lake core."""
+
+    least_l2_share: float = 0.5  # smaller intermediate results are made whole
+    l2_share: float = 0.125  # for the intermediate results of one slice
+    over_repeated: int = 2  # they are at least this many times what every slice reads again
+    least_run_bytes: int = 1024  # of an operand, in one slice
+
+
 class Tuned(NamedTuple):
     measured_on: str
     core: Core = Core()
@@ -186,6 +195,7 @@ class Tuned(NamedTuple):
     few_rows: FewRows = FewRows()
     split_k: SplitK = SplitK()
     sums: Sums = Sums()
+    chains: Chains = Chains()
     across_stack_ahead: int = 1024  # bytes; it has more streams than the hardware follows
     bounded_least_side: int = 32  # scanning and converting cost about this many multiplications
 

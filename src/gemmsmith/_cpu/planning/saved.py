@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..._core.contraction.network import Network, Term
+from ..._core.contraction.subscripts import spelled
 from ..._core.files import write_whole
 from ..._core.folders import data_folder
 from ..._core.problem import Operand, Problem
@@ -58,12 +60,12 @@ def problem_key(problem: Problem, family: Family) -> str:
         sizes, inputs = (problem.m, problem.n, problem.k), (problem.a, problem.b, problem.weights)
     else:
         kind, sizes, inputs = "sum", (problem.m, problem.n, 0), (problem.a, problem.c)
-    spelled = "x".join(map(str, (*problem.batch, *(size for size in sizes if size))))
+    shape = "x".join(map(str, (*problem.batch, *(size for size in sizes if size))))
     operands = ", ".join(_described(x) for x in inputs if x)
     # An `out` that overlaps an input is replaced by a compact one, which keeps only its order.
     order = "N" if abs(problem.out.row) >= abs(problem.out.col) else "T"
     return (
-        f"{family.name}: {problem.dtype} {kind} {spelled} of {operands} "
+        f"{family.name}: {problem.dtype} {kind} {shape} of {operands} "
         f"into {problem.out.dtype} {order}"
     )
 
@@ -73,6 +75,18 @@ def tuned_products() -> Iterator[tuple[int, ...]]:
     for key in choices():
         if found := re.search(r" product ([\dx]+) of ", key):
             yield tuple(map(int, found[1].split("x")))
+
+
+def network_key(network: Network, family: Family) -> str:
+    """Of a contraction. Like a product's, it has the order of the axes but not their strides."""
+
+    def described(term: Term) -> str:
+        return f"{term.dtype} {spelled(term.by_stride(term.strides))}"
+
+    sizes = " ".join(f"{spelled([label])}={size}" for label, size in sorted(network.sizes.items()))
+    out = described(network.out) if network.out else "any layout"
+    inputs = ", ".join(map(described, network.terms))
+    return f"{family.name}: {network.dtype} {network.equation} {sizes} of {inputs} into {out}"
 
 
 def _described(x: Operand) -> str:

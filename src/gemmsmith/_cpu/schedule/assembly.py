@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ... import _runtime
+from ..._core.call import Array
 from ..._core.operands import OUT
 from ..._core.problem import Problem
 from ..jit.compiler import Kernel, address_of
@@ -44,15 +45,48 @@ def assemble(
     calls_until_hot: int = 0,
     fallback: Fallback | None = None,
 ) -> _runtime.Program:
-    result = problem.result
+    readers = [(role, x) for role, x in enumerate(problem.operands) if x and role != OUT]
+    unsafe = {x.slot for role, x in readers if role not in work.in_place}
+    return _program(
+        problem.result,
+        work,
+        sources=tuple(x.slot if x else role for role, x in enumerate(problem.operands)),
+        in_place=sum(1 << slot for slot in range(OUT) if slot not in unsafe),
+        is_transposed=problem.is_transposed,
+        serves_class=serves_class,
+        calls_until_hot=calls_until_hot,
+        fallback=fallback,
+        chain=None,
+    )
+
+
+def assemble_chain(
+    result: Array,
+    chain: _runtime.Chain | None,
+    *,
+    calls_until_hot: int = 0,
+    fallback: Callable[..., Any] | None = None,
+) -> _runtime.Program:
+    """A contraction's program, which has no steps of its own."""
+    return _program(
+        result,
+        Work(),
+        sources=tuple(range(OUT + 1)),
+        in_place=0,
+        is_transposed=False,
+        serves_class=False,
+        calls_until_hot=calls_until_hot,
+        fallback=fallback,
+        chain=chain,
+    )
+
+
+def _program(result: Array, work: Work, **fields: Any) -> _runtime.Program:
     words = [*result.shape, *result.strides]
     entries = []
     for step in work.steps:
         entries.append((address_of(step.kernel), step.tasks, len(words)))
         words += words_of(step.params)
-
-    readers = [(role, x) for role, x in enumerate(problem.operands) if x and role != OUT]
-    unsafe = {x.slot for role, x in readers if role not in work.in_place}
     moving = [step for size, step in zip(result.shape, result.strides, strict=True) if size > 1]
     return _runtime.Program(
         dtype=result.dtype,
@@ -64,12 +98,7 @@ def assemble(
         threads=work.threads,
         private_bytes=round_up(work.private_bytes, LINE),
         shared_bytes=round_up(work.shared_bytes, LINE),
-        sources=tuple(x.slot if x else role for role, x in enumerate(problem.operands)),
-        in_place=sum(1 << slot for slot in range(OUT) if slot not in unsafe),
         is_tiny=work.cycles < _TINY_CYCLES and work.threads == 1,
-        is_transposed=problem.is_transposed,
         is_permuted=moving != sorted(moving, reverse=True),
-        serves_class=serves_class,
-        calls_until_hot=calls_until_hot,
-        fallback=fallback,
+        **fields,
     )

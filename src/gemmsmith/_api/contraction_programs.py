@@ -1,0 +1,156 @@
+"""What the C runtime calls when its cache has no program for a contraction on the CPU."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _runtime
+from .._core.axes import overlaps_itself
+from .._core.contraction.call import Contraction, Spec
+from .._core.contraction.network import Network, network_of
+from .._core.contraction.pairs import tree_of
+from .._core.dtypes import is_same_kind_cast, needs_numpy
+from .._core.stack import with_roomy_stack
+from .._cpu.planning import planner, saved
+from .._cpu.planning.chains.arrangements import Link
+from .._cpu.planning.chains.planner import Chain, Option, Override, options_for, plan_chain
+from .._cpu.planning.request import Request
+from .._cpu.schedule.assembly import assemble_chain
+from .._cpu.schedule.chains import chain_of
+from .cpu_programs import request_for
+from .overlap import contract_through_copy
+
+# Takes the spec, the operands, `out` and a plan's settings, if any.
+Fallback = Callable[[Any, tuple[Any, ...], Any, Any], Any]
+
+
+class Handover(NamedTuple):
+    """A call that a Python function finishes."""
+
+    name: str
+    reason: str
+    fallback: Fallback
+
+
+class Planned(NamedTuple):
+    call: Contraction
+    network: Network
+    way: Chain | Handover
+    is_final: bool = True  # it gains nothing from being planned again
+    is_tuned: bool = False
+
+    def build(self) -> _runtime.Program:
+        way, network = self.way, self.network
+        if isinstance(way, Handover):
+            return assemble_chain(network.result(network.terms[0]), None, fallback=way.fallback)
+        chain = chain_of(way.stages(), way.workspace_bytes, self.call.spec.function == "einsum")
+        calls = 0 if self.is_final else planner.calls_until_hot(way.cycles)
+        return assemble_chain(network.result(way.result), chain, calls_until_hot=calls)
+
+
+@with_roomy_stack
+def plan_contraction(description: tuple[Any, ...], is_hot: bool) -> _runtime.Program:
+    return planned(Contraction.from_runtime(description), is_hot).build()
+
+
+def planned(call: Contraction, is_hot: bool, override: Override | None = None) -> Planned:
+    """Raises if the call is wrong. Without an override, saved tuning applies."""
+    network = network_of(call)
+    root = tree_of(network, call.spec.optimize)
+    if handover := _handed_over(call, network):
+        return Planned(call, network, handover)
+    request = request_for(call, is_hot)
+    choice = None if override or not saved.choices() else saved.choices().get(tuning_key(call))
+    if choice:
+        override, request = choosing(choice), request._replace(is_hot=True)
+    chain = plan_chain(network, root, request, override)
+    if not request.is_hot and chain.cycles > planner.COMPILE_CYCLES:
+        request = request._replace(is_hot=True)
+        chain = plan_chain(network, root, request, override)
+    is_tuned = any(choice == choice_of(index, x.option) for index, x in enumerate(chain.choices))
+    return Planned(call, network, chain, request.is_hot, is_tuned)
+
+
+def _handed_over(call: Contraction, network: Network) -> Handover | None:
+    dtype, out = network.dtype, call.out
+    labels = network.equation.inputs[0]
+    if len(call.arrays) == 1 and not out and set(labels) == set(network.equation.output):
+        return Handover("view", "There is nothing to sum, so it is NumPy's view.", _by_numpy)
+    if needs_numpy(dtype) or any(x and needs_numpy(x.dtype) for x in (*call.arrays, out)):
+        reason = "NumPy does the arithmetic: there are no kernels for long double or object."
+        return Handover("numpy", reason, _by_numpy)
+    if not all(is_same_kind_cast(x.dtype, dtype) for x in call.arrays):
+        reason = "An operand is cast to another kind of number, so it is copied first."
+        return Handover("through_copy", reason, functools.partial(_with_cast_operands, dtype))
+    if out and not is_same_kind_cast(dtype, out.dtype):
+        reason = "The result is cast to another kind of number, so it is computed apart."
+        uncast = functools.partial(contract_through_copy, dtype=dtype)
+        return Handover("through_copy", reason, uncast)
+    if out and 0 not in out.shape and overlaps_itself(out):
+        reason = "Elements of out may share memory, so the result is computed apart and copied."
+        return Handover("through_copy", reason, contract_through_copy)
+    return None
+
+
+def _by_numpy(raw: Any, operands: tuple[Any, ...], out: Any, _settings: Any) -> Any:
+    with np.errstate(all="ignore"):
+        return call_numpy(Spec.from_runtime(raw), [np.asarray(x) for x in operands], out)
+
+
+def call_numpy(spec: Spec, operands: list[Any], out: Any) -> Any:
+    """NumPy's function of the same name. Only the keywords that differ from ours are passed on."""
+    if spec.function == "tensordot":
+        a, b = operands
+        return np.tensordot(a, b, spec.notation)
+    args = [spec.notation, *operands]
+    if isinstance(spec.notation, tuple):
+        lists = [list(x) for x in spec.notation]
+        args = [x for pair in zip(operands, lists, strict=False) for x in pair]
+        args += lists[len(operands) :]
+    given = {"out": out, "dtype": spec.dtype, "order": spec.order, "casting": spec.casting}
+    keywords = {name: x for name, x in given.items() if x is not None and not _is_default(x)}
+    # Without a path, NumPy's time is the product of all the lengths.
+    keywords |= {"optimize": True} if len(operands) > 2 and spec.optimize else {}
+    return np.einsum(*args, **keywords)
+
+
+def _is_default(value: Any) -> bool:
+    return isinstance(value, str) and value in Spec._field_defaults.values()
+
+
+def _with_cast_operands(
+    dtype: np.dtype[Any], raw: Any, operands: tuple[Any, ...], out: Any, _settings: Any
+) -> Any:
+    with np.errstate(all="ignore"):
+        cast = (
+            x if is_same_kind_cast(x.dtype, dtype) else np.asarray(x).astype(dtype)
+            for x in operands
+        )
+        return _runtime.contract(raw, tuple(cast), out, None)
+
+
+def tuning_key(call: Contraction) -> str:
+    network = network_of(call)
+    key = saved.network_key(network, request_for(call, True).machine.family)
+    return f"{key}, lastly {tree_of(network, call.spec.optimize)}"
+
+
+def choice_of(step: int, option: Option) -> saved.Choice:
+    variant = f"step {step + 1}, {option.arrangement.name}, {option.candidate.variant}"
+    return saved.Choice(option.candidate.name, variant)
+
+
+def explored(link: Link, request: Request) -> list[Option]:
+    """All that tuning chooses among."""
+    return options_for(link, request._replace(is_hot=True, is_exploring=True))
+
+
+def choosing(choice: saved.Choice) -> Override:
+    def override(step: int, link: Link, request: Request) -> Option | None:
+        is_its_step = choice.variant.startswith(f"step {step + 1},")
+        offered = explored(link, request) if is_its_step else []
+        return next((x for x in offered if choice_of(step, x) == choice), None)
+
+    return override

@@ -1,0 +1,130 @@
+"""`gs.plan` for einsum and tensordot."""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+from ... import _runtime
+from ..._core.call import Arguments, Function
+from ..._core.contraction.call import Contraction, Spec
+from ..._core.settings import current_settings
+from ..._core.stack import with_roomy_stack
+from ..._cpu.machine.families import runnable_families
+from ..._cpu.planning.chains.arrangements import Link
+from ..._cpu.planning.chains.planner import Option, Override, options_for
+from ..._cpu.planning.request import Request
+from ..contraction_programs import Handover, Planned, planned
+from ..contractions import host_out, is_on_gpu, on_host
+from ..cpu_programs import TUNED
+from .cpu import VARIANTS, Plan, require_applicable
+
+CONTRACTIONS = _runtime.einsum, _runtime.tensordot
+
+
+class Bound(NamedTuple):
+    spec: Spec
+    operands: tuple[Any, ...]
+    out: Any
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Self:
+        """With operands that the C entry reads."""
+        raw, operands, out = _runtime.bind_contraction(function.__name__, *args, **kwargs)
+        spec = Spec.from_runtime(raw)
+        if is_on_gpu(operands, out):
+            raise TypeError(f"{spec.function}: a contraction on a GPU cannot be planned ahead")
+        return cls(*on_host(spec, operands), host_out(spec, out))
+
+    @property
+    def call(self) -> Contraction:
+        return Contraction.from_runtime(_runtime.describe_contraction(*self))
+
+
+class ContractionPlan(Plan):
+    _planned: Planned
+    _run: Callable[..., Any]
+    # Looked up on the type, and then called without entering Python.
+    __call__ = property(operator.attrgetter("_run"))
+
+    @classmethod
+    def of(cls, bound: Bound, algorithm: str | None) -> Self:
+        call, spec = bound.call, bound.spec
+        self = cls(Arguments(Function.MATMUL, None), current_settings())
+        self._planned = planned(call, True, _forcing(algorithm))
+        if algorithm and algorithm not in self._names(is_chosen=True):
+            require_applicable(algorithm, self._names(is_chosen=False))
+        self._planned.build()  # compiles now, so that no call has to
+        planner = functools.partial(_plan_variant, call, algorithm)
+        settings = _runtime.Settings(_runtime.Cache(VARIANTS), planner, 1, call.kernel)
+        keywords = {name: getattr(spec, name) for name in Spec._field_defaults}
+        defaults = {"axes": spec.notation} if spec.function == "tensordot" else keywords
+        self._run = functools.partial(
+            _runtime.contract_as_planned, spec.function, settings, **defaults
+        )
+        return self
+
+    def _names(self, *, is_chosen: bool) -> list[str]:
+        way = self._planned.way
+        if isinstance(way, Handover):
+            return [way.name]
+        costliest_first = sorted(way.choices, key=lambda choice: -choice.cycles)
+        options = (
+            option
+            for x in costliest_first
+            for option in ([x.option] if is_chosen else options_for(x.link, x.request))
+        )
+        return list(dict.fromkeys(option.candidate.name for option in options)) or ["empty"]
+
+    @property
+    def algorithm(self) -> str:
+        """That of the costliest step."""
+        return self._names(is_chosen=True)[0]
+
+    @property
+    def kernel(self) -> str:
+        return runnable_families()[self._planned.call.kernel].name
+
+    def __str__(self) -> str:
+        call, network, way = self._planned.call, self._planned.network, self._planned.way
+        lines = [f"{call.spec.function} {network.equation}, with {self.kernel} kernels"]
+        lines += [f"operand {index}: {array}" for index, array in enumerate(call.arrays)]
+        if isinstance(way, Handover):
+            return "\n  ".join([*lines, way.reason])
+        lines.append(f"result: {network.result(way.result)}")
+        for number, choice in enumerate(way.choices, 1):
+            arrangement, candidate = choice.option
+            lines.append(f"Step {number}: {choice.title}, by algorithm {candidate.name}")
+            lines += [f"  {x}" for x in (arrangement.name, *candidate.explain())]
+        return "\n  ".join(lines + [TUNED] * self._planned.is_tuned)
+
+    def __repr__(self) -> str:
+        function = self._planned.call.spec.function
+        return f"<gemmsmith.Plan for {function}: {self.algorithm}, {self.kernel}>"
+
+
+def _forcing(algorithm: str | None) -> Override | None:
+    """In each step that it applies to."""
+
+    def override(_step: int, link: Link, request: Request) -> Option | None:
+        return next((x for x in options_for(link, request) if x.candidate.name == algorithm), None)
+
+    return override if algorithm else None
+
+
+@with_roomy_stack
+def _plan_variant(
+    model: Contraction, algorithm: str | None, description: tuple[Any, ...], _is_hot: bool | None
+) -> _runtime.Program:
+    call = Contraction.from_runtime(description)
+    if len(call.arrays) != len(model.arrays):
+        changes = [f"it is for {len(model.arrays)} operand(s), not {len(call.arrays)}"]
+    else:
+        pairs = enumerate(zip(model.arrays, call.arrays, strict=True))
+        changes = [f"operand {i} was planned as {x}, but is {y}" for i, (x, y) in pairs if x != y]
+    if not changes:
+        old, new = (x.spec.equation([y.shape for y in x.arrays]) for x in (model, call))
+        changes = [f"it is for {old}, not {new}"] * (old != new)
+    if changes:
+        raise ValueError(f"these inputs do not fit the plan: {'; '.join(changes)}")
+    return planned(call, True, _forcing(algorithm)).build()

@@ -1,0 +1,1 @@
+"""Plans a contraction as a chain of products and sums."""

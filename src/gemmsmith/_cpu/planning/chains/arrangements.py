@@ -1,0 +1,178 @@
+"""The ways to see one step of a contraction as a stack of matrix products, or as a sum.
+
+A label of both factors and the result belongs to the stack, and a summed one to k. The others
+make m and n, either whole, as a group of axes, or by their best run, with the rest in the stack.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ...._core.axes import merged_group, with_groups
+from ...._core.call import Activation, Array, DType, Scale
+from ...._core.contraction.network import Sizes, Term, volume
+from ...._core.contraction.subscripts import Label, Labels, spelled
+from ...._core.operands import OUT, WEIGHTS, A, B, C
+from ...._core.problem import Group, Operand, Problem
+from ...machine.hardware import LINE
+
+
+class Link(NamedTuple):
+    """One step: `out = a * b * weights`, summed over the labels that are not kept."""
+
+    a: Term | None  # None: the result is zero
+    b: Term | None
+    weights: Term | None
+    kept: Labels
+    sizes: Sizes
+    dtype: DType
+    out_dtype: DType
+    out: Term | None  # None: any dense layout will do
+    out_sizes: Sizes  # larger than `sizes` if the step fills a slice of its result
+    accumulates: bool = False
+
+    @property
+    def inputs(self) -> list[Term]:
+        return [term for term in (self.a, self.b, self.weights) if term]
+
+    @property
+    def summed(self) -> list[Label]:
+        labels = dict.fromkeys(label for term in self.inputs for label in term.strides)
+        return [label for label in labels if label not in self.kept]
+
+
+class Arrangement(NamedTuple):
+    name: str  # tuning saves it
+    problem: Problem
+    out: Term
+
+
+class _Piece(NamedTuple):
+    """A label, or a part of one: `length` steps of `scale` elements each."""
+
+    label: Label
+    length: int
+    scale: int = 1
+
+
+def arrangements(link: Link) -> Iterator[Arrangement]:
+    """The plainest come first."""
+    if not link.summed:
+        yield _elementwise(link)
+    if link.a and link.b:
+        yield from _products(link, (A, link.a), (B, link.b))
+        if link.out is None:
+            yield from _products(link, (B, link.b), (A, link.a))
+
+
+def _elementwise(link: Link) -> Arrangement:
+    labels = _like_largest(link.kept, link)
+    out = link.out or Term.dense(link.out_dtype, labels, link.out_sizes)
+    # The epilogue scales a by the other, and a real factor must not be made complex first.
+    terms = [(slot, term) for slot, term in ((A, link.a), (B, link.b)) if term]
+    terms.sort(key=lambda x: x[1].dtype.kind != "c")
+    a, weights = (*(_operand(*x, labels, [], []) for x in terms), None, None)[:2]
+    problem = _problem(link, _operand(OUT, out, labels, [], []), labels, 1, 1)
+    return Arrangement("elementwise", problem._replace(a=a, weights=weights), out)
+
+
+def _products(link: Link, left: tuple[int, Term], right: tuple[int, Term]) -> Iterator[Arrangement]:
+    a, b, sizes = left[1], right[1], link.sizes
+    only_a = [x for x in link.kept if x in a.strides and x not in b.strides]
+    only_b = [x for x in link.kept if x in b.strides and x not in a.strides]
+    if not (link.summed or (only_a and only_b)):
+        return
+    choices = _sides(only_a, a, link), _sides(only_b, b, link), _depths(link, a, b)
+    for m, n, k in itertools.product(*choices):
+        stack = _like_largest([x for x in link.kept if x not in m and x not in n], link)
+        layouts = {"": [*stack, *m, *n]}
+        is_stack_dense = any(x.strides.get(y) == x.dtype.itemsize for x in (a, b) for y in stack)
+        if is_stack_dense and (m or n) and not link.out:
+            layouts[" last"] = [*m, *n, *stack]
+        rows, cols = ([_Piece(label, sizes[label]) for label in side] for side in (m, n))
+        for mark, layout in layouts.items():
+            out = link.out or Term.dense(link.out_dtype, layout, link.out_sizes)
+            result = _operand(OUT, out, stack, rows, cols)
+            problem = _problem(link, result, stack, volume(m, sizes), volume(n, sizes))._replace(
+                a=_operand(*left, stack, rows, k),
+                b=_operand(*right, stack, k, cols),
+                weights=link.weights and _operand(WEIGHTS, link.weights, stack, k, []),
+                k=math.prod(piece.length for piece in k),
+            )
+            parts = {"stack": stack, "m": m, "n": n, "k": [piece.label for piece in k]}
+            words = [
+                f"{name} = {spelled(x)}{mark * (x is stack)}" for name, x in parts.items() if x
+            ]
+            yield Arrangement("; ".join(words), problem, out)
+
+
+def _sides(labels: list[Label], factor: Term, link: Link) -> list[Labels]:
+    """What m or n could be, from the labels that this factor alone gives the result."""
+    terms, found = [factor, link.out] if link.out else [factor], []
+    for leader in terms:
+        order, runs = leader.by_stride(labels), list[list[Label]]()
+        for label in order:
+            continues = runs and all(
+                x.strides[runs[-1][-1]] == link.sizes[label] * x.strides[label] for x in terms
+            )
+            runs += [[*(runs.pop() if continues else ()), label]]
+        longest = max(runs, key=lambda run: volume(run, link.sizes), default=[])
+        found += [*runs[-1:], longest, order]
+    return list(dict.fromkeys(map(tuple, found)))
+
+
+def _depths(link: Link, a: Term, b: Term) -> list[list[_Piece]]:
+    """The orders in which the summed labels could make k."""
+    orders = [[_Piece(x, link.sizes[x]) for x in term.by_stride(link.summed)] for term in (a, b)]
+    pairs = zip(orders, (a, b), strict=True)
+    dense = [k[-1] for k, x in pairs if k and x.strides.get(k[-1].label) == x.dtype.itemsize]
+    if len(set(dense)) == 2:
+        # Each factor is dense along another label. A cache line's worth of one then goes inside
+        # the other, so that a block of k uses whole lines of both.
+        for index, (term, own, other) in enumerate(zip((a, b), dense, dense[::-1], strict=True)):
+            line = math.gcd(own.length, max(LINE // term.dtype.itemsize, 1))
+            inner = line if line * term.dtype.itemsize >= LINE // 2 else own.length
+            outer = [x for x in orders[index] if x not in dense]
+            outer += [_Piece(own.label, own.length // inner, inner)] * (inner < own.length)
+            orders[index] = [*outer, other, _Piece(own.label, inner)]
+    merges = [k for k in orders if all(len(merged_group(_group(x, k))) < 2 for x in (a, b))]
+    return merges[:1] or (orders[:1] if orders[0] == orders[1] else orders)
+
+
+def _like_largest(labels: Sequence[Label], link: Link) -> list[Label]:
+    """In their own order, except that those of the largest input are in its order."""
+    if not link.inputs:
+        return list(labels)
+    largest = max(link.inputs, key=lambda term: volume(term.strides, link.sizes))
+    own = iter(largest.by_stride(label for label in labels if label in largest.strides))
+    return [next(own) if label in largest.strides else label for label in labels]
+
+
+def _group(term: Term, pieces: list[_Piece]) -> Group:
+    return tuple((x.length, x.scale * term.strides.get(x.label, 0)) for x in pieces)
+
+
+def _operand(
+    slot: int, term: Term, stack: Sequence[Label], rows: list[_Piece], cols: list[_Piece]
+) -> Operand:
+    batch = tuple(term.strides.get(label, 0) for label in stack)
+    operand = Operand(slot, term.dtype, batch, 0, 0, term.is_conjugated)
+    return with_groups(operand, _group(term, rows), _group(term, cols))
+
+
+def _problem(link: Link, out: Operand, stack: Sequence[Label], m: int, n: int) -> Problem:
+    """Without its inputs, but for `out` itself if it accumulates."""
+    return Problem(
+        *(None, None, out._replace(slot=C) if link.accumulates else None, None, None, out),
+        batch=tuple(link.sizes[label] for label in stack),
+        m=m,
+        n=n,
+        k=0,
+        alpha=Scale.ONE,
+        beta=Scale.ONE,
+        activation=Activation.NONE,
+        dtype=link.dtype,
+        result=Array(out.dtype, (), ()),  # the chain allocates it
+        aliases=link.accumulates << C,
+    )

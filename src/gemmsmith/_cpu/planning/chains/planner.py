@@ -1,0 +1,282 @@
+"""Walks a contraction's tree, and plans each step with the planner of products and sums."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ...._core.call import DType
+from ...._core.contraction.network import MOST_BYTES, Network, Sizes, Term, volume
+from ...._core.contraction.pairs import Node
+from ...._core.contraction.subscripts import Label, spelled
+from ...._core.dtypes import kind_of
+from ...._core.operands import OUT, WEIGHTS, A, B, C
+from ...jit.values import ceil_div
+from ...kernels.abi import Base
+from ...kernels.slices import Place
+from ...schedule.chains import NOWHERE, Stage, in_slices
+from ...schedule.division import LONGEST_TASK_CYCLES, useful_threads
+from .. import planner
+from ..request import Candidate, Request
+from .arrangements import Arrangement, Link, arrangements
+from .slicing import Slicing, slicing_for, steps_along
+from .workspace import Workspace
+
+_LEAST_GAIN = 0.97  # an estimate must be this much better to beat a plainer arrangement
+_MOST_PARTIAL_BYTES = 32 << 20
+_TASKS: Label = 1 << 20  # numbers the partial results of a sliced sum; no axis has this label
+
+
+class Option(NamedTuple):
+    arrangement: Arrangement
+    candidate: Candidate
+
+
+class Choice(NamedTuple):
+    """How one step is run, and what it was chosen from."""
+
+    title: str
+    link: Link
+    request: Request
+    option: Option
+    repeats: int = 1
+
+    @property
+    def cycles(self) -> float:
+        return self.repeats * self.option.candidate.cycles
+
+
+# Takes a step's place among the choices, and returns the option to use in place of the best.
+Override = Callable[[int, Link, Request], Option | None]
+
+
+class Chain(NamedTuple):
+    choices: list[Choice]
+    stages: Callable[[], list[Stage]]  # compiles
+    workspace_bytes: int
+    result: Term
+
+    @property
+    def cycles(self) -> float:
+        return sum(choice.cycles for choice in self.choices)
+
+
+def options_for(link: Link, request: Request) -> list[Option]:
+    """The best one first."""
+    options = [
+        Option(arrangement, candidate)
+        for arrangement in arrangements(link)
+        for candidate in planner.candidates(arrangement.problem, request)
+    ]
+    best = options[0]
+    for option in options:
+        if option.candidate.rank < _LEAST_GAIN * best.candidate.rank:
+            best = option
+    return [best, *sorted((x for x in options if x is not best), key=lambda x: x.candidate.rank)]
+
+
+def plan_chain(
+    network: Network, root: Node, request: Request, override: Override | None = None
+) -> Chain:
+    """Raises MemoryError if an intermediate result could not be addressed."""
+    if 0 in network.shape:
+        result = network.out or Term.dense(network.dtype, network.kept, network.sizes)
+        return Chain([], list, 0, result)
+    walk = _Walk(network, root, request, override)
+    result = walk.value_of(root).term
+    if walk.workspace.size > MOST_BYTES:
+        raise MemoryError("einsum: the intermediate results are too big for any memory")
+    return Chain(walk.choices, lambda: [x() for x in walk.stages], walk.workspace.size, result)
+
+
+class _Value(NamedTuple):
+    term: Term
+    place: Place
+
+
+class _Scope(NamedTuple):
+    """Where steps run: once, on all threads, or for each slice, on one."""
+
+    sizes: Sizes
+    request: Request
+    workspace: Workspace
+    base: Base  # of the workspace
+    stages: list[Callable[[], Stage]]
+    repeats: int = 1
+
+
+class _Walk:
+    def __init__(
+        self, network: Network, root: Node, request: Request, override: Override | None
+    ) -> None:
+        self.network, self.root, self.request, self.override = network, root, request, override
+        self.choices: list[Choice] = []
+        self.stages: list[Callable[[], Stage]] = []
+        self.workspace = Workspace()
+        self.whole = _Scope(network.sizes, request, self.workspace, Base.WORKSPACE, self.stages)
+        is_half = kind_of(network.dtype) == "f" and network.dtype.itemsize == 2
+        has_intermediates = any(node.factors for node in root.inputs)
+        # Halves are rounded once, at the end.
+        self.working = np.dtype(np.float32) if is_half and has_intermediates else network.dtype
+
+    def value_of(self, node: Node) -> _Value:
+        if node.operand is not None:
+            place = NOWHERE._replace(base=Base.FIRST_OPERAND + node.operand)
+            return _Value(self.network.terms[node.operand], place)
+        if 0 in self.network.sizes.values():
+            return self._step("zeros", node, [], self.whole, self._target(node))
+        slicing = slicing_for(node, self.network, self.request.machine, self.working.itemsize)
+        if slicing:
+            return self._sliced(node, slicing)
+        inputs = [self.value_of(x) for x in node.inputs]
+        value = self._step(str(node), node, inputs, self.whole, self._target(node))
+        _release(inputs, self.whole)
+        return value
+
+    def _target(self, node: Node) -> tuple[Term | None, Place | None]:
+        """The layout and the place that a result must have, if any."""
+        is_last = node is self.root
+        return (self.network.out, NOWHERE._replace(base=Base.RESULT)) if is_last else (None, None)
+
+    def _step(
+        self,
+        title: str,
+        node: Node,
+        inputs: list[_Value],
+        scope: _Scope,
+        target: tuple[Term | None, Place | None] = (None, None),
+        *,
+        accumulates: bool = False,
+        whole_result: bool = False,
+    ) -> _Value:
+        """With `whole_result`, a new result has room for every slice, and outlives them."""
+        (out, place), home = target, self.whole if whole_result else scope
+        values = dict(zip((A, B, WEIGHTS), inputs, strict=False))
+        dtype = self.working
+        if node is not self.root and all(x.term.dtype.kind != "c" for x in inputs):
+            dtype = _real(dtype)
+        if len(inputs) == 1 and set(inputs[0].term.strides) - set(node.labels):
+            values[B] = _one(_real(dtype))
+        a, b, weights = (values[x].term if x in values else None for x in (A, B, WEIGHTS))
+        stored = self.network.dtype if node is self.root and not accumulates else dtype
+        link = Link(
+            a, b, weights, node.labels, scope.sizes, dtype, stored, out, home.sizes, accumulates
+        )
+        option = self.override(len(self.choices), link, scope.request) if self.override else None
+        option = option or options_for(link, scope.request)[0]
+        self.choices.append(Choice(title, link, scope.request, option, scope.repeats))
+
+        out, candidate = option.arrangement.out, option.candidate
+        if place is None:
+            offset = home.workspace.take(volume(node.labels, home.sizes) * out.dtype.itemsize)
+            place = Place(home.base, offset, 0, 0)
+        places = {slot: x.place for slot, x in values.items()} | {OUT: place, C: place}
+        scope.stages.append(lambda: Stage(candidate.problem, candidate.work(), places))
+        return _Value(out, place)
+
+    def _sliced(self, root: Node, slicing: Slicing) -> _Value:
+        label, length, sizes = slicing.label, slicing.length, self.network.sizes
+        steps = list(steps_along(root, label))
+        inputs = [x for step in (*steps, root) for x in step.inputs if not _is_among(x, steps)]
+        given = {id(node): self.value_of(node) for node in inputs}
+        count = sizes[label] // length
+        each = _Scope(
+            {**sizes, label: length},
+            self.request._replace(threads=1),
+            *(Workspace(), Base.PRIVATE, [], count),
+        )
+        is_summed = label not in root.labels
+        first_choice = len(self.choices)
+
+        def run(scope: _Scope, start: int, target: tuple[Term | None, Place | None]) -> _Value:
+            values = {key: _slice_of(x, label, start, length) for key, x in given.items()}
+            note = f", {scope.sizes[label]} of {spelled([label])} at a time"
+            for node in steps:
+                own = [values[id(x)] for x in node.inputs]
+                values[id(node)] = self._step(f"{node}{note}", node, own, scope)
+                _release([values[id(x)] for x in node.inputs if id(x) not in given], scope)
+            own = [values[id(x)] for x in root.inputs]
+            how = {"accumulates": is_summed, "whole_result": True}
+            value = self._step(f"{root}{note}", root, own, scope, target, **how)
+            _release([values[id(x)] for x in root.inputs if id(x) not in given], scope)
+            return value
+
+        # Planning the first slice settles the result's layout, and so how far apart slices are.
+        result = run(each, 0, (None, NOWHERE) if is_summed else self._target(root))
+        cycles = sum(choice.cycles for choice in self.choices[first_choice:])
+        threads = useful_threads(self.request.machine, cycles, self.request.threads)
+        if is_summed:
+            # The tasks set the order of the sum, so their number follows from the problem alone.
+            size = volume(root.labels, sizes) * result.term.dtype.itemsize
+            tasks = min(self.request.machine.tuned.split_k.most_slices, _MOST_PARTIAL_BYTES // size)
+        else:
+            tasks = threads * self.request.machine.tuned.threads.most_tasks_each
+        tasks = min(count, max(tasks, 2, int(cycles / LONGEST_TASK_CYCLES) * (not is_summed)))
+        slices_each = ceil_div(count, tasks)
+        if is_summed:
+            result = self._zeroed_partials(root, result.term, ceil_div(count, slices_each))
+            place = result.place._replace(per_task=result.term.strides[_TASKS])
+        else:
+            place = _slice_of(result, label, 0, length).place
+
+        def stage() -> Stage:
+            *earlier, last = (make() for make in each.stages)
+            last = last._replace(places={**last.places, OUT: place, C: place})
+            return in_slices([*earlier, last], count, slices_each, each.workspace.size, threads)
+
+        self.stages.append(stage)
+        if rest := sizes[label] - count * length:
+            tail = self.whole._replace(sizes={**sizes, label: rest})
+            run(tail, count * length, _slice_of(result, label, count * length, length))
+        _release(list(given.values()), self.whole)
+        return (
+            self._total_of_partials(root, result, ceil_div(count, slices_each))
+            if is_summed
+            else result
+        )
+
+    def _zeroed_partials(self, root: Node, one: Term, tasks: int) -> _Value:
+        size = volume(root.labels, self.network.sizes) * one.dtype.itemsize
+        term = one._replace(strides={_TASKS: size, **one.strides})
+        place = Place(Base.WORKSPACE, self.workspace.take(tasks * size), 0, 0)
+        scope = self.whole._replace(sizes={**self.network.sizes, _TASKS: tasks})
+        return self._step("zeros", Node((_TASKS, *root.labels)), [], scope, (term, place))
+
+    def _total_of_partials(self, root: Node, partials: _Value, tasks: int) -> _Value:
+        scope = self.whole._replace(sizes={**self.network.sizes, _TASKS: tasks})
+        title = f"the sum of {tasks} partial results"
+        total = self._step(title, root, [partials], scope, self._target(root))
+        _release([partials], self.whole)
+        return total
+
+
+def _is_among(node: Node, nodes: list[Node]) -> bool:
+    return any(node is x for x in nodes)
+
+
+def _slice_of(value: _Value, label: Label, start: int, length: int) -> _Value:
+    stride, place = value.term.strides.get(label, 0), value.place
+    moved = place._replace(offset=place.offset + start * stride, per_slice=length * stride)
+    return value._replace(place=moved)
+
+
+def _release(values: list[_Value], scope: _Scope) -> None:
+    for value in values:
+        if value.place.base == scope.base:
+            scope.workspace.give_back(value.place.offset)
+
+
+def _real(dtype: DType) -> DType:
+    return np.finfo(dtype).dtype if dtype.kind == "c" else dtype
+
+
+def _one(dtype: DType) -> _Value:
+    """A sum over some labels is a product with this."""
+    return _Value(Term(dtype, {}), NOWHERE._replace(offset=_ones(dtype).ctypes.data))
+
+
+@functools.cache
+def _ones(dtype: DType) -> np.ndarray:
+    """Never freed, since programs hold its address."""
+    return np.ones(1, dtype)

@@ -1,0 +1,68 @@
+"""Hands a contraction's stages to the C runtime, and makes one stage of a run of slices."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ... import _runtime
+from ..._core.operands import A
+from ..._core.problem import Problem
+from ..jit.compiler import address_of
+from ..jit.records import size_of
+from ..jit.values import ceil_div, round_up
+from ..kernels.abi import Base
+from ..kernels.slices import Entry, Place, Run, Slices
+from ..machine.families import FAMILIES
+from ..machine.hardware import LINE
+from .assembly import Step, Work, assemble
+
+NOWHERE = Place(Base.NULL, 0, 0, 0)
+
+
+class Stage(NamedTuple):
+    problem: Problem
+    work: Work
+    places: Mapping[int, Place]  # by slot
+
+
+def chain_of(stages: Sequence[Stage], workspace_bytes: int, is_scalar: bool) -> _runtime.Chain:
+    """With `is_scalar`, a new result without axes is returned as a NumPy scalar."""
+
+    def places(stage: Stage) -> tuple[int, ...]:
+        by_slot = (stage.places.get(slot, NOWHERE) for slot in range(len(stage.problem.operands)))
+        return tuple(word for x in by_slot for word in (x.base, x.offset))
+
+    built = tuple((assemble(x.problem, x.work), places(x)) for x in stages)
+    return _runtime.Chain(built, workspace_bytes, is_scalar)
+
+
+def in_slices(
+    stages: Sequence[Stage], slices: int, slices_each: int, intermediate_bytes: int, threads: int
+) -> Stage:
+    """Each task runs all the stages on one slice after another, on its own."""
+    rounds = [(stage, *pair) for stage in stages for pair in _in_order(stage.work)]
+    shared = round_up(max(x.work.private_bytes for x in stages), LINE)
+    intermediates = shared + round_up(max(x.work.shared_bytes for x in stages), LINE)
+    offset = size_of(Run()) + len(rounds) * size_of(Entry())
+    entries: list[Any] = []
+    for stage, step, round_ in rounds:
+        places = stage.problem.operands.map(lambda x, y=stage: y.places[x.slot] if x else NOWHERE)
+        entries.append(Entry(address_of(step.kernel), step.tasks, round_, offset, shared, places))
+        offset += size_of(step.params)
+    run = Run(slices, slices_each, intermediates, len(entries))
+    params = (run, *entries, *(step.params for _, step, _ in rounds))
+    tasks = ceil_div(slices, slices_each)
+    work = Work(
+        [Step(Slices(FAMILIES[-1]), tasks, params)],
+        threads=min(threads, tasks),
+        private_bytes=intermediates + intermediate_bytes,
+        cycles=slices * sum(x.work.cycles for x in stages),
+    )
+    # Without an `a` of its own, the frame's is whatever is placed in slot A.
+    return Stage(stages[-1].problem._replace(a=None), work, {A: NOWHERE._replace(base=Base.TABLE)})
+
+
+def _in_order(work: Work) -> list[tuple[Step, int]]:
+    """The steps and their rounds, as the pool would run them."""
+    leading = len(work.steps) - work.closing_steps
+    repeated = [(step, round_) for round_ in range(work.rounds) for step in work.steps[:leading]]
+    return repeated + [(step, 0) for step in work.steps[leading:]]

@@ -1,0 +1,149 @@
+/* From a contraction's operands to its result. A cached call on plain arrays never leaves C. */
+#include "contraction.h"
+
+enum { FEW_OPERANDS = 8, MOST_SPECS = 4096 };
+
+static struct {
+    PyObject *planner;               /* (description, is_hot) -> Program */
+    PyObject *foreign, *overlapping; /* (spec, operands, out, settings) -> result, as a fallback is */
+} contraction_hooks;
+
+PyObject *set_contraction_hooks(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *planner, *foreign, *overlapping;
+    if (!PyArg_ParseTuple(args, "OOO", &planner, &foreign, &overlapping)) return NULL;
+    Py_XSETREF(contraction_hooks.planner, Py_NewRef(planner));
+    Py_XSETREF(contraction_hooks.foreign, Py_NewRef(foreign));
+    Py_XSETREF(contraction_hooks.overlapping, Py_NewRef(overlapping));
+    Py_RETURN_NONE;
+}
+
+PyObject *operands_as_tuple(const Contraction *call) {
+    PyObject *tuple = PyTuple_New(call->count);
+    for (Py_ssize_t i = 0; tuple && i < call->count; i++) PyTuple_SET_ITEM(tuple, i, Py_NewRef(call->operands[i]));
+    return tuple;
+}
+
+static PyObject *call_hook(PyObject *hook, const Contraction *call) {
+    return PyObject_CallFunction(hook, "ONOO", call->spec, operands_as_tuple(call), call->out ? call->out : Py_None,
+                                 call->settings ? (PyObject *)call->settings : Py_None);
+}
+
+/* A number that stands for the spec in keys, and never for another. Returns -1 on failure. */
+static int64_t number_of(PyObject *spec) {
+    static PyObject *numbers;
+    static int64_t next;
+    if (!numbers && !(numbers = PyDict_New())) return -1;
+    PyObject *found = PyDict_GetItemWithError(numbers, spec);
+    if (found || PyErr_Occurred()) return found ? PyLong_AsLongLong(found) : -1;
+    if (PyDict_GET_SIZE(numbers) >= MOST_SPECS) PyDict_Clear(numbers);
+    int64_t number = next++;
+    PyObject *value = PyLong_FromLongLong(number);
+    int status = value ? PyDict_SetItem(numbers, spec, value) : -1;
+    Py_XDECREF(value);
+    return status < 0 ? -1 : number;
+}
+
+/* The inputs, and then `out`. False if Python must convert one, or compare their labels. */
+static bool read_operands(Operand *operands, const Contraction *call) {
+    int labelled = 0;
+    for (Py_ssize_t i = 0; i < call->count; i++) {
+        if (!read_operand(&operands[i], call->operands[i], A, MATMUL)) return false;
+        labelled += (flags_of(call->operands[i]) & LABELLED) != 0;
+    }
+    operands[call->count].dtype = NULL;
+    return labelled < 2 && (!call->out || read_operand(&operands[call->count], call->out, OUT, MATMUL));
+}
+
+static PyObject *described(const Contraction *call, const Operand *operands, int threads, int kernel) {
+    PyObject *inputs = PyTuple_New(call->count);
+    for (Py_ssize_t i = 0; inputs && i < call->count; i++) {
+        PyObject *input = describe_operand(&operands[i]);
+        if (input)
+            PyTuple_SET_ITEM(inputs, i, input);
+        else
+            Py_CLEAR(inputs);
+    }
+    return Py_BuildValue("ONNii", call->spec, inputs, describe_operand(&operands[call->count]), threads, kernel);
+}
+
+static Program *planned(const Contraction *call, const Operand *operands, int threads, int kernel, bool is_hot) {
+    PyObject *planner = call->settings ? call->settings->planner : contraction_hooks.planner;
+    return as_program(PyObject_CallFunction(planner, "NO", described(call, operands, threads, kernel),
+                                            is_hot ? Py_True : Py_False));
+}
+
+/* Not inlined: a key is large, and a thread's stack may be small. */
+NOINLINE static Program *program_for(const Contraction *call, int64_t number, const Operand *operands) {
+    Settings *current = current_settings();
+    if (!current) return NULL;
+    Settings *settings = call->settings ? call->settings : current;
+    int threads = threads_in_force(current), kernel = settings->kernel;
+    Cache *cache = (Cache *)Py_NewRef(settings->cache);
+    Py_DECREF(current);
+
+    Key key;
+    bool has_key = contraction_key(&key, number, operands, call->count + 1, threads, kernel);
+    Program *program = has_key ? table_find(&cache->exact, &key) : NULL;
+    ++*(program ? &cache->hits : &cache->misses);
+    if (program && !has_become_hot(program)) {
+        Py_INCREF(program);
+    } else {
+        program = planned(call, operands, threads, kernel, program != NULL);
+        if (program && has_key && table_store(&cache->exact, &key, program) < 0) Py_CLEAR(program);
+    }
+    Py_DECREF(cache);
+    return program;
+}
+
+static bool overlaps_out(const Contraction *call, const Operand *operands) {
+    for (Py_ssize_t i = 0; call->out && i < call->count; i++)
+        if (spans_meet(&operands[i], &operands[call->count])) return true;
+    return false;
+}
+
+static PyObject *run(const Contraction *call, Operand *operands, char **bases) {
+    int64_t number = number_of(call->spec); /* first, since hashing may run code that reshapes an array */
+    if (number < 0) return NULL;
+    if (!read_operands(operands, call)) return call_hook(contraction_hooks.foreign, call);
+    if (call->out && PyArray_FailUnlessWriteable((PyArrayObject *)call->out, "out") < 0) return NULL;
+    bool overlaps = overlaps_out(call, operands);
+    for (Py_ssize_t i = 0; i < call->count; i++) bases[BASE_FIRST_OPERAND + i] = operands[i].data;
+
+    Program *program = program_for(call, number, operands);
+    if (!program) return NULL;
+    PyObject *hook = program->fallback ? program->fallback : overlaps ? contraction_hooks.overlapping : NULL;
+    PyObject *result = hook ? call_hook(hook, call) : run_chain(program, bases, call->out);
+    Py_DECREF(program);
+    return result;
+}
+
+PyObject *contract(const Contraction *call) {
+    if (call->count <= FEW_OPERANDS) {
+        Operand operands[FEW_OPERANDS + 1];
+        char *bases[BASE_FIRST_OPERAND + FEW_OPERANDS];
+        return run(call, operands, bases);
+    }
+    Operand *operands = PyMem_New(Operand, call->count + 1);
+    char **bases = PyMem_New(char *, BASE_FIRST_OPERAND + call->count);
+    PyObject *result = operands && bases ? run(call, operands, bases) : PyErr_NoMemory();
+    PyMem_Free(operands);
+    PyMem_Free(bases);
+    return result;
+}
+
+/* The tuple that Contraction.from_runtime reads, under the settings in force. */
+PyObject *describe_contraction(const Contraction *call) {
+    Settings *settings = current_settings();
+    if (!settings) return NULL;
+    Operand *operands = PyMem_New(Operand, call->count + 1);
+    PyObject *description = NULL;
+    if (!operands)
+        PyErr_NoMemory();
+    else if (read_operands(operands, call))
+        description = described(call, operands, threads_in_force(settings), settings->kernel);
+    else
+        PyErr_SetString(PyExc_TypeError, "only NumPy arrays can be described");
+    PyMem_Free(operands);
+    Py_DECREF(settings);
+    return description;
+}
