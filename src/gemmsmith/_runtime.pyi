@@ -180,6 +180,7 @@ def set_thread_limit(limit: int, /) -> None: ...
 def set_policy(
     planner: _Planner,
     errors_in: Callable[[Any], tuple[bool, bool]],
+    contractor: Callable[[str, tuple[Any, ...], Any], bool],
     declined: Program,
     bounds: tuple[int, ...],
     /,

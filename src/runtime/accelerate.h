@@ -13,7 +13,8 @@
 
 /* ---- interception.c: puts our functions in place of NumPy's, and NumPy's back. ---- */
 
-/* One of NumPy's callables. We stand in for its vectorcall, or else for its C function. */
+/* One of NumPy's callables. We replace its vectorcall (`entry`), its C function (`method`), or, for a
+ * Python function, the name that its module knows it by (`global`). */
 typedef struct {
     const char *name;
     vectorcallfunc entry, numpy_entry;
@@ -22,6 +23,8 @@ typedef struct {
     const char *signature;               /* that a ufunc with `loops` must have */
     const PyUFuncGenericFunction *loops; /* by type number */
     PyUFuncGenericFunction numpy_loops[NPY_NTYPES_LEGACY];
+    PyMethodDef *global;
+    PyObject *our_global, *numpy_global;
     PyObject *target; /* NULL unless it has passed the checks */
 } Way;
 
@@ -30,12 +33,12 @@ typedef struct {
 typedef PyObject *(*Positional)(PyObject *, PyObject *const *, Py_ssize_t);
 typedef PyObject *(*WithKeywords)(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
 
-extern Way ufunc_ways[], dot_ways[], sum_ways[]; /* each ends with a nameless one */
+extern Way ufunc_ways[], dot_ways[], contraction_ways[], sum_ways[]; /* each ends with a nameless one */
 extern Py_ssize_t open_blocks;
 
 /* ---- loop_nest.c: a product as a nest of loops, and then as a stack of matrices. ---- */
 
-enum { MOST_LOOPS = 16 };
+enum { MOST_LOOPS = 24 };
 enum { IN_A, IN_B, IN_OUT, NEST_OPERANDS };
 
 typedef struct {
@@ -67,8 +70,38 @@ bool add_broadcast_axes(Loops *loops, const Operand *a, int a_axes, const Operan
 bool read_matmul(LoopNest *nest, const Operand *a, int a_core, const Operand *b, int b_core);
 double iterations_of(const Loops *loops);
 void lay_out_row_major(Loops *kept, npy_intp itemsize);
+void merge_loops(Loops *loops, int operand);
 bool stack_up(MatrixStack *stack, const LoopNest *nest);
 void view_as_matmul(Call *call, Views *views, const MatrixStack *stack);
+
+/* ---- rearranging.c ---- */
+
+typedef struct {
+    npy_intp elements; /* 0 if the operand is read where it lies */
+    int ndim;
+    npy_intp shape[MOST_LOOPS], strides[MOST_LOOPS]; /* of the source, in the copy's order */
+} Copy;
+
+bool plan_copies(Copy *copies, LoopNest *nest, const Operand *operands);
+PyObject *run_copy(const Copy *copy, Operand *operand);
+
+/* ---- equation.c ---- */
+
+/* The letters in NumPy's order, and then the axes of an ellipsis. */
+enum { LETTERS = 52, LABELS = LETTERS + MOST_LOOPS, MOST_TERMS = 16 };
+
+typedef struct {
+    int count, ndim; /* of the operands, and of the result */
+    Operand operands[MOST_TERMS];
+    int labels[MOST_TERMS][MOST_LOOPS], output[MOST_LOOPS];
+    npy_intp sizes[LABELS];
+    short uses[LABELS];
+} Equation;
+
+bool read_einsum(Equation *equation, PyObject *const *args, Py_ssize_t count);
+bool read_tensordot(Equation *equation, PyObject *a, PyObject *b, PyObject *axes);
+bool is_kept(const Equation *equation, int label);
+npy_intp step_of(const Equation *equation, int operand, int label);
 
 /* ---- offer.c ---- */
 
@@ -76,15 +109,17 @@ void view_as_matmul(Call *call, Views *views, const MatrixStack *stack);
 typedef struct {
     PyObject *planner;   /* (call, is_hot[, band]) -> Program; one with a fallback declines */
     PyObject *errors_in; /* (array) -> whether it holds an infinity, and a NaN */
+    PyObject *contractor; /* (way, arguments, out) -> whether it has run a long contraction */
     Program *declined;
     long long blas_side, least_loop_volume, banded_volume, crowded_stride, line_bytes;
-    long long least_sum, planned_sum;
+    long long least_sum, planned_sum, least_lines, planned_pair, planned_einsum;
 } Policy;
 
 typedef struct {
     const Way *way;
     Program *program;   /* NULL unless the call is ours */
     const char *reason; /* why it is not; empty when the policy has declined it */
+    bool has_run;       /* without a program of its own */
     bool has_failed;
     PyObject *described; /* NULL when nothing is being recorded */
     int64_t start;
@@ -97,15 +132,22 @@ extern const char NOT_PLAIN[], NOT_SIMPLE[], UNFIT_OUT[];
 bool read_plain(Operand *operand, PyObject *object);
 PyArray_Descr *common_type(const Operand *a, const Operand *b);
 void start_call(Call *call, Function function, const Operand *a, const Operand *b);
+Program *find_numpys_program(Call *call, bool is_deep);
 bool takes(Offer *offer, const Way *way, Call *call, bool is_deep);
 PyObject *leave(Offer *offer, const char *reason);
-void refuse(Offer *offer, const Way *way, const Call *call, const char *reason);
+PyObject *refuse(Offer *offer, const Way *way, const Call *call, const char *reason);
+int close_offer(Offer *offer);
+PyObject *closed_with(Offer *offer, PyObject *result);
+static inline bool is_left(const Offer *offer) { return !offer->program && !offer->has_run && !offer->has_failed; }
+static inline bool is_named(PyObject *name, const char *text) { return !PyUnicode_CompareWithASCIIString(name, text); }
+
+/* ---- products.c. A result of NULL comes without an exception if NumPy is to run the call. ---- */
+
 PyObject *offer_matmul(Offer *offer, const Way *way, const Operand *a, const Operand *b, PyObject *out);
 PyObject *offer_nest(Offer *offer, const Way *way, const Operand *a, const Operand *b, LoopNest *nest,
                      PyObject *out);
-int close_offer(Offer *offer);
-PyObject *closed_with(Offer *offer, PyObject *result);
-static inline bool is_left(const Offer *offer) { return !offer->program && !offer->has_failed; }
+bool ran_nest(Offer *offer, const Way *way, const Operand *factors, LoopNest *nest, PyObject *out);
+bool is_plain_stack(LoopNest *nest, PyObject *out);
 
 /* ---- bands.c ---- */
 

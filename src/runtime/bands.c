@@ -112,7 +112,11 @@ static bool read_band(Band *band, const Call *call, SizeClass size_class) {
 /* A short product is better off with the one program of its small class. */
 static bool suits_band(const Call *call, SizeClass size_class, const Geometry *geometry) {
     if (call->function != MATMUL || size_class == SMALL_DOTS) return false;
-    return size_class == LARGE || call->aliases & BULKY || volume_of(geometry) > policy.banded_volume;
+    if (size_class == LARGE || call->aliases & BULKY) return true;
+    /* That program cannot run its vectors across a stack. */
+    bool is_stack_last = geometry->steps[A].batch == PyDataType_ELSIZE(call->operands[A].dtype) ||
+                         geometry->steps[B].batch == PyDataType_ELSIZE(call->operands[B].dtype);
+    return volume_of(geometry) > (is_stack_last ? policy.least_loop_volume : policy.banded_volume);
 }
 
 /* ---- Filling in a template ---- */
@@ -238,10 +242,10 @@ static Program *plan_in_band(const Call *call, const Band *band, SizeClass size_
     return program;
 }
 
-/* A sum's bits are the same whoever adds, so NumPy runs it until it has earned a plan. */
+/* A sum or a copy has the same bits whoever makes it, so NumPy runs it until it has earned a plan. */
 static Program *waiting_program(const Call *call) {
     int64_t elements = 1;
-    for (int slot = A; slot <= B; slot++)
+    for (int slot = A; slot <= B && call->operands[slot].dtype; slot++)
         elements = Py_MAX(elements, PyArray_MultiplyList(call->operands[slot].shape, call->operands[slot].ndim));
     Program *program = elements < policy.planned_sum ? copy_program(policy.declined, 0) : NULL;
     if (program) program->is_borrowed = true, program->calls_until_hot = policy.planned_sum / elements;

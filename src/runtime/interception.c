@@ -5,7 +5,7 @@
 
 Py_ssize_t open_blocks;
 
-static Way *const tables[] = {ufunc_ways, dot_ways, sum_ways};
+static Way *const tables[] = {ufunc_ways, dot_ways, contraction_ways, sum_ways};
 
 #define FOR_EACH_WAY(way)                                            \
     for (size_t table = 0; table < Py_ARRAY_LENGTH(tables); table++) \
@@ -46,14 +46,28 @@ static bool has_expected_loops(Way *way, PyObject *target) {
 }
 
 static bool fits(Way *way, PyObject *target) {
+    if (way->global) {
+        PyObject *function = PyDict_CheckExact(target) ? PyDict_GetItemString(target, way->name) : NULL;
+        return function && PyFunction_Check(function) && (way->our_global = PyCFunction_New(way->global, NULL));
+    }
     if (way->entry) return entry_of(target) && (!way->loops || has_expected_loops(way, target));
     const PyMethodDef *definition = definition_of(target);
     return definition && definition->ml_flags == way->convention;
 }
 
+static void rebind(const Way *way, PyObject *from, PyObject *to) {
+    if (PyDict_GetItemString(way->target, way->name) == from && PyDict_SetItemString(way->target, way->name, to) < 0)
+        PyErr_WriteUnraisable(NULL);
+}
+
 static void take_over(Way *way) {
     if (way->loops) replace_loops(way->target, way->loops, way->numpy_loops);
-    if (way->entry) {
+    if (way->global) {
+        PyObject *function = PyDict_GetItemString(way->target, way->name);
+        if (!function || function == way->our_global) return;
+        Py_XSETREF(way->numpy_global, Py_NewRef(function));
+        rebind(way, function, way->our_global);
+    } else if (way->entry) {
         way->numpy_entry = *entry_of(way->target);
         *entry_of(way->target) = way->entry;
     } else {
@@ -64,7 +78,9 @@ static void take_over(Way *way) {
 
 static void give_back(const Way *way) {
     if (way->loops) replace_loops(way->target, way->numpy_loops, NULL);
-    if (way->entry)
+    if (way->global)
+        rebind(way, way->our_global, way->numpy_global);
+    else if (way->entry)
         *entry_of(way->target) = way->numpy_entry;
     else
         definition_of(way->target)->ml_meth = way->numpy_method;
@@ -83,7 +99,7 @@ PyObject *open_way(PyObject *Py_UNUSED(module), PyObject *args) {
         if (open_blocks) take_over(way);
         Py_RETURN_TRUE;
     }
-    Py_RETURN_FALSE;
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_False);
 }
 
 PyObject *take_over_numpy(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {

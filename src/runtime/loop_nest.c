@@ -57,12 +57,13 @@ static bool continues(const Loop *outer, const Loop *inner) {
 /* As few loops as the strides allow, slowest first in one operand. */
 static void merge(Loops *merged, const Loops *loops, int operand) {
     int count = 0;
-    for (const Loop *loop = loops->at; loop < loops->at + loops->count; loop++) {
-        if (loop->size == 1) continue;
+    for (int given = 0; given < loops->count; given++) {
+        Loop loop = loops->at[given];
+        if (loop.size == 1) continue;
         int i = count++;
-        for (; i > 0 && llabs(merged->at[i - 1].steps[operand]) < llabs(loop->steps[operand]); i--)
+        for (; i > 0 && llabs(merged->at[i - 1].steps[operand]) < llabs(loop.steps[operand]); i--)
             merged->at[i] = merged->at[i - 1];
-        merged->at[i] = *loop;
+        merged->at[i] = loop;
     }
     merged->count = 0;
     for (int i = 0; i < count; i++) {
@@ -72,6 +73,8 @@ static void merge(Loops *merged, const Loops *loops, int operand) {
         merged->at[merged->count++] = loop;
     }
 }
+
+void merge_loops(Loops *loops, int operand) { merge(loops, loops, operand); }
 
 /* Removes the fastest loop along which that operand stays put. */
 static Loop take_loop(Loops *loops, int still_operand) {

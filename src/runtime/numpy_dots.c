@@ -20,19 +20,16 @@ NOINLINE static PyObject *offer_last_axis(Offer *offer, const Way *way, const Op
     for (int axis = 0; axis < b->ndim; axis++)
         if (axis != b_axis) add_loop(&nest.kept, b->shape[axis], 0, b->strides[axis]);
     if (add_summed_axes(&nest, a, a->ndim - 1, b, b_axis)) return offer_nest(offer, way, a, b, &nest, out);
-    refuse(offer, way, NULL, NOT_SIMPLE);
-    return NULL;
+    return refuse(offer, way, NULL, NOT_SIMPLE);
 }
 
 /* `args` is what follows a: b, and perhaps out, by position or by name. */
 static PyObject *offer_dot(Offer *offer, const Way *way, PyObject *left, PyObject *const *args, Py_ssize_t count,
                            PyObject *names) {
     Py_ssize_t named = names ? PyTuple_GET_SIZE(names) : 0;
-    bool names_out = named == 1 && PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(names, 0), "out") == 0;
-    if (named ? !names_out || count != 1 : count != 1 && count != 2) {
-        refuse(offer, way, NULL, "operands given by name");
-        return NULL;
-    }
+    bool names_out = named == 1 && is_named(PyTuple_GET_ITEM(names, 0), "out");
+    if (named ? !names_out || count != 1 : count != 1 && count != 2)
+        return refuse(offer, way, NULL, "operands given by name");
     PyObject *out = count + named == 2 && args[1] != Py_None ? args[1] : NULL;
     Operand a, b;
     if (!read_factors(offer, way, &a, &b, left, args[0])) return NULL;
@@ -81,8 +78,7 @@ NOINLINE static PyObject *offer_vdot(Offer *offer, const Way *way, Operand *a, c
     }
     a->flags = PyTypeNum_ISCOMPLEX(a->dtype->type_num) ? CONJUGATED : 0;
     if (fits) return offer_nest(offer, way, a, b, &nest, NULL);
-    refuse(offer, way, NULL, NOT_SIMPLE);
-    return NULL;
+    return refuse(offer, way, NULL, NOT_SIMPLE);
 }
 
 static PyObject *run_pair(int which, PyObject *module, PyObject *const *args, Py_ssize_t count) {

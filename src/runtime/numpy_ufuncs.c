@@ -107,8 +107,7 @@ NOINLINE static PyObject *offer_vectors(Offer *offer, Ufunc ufunc, Operand *a, i
     LoopNest nest;
     a->flags = flags_of_left(ufunc, a->dtype->type_num);
     if (read_matmul(&nest, a, a_core, b, b_core)) return offer_nest(offer, &ufunc_ways[ufunc], a, b, &nest, NULL);
-    refuse(offer, &ufunc_ways[ufunc], NULL, NOT_SIMPLE);
-    return NULL;
+    return refuse(offer, &ufunc_ways[ufunc], NULL, NOT_SIMPLE);
 }
 
 static inline PyObject *run_entry(Ufunc ufunc, PyObject *self, PyObject *const *args, size_t count, PyObject *names) {

@@ -5,11 +5,12 @@ import operator
 import numpy as np
 import pytest
 from numpy import dot, einsum, tensordot  # before any switch
-from support.accelerated import check, compare, takers
-from support.operands import LAYOUTS, laid_out, poison, whole
+from support.accelerated import assert_alike, check, compare, takers
+from support.operands import LAYOUTS, laid_out, noise, poison, whole
 from support.seeds import generator, reseed
 
 import gemmsmith as gs
+from gemmsmith._tools.recording import recording
 
 pytestmark = pytest.mark.usefixtures("own_context")
 
@@ -45,6 +46,15 @@ def test_a_ufunc_with_keywords_is_taken_in_its_loop(ufunc):
         lambda a: np.inner(a.reshape(2, 16, 32)[:, ::2], a.reshape(4, 8, 32)),
         lambda a: np.vdot(a.reshape(4, 256), a),
         lambda a: np.vdot(a.T, a.T),
+        lambda a: tensordot(a, a),
+        lambda a: tensordot(a, a, (np.int64(0), range(1))),
+        lambda a: einsum("ij,ij", a, a),
+        lambda a: einsum("ij,ij", a, a, optimize=True),
+        lambda a: einsum(" i j, ...j -> ...i", a, a, dtype=np.float64, casting="unsafe", order="C"),
+        lambda a: einsum(a, [0, 1], a.T, [..., 1], [0, ...]),
+        lambda a: einsum("ij,jk", a, a, out=poison(a.shape).T),
+        lambda a: einsum("ij,jk,kl->li", a, a, a, out=poison(a.shape), optimize=True),
+        lambda a: einsum("ii,ij->j", a, a),
     ],
 )
 def test_other_spellings_are_taken(function):
@@ -75,10 +85,62 @@ def test_other_spellings_are_taken(function):
         lambda a: np.vdot(a, a[1:]),
         lambda a: np.inner(a, a[:, 1:]),
         lambda a: np.vecdot(a, a[1:]),
+        lambda a: tensordot(a, a, ([0, 0], [0, 1])),
+        lambda a: tensordot(a, a, ([0, 1], [1, 1])),
+        lambda a: tensordot(a, a[:1], (0, 0)),
+        lambda a: tensordot(a, a, 3),
+        lambda a: tensordot(a, a, (2, 0)),
+        lambda a: einsum("ij,jk->iik", a, a),
+        lambda a: einsum("ij,jk->iz", a, a),
+        lambda a: einsum("i...,i->i", a, a[0]),
+        lambda a: einsum("ij,jk,", a, a),
+        lambda a: einsum("ij,j.k", a, a),
+        lambda a: einsum("ij,jk\0", a, a[1:]),
+        lambda a: einsum("ij,ij->ij", a, a),
+        lambda a: einsum("ij->ji", a),
+        lambda a: einsum("ij,jk", a, a, dtype="float32"),
+        lambda a: einsum("ij,jk", a, a, colour=1),
+        lambda a: einsum("ij,jk", x := a.copy(), a, out=x),
+        lambda a: einsum("ij,jk", a, a, out=poison(a.shape, "complex128")),
     ],
 )
 def test_what_is_left_has_numpys_outcome(function):
     assert not any(compare(function, whole((32, 32))))
+
+
+@pytest.mark.parametrize(
+    "contract",
+    [
+        lambda a, b: tensordot(a, b, ([1, 3], [2, 0])),
+        lambda a, b: einsum("imae,ebmj->ijab", a, b, optimize=True),
+        lambda a, b: einsum("imae,ebmj->ijab", a, b),
+    ],
+)
+def test_a_contraction_arrives_whole_and_repeats_its_bits(contract):
+    """Its operands are copied by NumPy at first, and later by a kernel."""
+    a, b = whole((9, 10, 30, 31)), whole((31, 5, 10, 6))
+    assert compare(contract, a, b) == [True]
+    a, b = noise(a.shape), noise(b.shape)
+    with gs.accelerate():
+        assert len({contract(a, b).tobytes() for _ in range(20)}) == 1
+
+
+def test_a_long_contraction_is_planned_whole():
+    x, s = whole((3000, 40)), whole((40, 40))
+    check(lambda: einsum("ij,jk,ik->i", x, s, x))
+    check(lambda: einsum("ij,jk,ik->i", x[:9], s, x[:9]), is_ours=False)
+
+
+@pytest.mark.slow
+def test_a_long_pair_is_planned_whole():
+    a, b = whole((30, 28, 31, 29), "float32"), whole((29, 27, 28, 30), "float32")
+    for contract in (
+        lambda: tensordot(a, b, ([1, 3], [2, 0])),
+        lambda: einsum("imae,ebmj->ijab", a, b, optimize=True),
+    ):
+        with recording() as recorder:
+            assert_alike(gs.accelerate()(contract)(), contract())
+        assert [x.algorithm for x in recorder.tallies()] == ["contraction"]
 
 
 def test_array_function_overrides_still_get_the_call():
@@ -155,7 +217,46 @@ def drawn_sum(draw):
     return repeated, draw.array(shape), draw.array(shape, len(shape))
 
 
-KINDS = [drawn_dot, drawn_vdot, drawn_ufunc, drawn_sum]
+def drawn_tensordot(draw):
+    a, b, summed = draw.sizes(3), draw.sizes(2), draw.sizes(3)
+    orders = [draw.random.permutation(len(x) + len(summed)) for x in (a, b)]
+    axes = [
+        [int(np.argsort(x)[i]) - draw.choice([0, len(x)]) for i in range(len(summed))]
+        for x in orders
+    ]
+    shapes = [[(summed + own)[i] for i in order] for own, order in zip((a, b), orders, strict=True)]
+    if draw.choice(range(4)) == 0:
+        axes, shapes = len(summed), [a + summed, summed + b]
+    return (lambda a, b: tensordot(a, b, axes=axes)), *map(draw.array, shapes)
+
+
+def drawn_einsum(draw):
+    letters = "aBcdEf"
+    sizes, stack = {x: draw.choice([1, 2, 3, 5, 8]) for x in letters}, draw.sizes(1)
+    count, dots = draw.choice([2, 2, 2, 3]), draw.choice(["", "", "..."])
+    terms = [
+        "".join(
+            draw.random.choice([*letters], draw.choice([1, 2, 3, 4, 5]), draw.choice(range(8)) == 0)
+        )
+        for _ in range(count)
+    ]
+    once = [x for x in letters if sum(x in term for term in terms) == 1]
+    kept = [
+        x
+        for x in letters
+        if x in "".join(terms) and draw.choice(range(8)) < (7 if x in once else 2)
+    ]
+    output = draw.choice(["", *["->" + dots + "".join(draw.random.permutation(kept))] * 3])
+    subscripts = ",".join(term + dots for term in terms) + output
+    operands = [
+        draw.array([sizes[x] for x in term] + stack * bool(dots), draw.choice([0, 0, 9]))
+        for term in terms
+    ]
+    keywords = draw.choice([{}, {}, {"optimize": True}, {"optimize": True}, {"order": "F"}])
+    return (lambda *operands: einsum(subscripts, *operands, **keywords)), *operands
+
+
+KINDS = [drawn_tensordot, drawn_einsum, drawn_dot, drawn_vdot, drawn_ufunc, drawn_sum]
 
 
 @pytest.mark.parametrize("kind", KINDS, ids=lambda x: x.__name__)

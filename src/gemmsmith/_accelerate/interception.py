@@ -13,13 +13,19 @@ WAYS = {
     **{name: name for name in ("matmul", "vecdot", "matvec", "vecmat", "add", "subtract")},
     **{name: f"{name}._implementation" for name in ("dot", "inner", "vdot")},
     "ndarray.dot": "ndarray.dot",
+    "tensordot": "tensordot",
+    "einsum": "_core.multiarray.c_einsum",
+    "bmm_einsum": "_core.einsumfunc.__dict__",
 }
-_NEWER = "matvec", "vecmat"  # since NumPy 2.2
+# Before it had bmm_einsum, an optimized einsum gave its pairs to tensordot.
+_SINCE = {"matvec": (2, 2), "vecmat": (2, 2), "bmm_einsum": (2, 4)}
 
 
 @functools.cache
 def open_ways() -> None:
-    skipped = [name for name, path in WAYS.items() if not _opens(name, path)]
+    version = tuple(map(int, np.__version__.split(".")[:2]))
+    present = (name for name in WAYS if version >= _SINCE.get(name, ()))
+    skipped = [name for name in present if not _opens(name, WAYS[name])]
     if skipped:
         warnings.warn(
             f"gemmsmith cannot reach {', '.join(skipped)} in NumPy {np.__version__}, "
@@ -33,4 +39,4 @@ def _opens(name: str, path: str) -> bool:
     try:
         return _runtime.open_way(name, operator.attrgetter(path)(np))
     except AttributeError:
-        return name in _NEWER
+        return False

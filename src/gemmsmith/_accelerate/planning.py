@@ -13,12 +13,13 @@ from .._api.cpu_programs import candidates_for, request_for
 from .._core.call import BULKY, FROM_NUMPY, Arguments, Call, Function, SizeClass
 from .._core.lowering import lower
 from .._core.problem import Problem
+from .._core.settings import current_settings
 from .._core.stack import with_roomy_stack
 from .._cpu.planning import bands
 from .._cpu.planning.request import handed_to
 from .._cpu.schedule.assembly import Work, assemble
 from .._cpu.schedule.strategy import Strategy
-from .policy import reason_to_leave
+from .policy import reason_to_leave, why_blas_wins
 
 Description = tuple[Any, ...]  # of a call, from the runtime
 Band = tuple[Description, int]  # its largest member, and its members' SizeClass
@@ -41,10 +42,29 @@ def plan_or_decline(
         if _came_from_signal_handler(error):
             raise
         if _is_well_formed(call):
-            import logging
-
-            logging.getLogger("gemmsmith").info("NumPy runs what failed to plan", exc_info=True)
+            _log_failure()
     return declined()
+
+
+def contract_or_decline(way: str, args: tuple[Any, ...], out: Any) -> bool:
+    """Runs a long contraction into `out`, and returns whether it has."""
+    if way != "einsum" and out.dtype.char in "fdFD" and why_blas_wins(current_settings().kernel):
+        return False
+    try:
+        spec, operands, _ = _runtime.bind_contraction(way.removeprefix("bmm_"), *args)
+        _runtime.contract(spec, operands, out, None)
+    except Exception as error:
+        if _came_from_signal_handler(error):
+            raise
+        _log_failure()
+        return False
+    return True
+
+
+def _log_failure() -> None:
+    import logging
+
+    logging.getLogger("gemmsmith").info("NumPy runs what failed to plan", exc_info=True)
 
 
 def as_own(call: Call) -> Call:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.call import BULKY, Array, Call, Function
+from .._core.call import BULKY, Array, Call
 from .._core.operands import A, B
 from .._cpu.machine.families import runnable_families
 from .._cpu.machine.hardware import LINE
@@ -29,6 +29,11 @@ class Bounds(NamedTuple):
     line_bytes: int
     least_sum: int  # elements; NumPy is as quick on fewer, which stay in L1
     planned_sum: int  # NumPy adds this many elements of one shape before we plan for it
+    least_lines: int  # a factor whose lines come in shorter runs is copied, to join them
+    # Planning a contraction takes a few milliseconds. From so many multiplications on, NumPy takes
+    # ten times that: in BLAS for a pair, and in einsum's own loop for more operands.
+    planned_pair: int
+    planned_einsum: int
 
 
 def bounds() -> Bounds:
@@ -41,22 +46,27 @@ def bounds() -> Bounds:
         line_bytes=LINE,
         least_sum=1 << 10,
         planned_sum=1 << 20,
+        least_lines=8,
+        planned_pair=1 << 29,
+        planned_einsum=1 << 22,
     )
 
 
 def reason_to_leave(call: Call) -> str | None:
     """It depends on no size but through BULKY, so it holds for a whole class or band."""
-    a, b = call.arrays[A], call.arrays[B]
-    assert a and b
-    if 0 in a.shape or 0 in b.shape:
+    arrays = [x for x in call.arrays if x]
+    if any(0 in x.shape for x in arrays):
         return "an empty array"
-    if call.function is not Function.MATMUL or not call.aliases & BULKY or a.dtype != b.dtype:
+    if not call.aliases & BULKY or arrays[A].dtype != arrays[B].dtype:
         return None
-    if not all(_suits_blas(x) for x in call.arrays if x):
-        return None
+    return why_blas_wins(call.kernel) if all(map(_suits_blas, arrays)) else None
+
+
+def why_blas_wins(kernel: int) -> str | None:
+    """On large, dense floats."""
     if _winning_side():
         return f"NumPy's BLAS ({blas_name()}) is likely to be quicker"
-    if runnable_families()[call.kernel].architecture is None:
+    if runnable_families()[kernel].architecture is None:
         return "the generic kernels are likely to be slower than NumPy's BLAS"
     return None
 

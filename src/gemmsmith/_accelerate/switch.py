@@ -31,7 +31,13 @@ def accelerate() -> Iterator[Pause]:
 @functools.cache
 def _prepare() -> None:
     rehearse_moving()  # NumPy's own frames leave little of a small stack
-    _runtime.set_policy(planning.plan_or_decline, _errors_in, planning.declined(), policy.bounds())
+    _runtime.set_policy(
+        planning.plan_or_decline,
+        _errors_in,
+        planning.contract_or_decline,
+        planning.declined(),
+        policy.bounds(),
+    )
     interception.open_ways()
 
 

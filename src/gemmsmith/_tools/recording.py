@@ -4,7 +4,7 @@ import contextlib
 import sys
 from collections.abc import Iterator
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .. import _runtime
 from .._accelerate.planning import Band, Description, as_own, band_strategy
@@ -12,10 +12,11 @@ from .._accelerate.policy import reason_to_leave
 from .._api.cpu_programs import candidates_for
 from .._core.call import Array, Call, Function
 from .._core.lowering import lower
-from .._core.operands import OUT, A, B
+from .._core.operands import OUT, C
 from .shapes import Shape
 
-_Described = tuple[Description, Band | None] | None  # None: the operands could not be read
+# A call and its band; or only the operands, which may not even have been read.
+_Described = tuple[Description, Band | None] | list[Description] | None
 _SIGNS = {Function.MATMUL: "@", Function.ADD: "+", Function.SUBTRACT: "-"}
 
 
@@ -31,6 +32,7 @@ class Tally(NamedTuple):
     """Every call of one shape and layout, from one line, that ran in one way."""
 
     site: Site
+    inputs: tuple[Array, ...]
     call: Call | None
     band: Band | None
     reason: str | None  # why it was left to NumPy
@@ -42,12 +44,8 @@ class Tally(NamedTuple):
         return self.reason is None
 
     @property
-    def inputs(self) -> list[Array]:
-        return [x for x in (self.call.arrays[A], self.call.arrays[B]) if x] if self.call else []
-
-    @property
     def sign(self) -> str:
-        return _SIGNS[self.call.function] if self.call else ""
+        return _SIGNS[self.call.function] if self.call else "by"
 
     @property
     def layout(self) -> str:
@@ -58,7 +56,7 @@ class Tally(NamedTuple):
     def algorithm(self) -> str:
         """The one that the shape began with."""
         if not (self.call and self.was_ours):
-            return "numpy"
+            return "contraction" if self.was_ours else "numpy"
         template = self.band and band_strategy(self.band)
         return (template or candidates_for(self.call, False)[0]).name
 
@@ -78,29 +76,35 @@ class Tally(NamedTuple):
 
 class Recording:
     def __init__(self) -> None:
-        self._totals: dict[tuple[Site, _Described, str | None], list[float]] = {}
+        self._totals: dict[tuple[Site, bool, tuple[Any, ...], str | None], list[float]] = {}
 
     def __call__(self, way: str, described: _Described, seconds: float, reason: str | None) -> None:
         site = _site(way, sys._getframe().f_back)
-        total = self._totals.setdefault((site, described, reason), [0, 0])
+        key = site, isinstance(described, tuple), tuple(described or ()), reason
+        total = self._totals.setdefault(key, [0, 0])
         total[0] += 1
         total[1] += seconds
 
     def tallies(self) -> list[Tally]:
         """Most time first."""
-        merged: dict[tuple[Site, Call | None, str | None], Tally] = {}
-        for (site, described, reason), (calls, seconds) in self._totals.copy().items():
-            call, band = (
-                (Call.from_runtime(described[0]), described[1]) if described else (None,) * 2
-            )
-            if call and reason == "":
-                reason = reason_to_leave(call) or _other_reason(call)
-            call = call and as_own(call)._replace(threads=1)
-            sofar = merged.get((site, call, reason), Tally(site, call, band, reason, 0, 0))
-            merged[site, call, reason] = sofar._replace(
+        merged: dict[Tally, Tally] = {}
+        for key, (calls, seconds) in self._totals.copy().items():
+            empty = _empty_tally(*key)
+            sofar = merged.get(alike := empty._replace(band=None), empty)
+            merged[alike] = sofar._replace(
                 calls=sofar.calls + int(calls), seconds=sofar.seconds + seconds
             )
         return sorted(merged.values(), key=lambda tally: -tally.seconds)
+
+
+def _empty_tally(site: Site, is_call: bool, parts: tuple[Any, ...], reason: str | None) -> Tally:
+    if not is_call:
+        return Tally(site, tuple(Array.of(*x) for x in parts), None, None, reason, 0, 0)
+    call = Call.from_runtime(parts[0])
+    if reason == "":
+        reason = reason_to_leave(call) or _other_reason(call)
+    inputs = tuple(x for x in call.arrays[:C] if x)
+    return Tally(site, inputs, as_own(call)._replace(threads=1), parts[1], reason, 0, 0)
 
 
 @contextlib.contextmanager
