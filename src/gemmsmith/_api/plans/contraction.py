@@ -93,7 +93,7 @@ class ContractionPlan(Plan):
             return "\n  ".join([*lines, way.reason])
         lines.append(f"result: {network.result(way.result)}")
         for number, choice in enumerate(way.choices, 1):
-            arrangement, candidate = choice.option
+            arrangement, candidate = choice.option.arrangement, choice.option.candidate
             lines.append(f"Step {number}: {choice.title}, by algorithm {candidate.name}")
             lines += [f"  {x}" for x in (arrangement.name, *candidate.explain())]
         return "\n  ".join(lines + [TUNED] * self._planned.is_tuned)

@@ -2,25 +2,30 @@
 
 from typing import NamedTuple
 
-from ..._core.operands import OUT
+from ..._core.operands import OUT, WEIGHTS, A, B
 from ..jit.builder import Builder
-from ..jit.values import Index, times
+from ..jit.values import Index, Value, minimum, times
 from ..machine.families import Family
 from .abi import Box, Steps, Traits
 from .epilogue import Results
 from .formula import Formula
-from .memory import Matrix, spans
+from .memory import Matrix, Span, spans
 from .task import Task
+from .transpose import rows_of
+from .arithmetic import Arithmetic
 
 _UNROLLED_DEPTH = 8
 
 
 class Lanes(NamedTuple):
+    """A factor that is dense along k, and not along the stack, is transposed in registers."""
+
     family: Family
     formula: Formula
     known: Box
     lanes: int
-    prefetch_bytes: int = 0
+    prefetch_bytes: int = 0  # along the stack
+    block: int = 0  # terms that are added up before they join the total; 0 for all
 
     @property
     def traits(self) -> Traits:
@@ -28,36 +33,68 @@ class Lanes(NamedTuple):
 
     def generate(self, code: Builder) -> None:
         task = Task(code, self.family, self.formula, self.known)
-        math, finisher, geometry = task.math, task.finisher, task.box.geometry
-        a, b, weights = task.operands.a, task.operands.b, task.operands.weights
-        steps, k = geometry.steps, geometry.k
-
+        finisher, geometry = task.finisher, task.box.geometry
         for item, span in spans(code, geometry.count, self.lanes):
-
-            def across(matrix: Matrix, steps: Steps, item: Index = item) -> Matrix:
-                return matrix.moved(times(item, steps.batch))._replace(col=steps.batch)
-
             for i in code.range(0, geometry.m):
                 for j in code.range(0, geometry.n):
-                    totals = [code.variable(math.zeros(self.lanes)) for _ in range(a.format.parts)]
-                    is_unrolled = isinstance(k, int) and k <= _UNROLLED_DEPTH
-                    for p in code.range(0, k, is_unrolled=is_unrolled):
-                        x = math.load(across(a.at(i, p), steps.a), span)
-                        y = math.load(across(b.at(p, j), steps.b), span)
-                        if self.prefetch_bytes:
-                            for z, own in ((a.at(i, p), steps.a), (b.at(p, j), steps.b)):
-                                code.prefetch(across(z, own).address + self.prefetch_bytes, 2)
-                        if self.formula.operands.weights:
-                            weight = math.load(across(weights.at(p), steps.weights), span)
-                            y = math.weighted(y, weight)
-                        for total, part in zip(totals, math.spread(x, self.lanes), strict=True):
-                            total.value = math.multiply_add(part, y, total.value)
-                    sums = math.combine([total.value for total in totals])
-                    code.forget(totals)
+                    a, b, weights = task.operands.a, task.operands.b, task.operands.weights
+                    # Their rows are the terms of the sums, and their columns the products.
+                    factors = {A: a.at(i).T, B: b.at(0, j), WEIGHTS: weights}
+                    terms = {
+                        role: _across(x, geometry.steps[role], item)
+                        for role, x in factors.items()
+                        if self.formula.operands[role]
+                    }
+                    sums = self._sums(task.math, terms, geometry.k, span)
                     place = Results(
-                        (role, across(x, finisher.steps[role]))
+                        (role, _across(x, finisher.steps[role], item))
                         for role, x in finisher.results(0).at(i, j).items()
                     )
-                    if self.prefetch_bytes:
-                        code.prefetch(place[OUT].address + self.prefetch_bytes, 2)
+                    self._prefetch(place[OUT])
                     finisher.finish_sums(sums, place, span)
+
+    def _sums(self, math: Arithmetic, terms: dict[int, Matrix], k: Index, span: Span) -> Value:
+        if not self.block:
+            return self._block_sums(math, terms, k, span)
+        code = math.code
+        width = self.lanes * self.formula.sums.parts
+        total = code.variable(code.constant(self.formula.sums.number.by(width), 0))
+        for p in code.range(0, k, self.block):
+            block = {role: x.at(p) for role, x in terms.items()}
+            sums = self._block_sums(math, block, minimum(k - p, self.block), span)
+            total.value = math.add(total.value, sums)
+        code.forget([total])
+        return total.value
+
+    def _block_sums(
+        self, math: Arithmetic, terms: dict[int, Matrix], k: Index, span: Span
+    ) -> Value:
+        code = math.code
+        totals = [code.variable(math.zeros(self.lanes)) for _ in range(terms[A].format.parts)]
+        is_unrolled = isinstance(k, int) and k <= _UNROLLED_DEPTH
+        leader = (
+            B
+            if terms[B].is_by_columns(self.lanes) and not terms[A].is_by_columns(self.lanes)
+            else A
+        )
+        for p, raw in rows_of(terms[leader], k, span, is_unrolled=is_unrolled):
+            vectors = {
+                role: math.number(raw if role == leader else x.at(p).load(span), x.format)
+                for role, x in terms.items()
+            }
+            for role in (A, B):
+                self._prefetch(terms[role].at(p))
+            y = math.weighted(vectors[B], vectors[WEIGHTS]) if WEIGHTS in terms else vectors[B]
+            for total, part in zip(totals, math.spread(vectors[A], self.lanes), strict=True):
+                total.value = math.multiply_add(part, y, total.value)
+        code.forget(totals)
+        return math.combine([total.value for total in totals])
+
+    def _prefetch(self, matrix: Matrix) -> None:
+        if self.prefetch_bytes and not matrix.is_by_columns(self.lanes):
+            matrix.code.prefetch(matrix.address + self.prefetch_bytes, level=2)
+
+
+def _across(matrix: Matrix, steps: Steps, item: Index) -> Matrix:
+    """With the stack's items, from this one on, as its columns."""
+    return matrix.moved(times(item, steps.batch))._replace(col=steps.batch)

@@ -81,6 +81,7 @@ class Direct(NamedTuple):
     long_row_ahead: int = 0  # prefetches this far along a long row, in place of the next rows
     stack_ahead: int = 4096
     prefetches_cached_stacks: bool = False  # prefetching a stack that was in L3 lost 10%
+    grouped_slowdown: float = 1.25  # for a factor whose terms are found through a table
     shallow_pass_slowdown: float = 1  # each pass goes down the result's columns, in L2
     # Going down a strip again and again is slower if the strip cannot stay in this share of L1.
     l1_share: float = 1
@@ -180,6 +181,8 @@ class Chains(NamedTuple):
     least_l2_share: float = 0.5  # smaller intermediate results are made whole
     l2_share: float = 0.125  # for the intermediate results of one slice
     over_repeated: int = 2  # they are at least this many times what every slice reads again
+    l2_line_cycles: float = 4  # to fetch a line for the sake of part of it
+    far_run_cycles: float = 24  # to start on a short run beyond L2
     least_run_bytes: int = 1024  # of an operand, in one slice
 
 

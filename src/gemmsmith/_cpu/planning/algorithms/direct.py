@@ -149,6 +149,8 @@ def _cost_of_one(
     slowdown = 1.0
     if k > kc and m * n * b_size > machine.tuned.direct.l2_share * machine.caches.l2:
         slowdown *= machine.tuned.direct.shallow_pass_slowdown
+    if a.col_group or (b.row_group and not reading.stages_b):
+        slowdown *= machine.tuned.direct.grouped_slowdown
     if not a.has_dense_rows:
         slowdown *= 1 + _crowding(machine, a.col, kc, LINE)
     converting = m * k * ceil_div(n, tile.nr) * formula.converts(formula.factors[0])
@@ -162,6 +164,8 @@ def _stalls(machine: Machine, problem: Problem, reading: _Reading, b_size: int) 
     crosses_many, stalls = problem.k > memory.streams, 0.0
     if crosses_many and not reading.stages_b and problem.n * b_size > memory.short_row_bytes:
         stalls += costs.streaming_cycles(machine, sum(traffic) - traffic.a) / 2
+    if reading.stages_b and problem.factors[1].has_groups:
+        stalls += costs.streaming_cycles(machine, traffic.b) / 2
     is_a_long = problem.m * a.dtype.itemsize > memory.short_row_bytes
     if crosses_many and not a.has_dense_rows and is_a_long:
         stalls += costs.streaming_cycles(machine, traffic.a + traffic.weights)

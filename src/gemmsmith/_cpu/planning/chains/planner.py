@@ -20,6 +20,7 @@ from ...schedule.division import LONGEST_TASK_CYCLES, useful_threads
 from .. import planner
 from ..request import Candidate, Request
 from .arrangements import Arrangement, Link, arrangements
+from .locality import stall_cycles
 from .slicing import Slicing, slicing_for, steps_along
 from .workspace import Workspace
 
@@ -31,6 +32,11 @@ _TASKS: Label = 1 << 20  # numbers the partial results of a sliced sum; no axis 
 class Option(NamedTuple):
     arrangement: Arrangement
     candidate: Candidate
+    stalls: float  # cycles beyond the candidate's own
+
+    @property
+    def rank(self) -> float:
+        return self.candidate.rank + self.stalls
 
 
 class Choice(NamedTuple):
@@ -44,7 +50,7 @@ class Choice(NamedTuple):
 
     @property
     def cycles(self) -> float:
-        return self.repeats * self.option.candidate.cycles
+        return self.repeats * (self.option.candidate.cycles + self.option.stalls)
 
 
 # Takes a step's place among the choices, and returns the option to use in place of the best.
@@ -65,15 +71,17 @@ class Chain(NamedTuple):
 def options_for(link: Link, request: Request) -> list[Option]:
     """The best one first."""
     options = [
-        Option(arrangement, candidate)
+        # Vectors across the stack use whole lines of the very operands that the others waste.
+        Option(arrangement, candidate, stalls * (candidate.name != "across_stack"))
         for arrangement in arrangements(link)
+        for stalls in [stall_cycles(request.machine, arrangement.problem)]
         for candidate in planner.candidates(arrangement.problem, request)
     ]
     best = options[0]
     for option in options:
-        if option.candidate.rank < _LEAST_GAIN * best.candidate.rank:
+        if option.rank < _LEAST_GAIN * best.rank:
             best = option
-    return [best, *sorted((x for x in options if x is not best), key=lambda x: x.candidate.rank)]
+    return [best, *sorted((x for x in options if x is not best), key=lambda x: x.rank)]
 
 
 def plan_chain(
