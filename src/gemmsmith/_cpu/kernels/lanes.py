@@ -7,12 +7,12 @@ from ..jit.builder import Builder
 from ..jit.values import Index, Value, minimum, times
 from ..machine.families import Family
 from .abi import Box, Steps, Traits
+from .arithmetic import Arithmetic
 from .epilogue import Results
 from .formula import Formula
 from .memory import Matrix, Span, spans
 from .task import Task
 from .transpose import rows_of
-from .arithmetic import Arithmetic
 
 _UNROLLED_DEPTH = 8
 

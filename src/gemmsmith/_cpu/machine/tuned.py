@@ -22,6 +22,7 @@ class Core(NamedTuple):
     block_overhead: int = 150  # for the calls around one packed block
     vector_copy: float = 2
     element_copy: float = 1
+    element_gather: float = 2.5  # through tables of offsets, and mostly from L2
     shuffles_per_lane: float = 0.25  # to transpose a vector in registers
     element_scatter: float = 1.5  # to store a result that does not lie along the vectors
     partial_store: float = 1.5  # to add a vector to a partial sum; a last store costs 1
@@ -169,7 +170,9 @@ class Sums(NamedTuple):
     most_streamed_tile: tuple[int, int] = (256, 1024)
     downward_tile: tuple[int, int] = (2, 4)
     revisiting_tile: tuple[int, int] = (128, 128)  # in elements; it gained 15 to 200%
-    grouped_run_bytes: int = 256  # short axes are grouped until runs are this long; on Ice Lake
+    # Short axes are grouped until runs are this long, within L2 and beyond. Measured on Ice Lake.
+    grouped_run_bytes: tuple[int, int] = (256, 2048)
+    grouped_tile: tuple[int, int] = (16, 16)
     task_cols: int = 1024
     downward_task: tuple[int, int] = (1 << 14, 256)
     sized_cols: int = 64  # up to here, compiling sizes in gains

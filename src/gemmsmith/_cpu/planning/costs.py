@@ -64,7 +64,7 @@ def copy_cycles(machine: Machine, operand: Operand, rows: int, cols: int, lanes:
         return core.vector_copy * vectors * _pieces(operand.col_group, lanes)
     if operand.has_dense_columns:
         return (1 + lanes * core.shuffles_per_lane) * vectors
-    return core.element_copy * rows * cols
+    return (core.element_gather if operand.has_groups else core.element_copy) * rows * cols
 
 
 def _scatter_cycles(machine: Machine, problem: Problem) -> float:

@@ -35,8 +35,9 @@ def lanes_for(machine: Machine, formula: Formula, transposes: bool) -> int:
 
 
 def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
-    side = request.machine.tuned.sums.grouped_run_bytes // problem.out.dtype.itemsize
     if problem.batch and not any(_is_transposed_out(problem, role) for role in (A, C)):
+        run_bytes = request.machine.tuned.sums.grouped_run_bytes
+        side = run_bytes[costs.is_beyond_l2(request.machine, problem)] // problem.out.dtype.itemsize
         problem = with_short_axes_grouped(problem, side) or problem
     for variant, kernel in _kernels(problem, request):
         yield _strategy(request.machine, problem, kernel)._replace(variant=variant)
@@ -58,7 +59,9 @@ def _kernels(problem: Problem, request: Request) -> Iterator[tuple[str, Sum]]:
         tile = (tuned.paired_side, tuned.paired_side)
         yield "", kernel._replace(tile=tile, is_paired=True, prefetches=True)
         return
-    if len(transposed) == 1 and (n <= lanes or _suits_registers(machine, problem, *transposed)):
+    if len(transposed) == 1 and (
+        n <= lanes or m < lanes or _suits_registers(machine, problem, *transposed)
+    ):
         yield "", kernel
         yield "tiled", _tiled(machine, problem, kernel)
         return
@@ -88,6 +91,8 @@ def _suits_registers(machine: Machine, problem: Problem, role: int) -> bool:
     assert x
     is_crowded = max(map(machine.spacing, (x.col, problem.out.row))) >= tuned.crowded_stride
     size = problem.m * problem.n * problem.out.dtype.itemsize
+    is_scattered = abs(problem.out.row) > problem.n * problem.out.dtype.itemsize
+    size *= problem.count if is_scattered or problem.has_groups else 1
     return size <= (tuned.crowded_l1s * caches.l1 if is_crowded else caches.l2)
 
 
@@ -103,6 +108,8 @@ def _tiled(machine: Machine, problem: Problem, kernel: Sum) -> Sum:
     def tile(lines: tuple[int, int], most: tuple[int, int]) -> Sum:
         return kernel._replace(tile=(min(lines[0] * line, most[0]), min(lines[1] * line, most[1])))
 
+    if problem.has_groups:
+        return tile(tuned.grouped_tile, tuned.most_streamed_tile)
     if not kernel.streams:
         return tile(tuned.cached_tile, tuned.most_cached_tile)
     others = (x for role, x in enumerate(problem.operands) if role not in (*kernel.transposed, OUT))
