@@ -15,6 +15,7 @@ from ._api.overlap import run_overlapping as _run_overlapping
 from ._api.plans import plan
 from ._api.plans.cpu import Plan
 from ._api.routing import run_foreign as _run_foreign
+from ._api.search import nearest
 from ._api.tuning.tune import tune
 from ._interop.packed import Packed, pack
 from ._interop.views import View, adjoint, conj, matrix_transpose
@@ -39,6 +40,7 @@ __all__ = [
     "kernels",
     "matmul",
     "matrix_transpose",
+    "nearest",
     "num_threads",
     "options",
     "pack",

@@ -2,4 +2,6 @@
 
 import pytest
 
-pytest.register_assert_rewrite("support.guards", "support.oracle", "support.processes")
+pytest.register_assert_rewrite(
+    "support.guards", "support.neighbours", "support.oracle", "support.processes"
+)

@@ -12,6 +12,7 @@ from .._core.contraction.call import Contraction, Spec
 from .._core.contraction.network import Network, network_of
 from .._core.contraction.pairs import tree_of
 from .._core.dtypes import is_same_kind_cast, needs_numpy
+from .._core.search import Metric
 from .._core.stack import with_roomy_stack
 from .._cpu.planning import planner, saved
 from .._cpu.planning.chains.arrangements import Link
@@ -21,6 +22,7 @@ from .._cpu.schedule.assembly import assemble_chain
 from .._cpu.schedule.chains import chain_of
 from .cpu_programs import request_for
 from .overlap import contract_through_copy
+from .search import plan_search
 
 # Takes the spec, the operands, `out` and a plan's settings, if any.
 Fallback = Callable[[Any, tuple[Any, ...], Any, Any], Any]
@@ -52,6 +54,8 @@ class Planned(NamedTuple):
 
 @with_roomy_stack
 def plan_contraction(description: tuple[Any, ...], is_hot: bool) -> _runtime.Program:
+    if isinstance(description[0], Metric):
+        return plan_search(description, is_hot)
     return planned(Contraction.from_runtime(description), is_hot).build()
 
 

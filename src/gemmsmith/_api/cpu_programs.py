@@ -24,10 +24,13 @@ TUNED = "Tuning timed this as the quickest on this machine, which outranks the e
 
 
 def request_for(call: Call | Contraction, is_hot: bool | None) -> Request:
-    """All that the planner may know of this machine and this process."""
-    machine = this_machine(runnable_families()[call.kernel])
     size_class = call.size_class if isinstance(call, Call) else SizeClass.LARGE
-    request = Request(machine, call.threads, size_class, bool(is_hot))
+    return request_of(call.kernel, call.threads, is_hot)._replace(size_class=size_class)
+
+
+def request_of(kernel: int, threads: int, is_hot: bool | None) -> Request:
+    """All that the planner may know of this machine and this process."""
+    request = Request(this_machine(runnable_families()[kernel]), threads, is_hot=bool(is_hot))
     return request._replace(is_for_class=is_hot is None, may_specialise=compiler.has_room())
 
 

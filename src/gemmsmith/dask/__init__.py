@@ -6,5 +6,6 @@ except ImportError as error:
     raise ImportError("gemmsmith.dask needs Dask: pip install 'gemmsmith[dask]'") from error
 
 from ._functions import geam, gram, matmul
+from ._nearest import nearest
 
-__all__ = ["geam", "gram", "matmul"]
+__all__ = ["geam", "gram", "matmul", "nearest"]

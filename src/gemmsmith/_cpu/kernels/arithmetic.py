@@ -62,7 +62,8 @@ class Arithmetic(NamedTuple):
 
     def weighted(self, b: Value, weights: Value) -> Value:
         copies = b.type.lanes // weights.type.lanes
-        return self.multiply(b, weights.shuffle([lane // copies for lane in range(b.type.lanes)]))
+        weights = weights.shuffle([lane // copies for lane in range(b.type.lanes)])
+        return b - weights if self.formula.is_centred else self.multiply(b, weights)
 
     def zeros(self, lanes: int) -> Value:
         """An accumulator for `lanes` elements of b."""

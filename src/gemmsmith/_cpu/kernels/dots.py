@@ -10,7 +10,7 @@ from ..machine.hardware import LINE
 from .abi import Box, Traits
 from .arithmetic import Arithmetic
 from .epilogue import Sums
-from .formula import Formula
+from .formula import Formula, KeepBest
 from .memory import Matrix, Span, spans
 from .task import Task
 
@@ -38,6 +38,11 @@ class Dots(NamedTuple):
     def traits(self) -> Traits:
         return Traits(is_lower=self.is_lower, is_wide=self.is_wide, aligns_results=False)
 
+    @property
+    def _sums_squares(self) -> bool:
+        """Then one more row of sums holds each column's product with itself."""
+        return isinstance(self.formula.epilogue.sink, KeepBest)
+
     def generate(self, code: Builder) -> None:
         task = Task(code, self.family, self.formula, self.known, self.is_wide)
         box, math, geometry = task.box, task.math, task.box.geometry
@@ -56,9 +61,10 @@ class Dots(NamedTuple):
                             math, [a.at(x) for x in lines], columns, weights.T, geometry.k
                         )
                         places = [results.at(x, j) for x in lines]
+                        squares = sums[rows] if self._sums_squares else None
                         task.finisher.deliver(
                             [
-                                Sums(sums[x], places[x], across, x == 0 or down.used > x)
+                                Sums(sums[x], places[x], across, x == 0 or down.used > x, squares)
                                 for x in range(rows)
                             ]
                         )
@@ -77,9 +83,8 @@ class Dots(NamedTuple):
         """For each row, a vector of its dot products with the columns."""
         code, lanes = math.code, self.tile.lanes
         parts = range(rows[0].format.parts)
-        cells = [
-            (i, part, j) for i in range(len(rows)) for part in parts for j in range(len(columns))
-        ]
+        height = len(rows) + self._sums_squares
+        cells = [(i, part, j) for i in range(height) for part in parts for j in range(len(columns))]
         chains = [
             {cell: code.variable(math.zeros(lanes)) for cell in cells}
             for _ in range(self.tile.chains)
@@ -95,7 +100,7 @@ class Dots(NamedTuple):
             weight = load(weights) if self.formula.operands.weights else None
             for j, column in enumerate(columns):
                 b = load(column) if weight is None else math.weighted(load(column), weight)
-                for i, by_part in enumerate(a):
+                for i, by_part in enumerate([*a, [b]][:height]):
                     for part, x in enumerate(by_part):
                         total = chains[chain][i, part, j]
                         total.value = math.multiply_add(x, b, total.value)
@@ -121,7 +126,7 @@ class Dots(NamedTuple):
             ]
             return _lane_sums(math, totals, lanes)
 
-        sums = [math.combine([row_sums(i, part) for part in parts]) for i in range(len(rows))]
+        sums = [math.combine([row_sums(i, part) for part in parts]) for i in range(height)]
         code.forget([x for chain in chains for x in chain.values()])
         return sums
 

@@ -30,6 +30,7 @@ class Sums(NamedTuple):
     place: Results
     span: Span
     exists: Value | bool  # False in the spare rows of a tile at the edge
+    squares: Value | None = None  # of the columns' norms, where a tile of dots has summed them
 
 
 def partial_format(formula: Formula, is_wide: bool) -> Format:
@@ -38,6 +39,8 @@ def partial_format(formula: Formula, is_wide: bool) -> Format:
 
 class Finisher:
     """Multiplies and adds apart, never fused, so that every kernel gives a result the same bits."""
+
+    _sink_roles: tuple[int, ...] = OUT, PARTIAL
 
     def __init__(self, math: Arithmetic, frame: Frame, box: Box, is_wide: bool = False) -> None:
         self._math, self._frame, self._box = math, frame, box
@@ -53,7 +56,7 @@ class Finisher:
         matrices = [*math.matrices(self._frame, self._box.geometry), partial]
         return Results(
             (role, matrices[role].moved(times(item, self.steps[role].batch)))
-            for role in (*math.formula.epilogue.roles, OUT, PARTIAL)
+            for role in (*math.formula.epilogue.roles, *self._sink_roles)
         )
 
     def deliver(self, tile: list[Sums]) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ..._core.call import Activation, Scale
 from ..._core.operands import BIAS, WEIGHTS, C, Operands
 from ..._core.problem import Operand, Problem
+from ..._core.search import Metric
 from .formats import Format, format_of
 from .groupings import Grouping
 
@@ -53,6 +54,14 @@ class Store(NamedTuple):
     format: Format
 
 
+class KeepBest(NamedTuple):
+    """Stores nothing, but offers each row's likely totals to its shortlist of the best k."""
+
+    format: Format
+    metric: Metric
+    tile_cols: int
+
+
 Step = Multiply | MultiplyBy | Add | Activate
 
 
@@ -60,7 +69,7 @@ class Epilogue(NamedTuple):
     """What happens to a sum of products while it is in registers."""
 
     steps: tuple[Step, ...]
-    sink: Store
+    sink: Store | KeepBest
 
     @classmethod
     def of(cls, problem: Problem) -> "Epilogue":
@@ -90,6 +99,7 @@ class Formula(NamedTuple):
     epilogue: Epilogue
     working: Format | None = None  # of the sums, where one other than the accumulator's is exact
     grouping: Grouping | None = None
+    is_centred: bool = False  # the weights are subtracted from b's rows, and do not scale them
 
     @classmethod
     def of(cls, problem: Problem) -> "Formula":

@@ -10,8 +10,9 @@ from ..machine.families import Family
 from .abi import Box, Frame
 from .arithmetic import Arithmetic
 from .epilogue import Finisher, Results
-from .formula import Formula
+from .formula import Formula, KeepBest
 from .memory import Matrix
+from .selection import Selector
 
 
 class Task:
@@ -21,7 +22,8 @@ class Task:
         frame = records.read(code, Frame(), code.frame)
         self.box = records.read(code, known, code.params)
         self.math = Arithmetic(code, family, formula)
-        self.finisher = Finisher(self.math, frame, self.box, is_wide)
+        finisher = Selector if isinstance(formula.epilogue.sink, KeepBest) else Finisher
+        self.finisher = finisher(self.math, frame, self.box, is_wide)
         self.operands = self.math.matrices(frame, self.box.geometry)
 
     def items(self) -> Iterator[tuple[Operands[Matrix], Results]]:

@@ -189,6 +189,23 @@ class Chains(NamedTuple):
     least_run_bytes: int = 1024  # of an operand, in one slice
 
 
+class Search(NamedTuple):
+    """Nearest neighbours, measured on an Intel Ice Lake core."""
+
+    most_dotted_rows: int = 16  # more queries repay packing the points
+    least_dotted_depth: int = 16
+    ahead_bytes: int = 512
+    least_prefetched_depth: int = 64
+    points_l2_share: float = 0.4  # for a packed block
+    queries_l2_share: float = 2  # they stream past it, so may lie in L3
+    most_rows: int = 1024
+    most_cols: int = 4096
+    least_band_rows: int = 128  # with fewer queries each, threads share out the points instead
+    least_slice_ks: int = 8  # a slice has at least this many times k points
+    most_sorted_vectors: int = 32  # a longer shortlist is a heap
+    hit_cycles: int = 25  # for each doubling of k
+
+
 class Tuned(NamedTuple):
     measured_on: str
     core: Core = Core()
@@ -202,6 +219,7 @@ class Tuned(NamedTuple):
     split_k: SplitK = SplitK()
     sums: Sums = Sums()
     chains: Chains = Chains()
+    search: Search = Search()
     across_stack_ahead: int = 1024  # bytes; it has more streams than the hardware follows
     bounded_least_side: int = 32  # scanning and converting cost about this many multiplications
 

@@ -1,0 +1,1 @@
+"""The kernels around the product in a search for nearest neighbours."""

@@ -1,0 +1,77 @@
+"""Scores the points of a tile that the estimates could not rule out, and keeps the best."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...jit import records
+from ...jit.builder import Builder
+from ...jit.values import BIT, I64, Value, select
+from ...machine.families import Family
+from ..estimates import Estimator
+from ..selection import STATE_BYTES, TERM_OFFSET, Hits, bits_of
+from .layout import Method, Progress
+from .scoring import cost_of, folded
+from .shortlist import Shortlist
+
+
+class Admit(NamedTuple):
+    family: Family
+    method: Method
+    tile_cols: int
+
+    def generate(self, code: Builder) -> None:
+        method, lanes, number = self.method, self.tile_cols, self.method.estimates.number
+        search, addresses = records.read(code, Progress(method.known), code.frame)
+        hits = records.read(code, Hits(), code.params)
+        estimator = Estimator(code, method.metric, search.selection.slack)
+        queries, points = method.matrices(
+            code, self.family, search.vectors, addresses.query, addresses.points
+        )
+        shortlists = Shortlist(code, method.keeping, search.k, addresses.indices, addresses.scores)
+        top = (hits.state - addresses.state) // STATE_BYTES
+        existing = code.integer(-1) >> 64 - hits.cols
+
+        def admit(row: Value, lane: Value) -> None:
+            index, shortlist = hits.point + lane, shortlists.of_row(row)
+            pair = queries.at(row), points.at(index)
+            cost = cost_of(method.metric, *pair, search.vectors.width, method.keeping.score)
+            shortlist.offer(shortlist.entry(cost, index))
+
+        def new_limit(row: Value, state: Value) -> Value:
+            shortlist, term = shortlists.of_row(row), code.load(number, state + TERM_OFFSET)
+            return estimator.limit(shortlist.cost(shortlist.worst()), term)
+
+        for i in _set_bits(code, hits.rows):
+            row, state = top + i, hits.state + i * STATE_BYTES
+            estimates = code.load(number.by(lanes), code.scratch + i * lanes * number.size)
+            limit, untried = code.load(number, state), existing
+            if method.keeping.is_single:
+                # The likeliest goes first, and as a rule its limit leaves no other.
+                lane = _likeliest(estimates, hits.cols)
+                admit(row, lane)
+                limit, untried = new_limit(row, state), existing ^ code.integer(1) << lane
+            passed_over = bits_of(code, estimates > limit.splat(lanes))
+            for lane in _set_bits(code, untried & (passed_over ^ -1)):
+                admit(row, lane)
+            code.store(new_limit(row, state), state)
+
+
+def _set_bits(code: Builder, word: Value) -> Iterator[Value]:
+    """Loops over their positions."""
+    rest = code.variable(word)
+    for _ in code.range(0, code.intrinsic("ctpop.i64", I64, word)):
+        yield code.intrinsic("cttz.i64", I64, rest.value, code.constant(BIT, 1))
+        rest.value &= rest.value - 1
+    code.forget([rest])
+
+
+def _likeliest(estimates: Value, cols: Value) -> Value:
+    """The lane with the least estimate, as a rule, and always one of the first `cols`."""
+    lanes = estimates.type.lanes
+    whole = estimates.type.by(0)._replace(is_float=False)
+    bits = estimates.viewed_as(whole)
+    positions = bits.like(range(lanes))
+    tagged = (bits & -lanes | positions).viewed_as(estimates.type.by(0))
+    tagged = select(positions < cols.to(whole).splat(lanes), tagged, float("inf"))
+    least = folded(tagged, lambda x, y: select(x < y, x, y))
+    return (least.viewed_as(whole) & lanes - 1).to(I64, signed=False)

@@ -1,0 +1,164 @@
+"""Plans a search for nearest neighbours. No choice made here can change the answer."""
+
+import math
+
+from ... import _runtime
+from ..._core.call import Activation, Array, Scale
+from ..._core.operands import OUT, WEIGHTS, A, B, C
+from ..._core.problem import Operand, Problem
+from ..._core.search import Metric, product_dtype
+from ..jit.records import AT_RUN_TIME
+from ..jit.values import I64, ceil_div, ceil_power_of_two, round_up
+from ..kernels.abi import UNKNOWN_BOX, Steps
+from ..kernels.dots import Dots, DotTile
+from ..kernels.formats import format_of
+from ..kernels.formula import Epilogue, Formula, Input, KeepBest
+from ..kernels.microkernel import Microkernel
+from ..kernels.prefetching import Prefetch
+from ..kernels.search.layout import Method, Vectors
+from ..kernels.search.shortlist import Keeping
+from ..machine import Machine
+from ..schedule.assembly import assemble_chain
+from ..schedule.division import LONGEST_TASK_CYCLES, balanced, useful_threads
+from ..schedule.search import Sweep, chain_for
+from ..schedule.strategy import Blocking, Cost, Strategy
+from . import tiles
+from .planner import COMPILE_CYCLES, calls_until_hot
+from .request import Request
+
+_MOST_NARROW_POINTS = (1 << 32) - 1  # their indices fit beside a float32 in one word
+
+
+def program_for(
+    metric: Metric, queries: Array, points: Array, scores: Array, indices: Array, request: Request
+) -> _runtime.Program:
+    problem = _problem(metric, queries, points, scores, indices)
+    cycles = sum(_cycles(request.machine, problem))
+    is_final = request.is_hot or cycles > COMPILE_CYCLES
+    sweep = _sweep(metric, problem, request._replace(is_hot=is_final and request.may_specialise))
+    calls = 0 if is_final else calls_until_hot(cycles)
+    return assemble_chain(indices, chain_for(sweep), calls_until_hot=calls)
+
+
+def _problem(
+    metric: Metric, queries: Array, points: Array, scores: Array, indices: Array
+) -> Problem:
+    """The product of the queries and the points. Its weights are the centre."""
+    (m, width), dtype = queries.shape, product_dtype(queries.dtype, points.dtype)
+
+    def operand(slot: int, x: Array) -> Operand:
+        along = x.strides[1] if x.shape[1] > 1 else x.dtype.itemsize
+        return Operand(slot, x.dtype, (), x.strides[0], along)
+
+    centre = Operand(WEIGHTS, dtype, (), dtype.itemsize, 0) if metric is Metric.L2 else None
+    return Problem(
+        a=operand(A, queries),
+        b=operand(B, points).T,
+        c=operand(C, scores),
+        bias=None,
+        weights=centre,
+        out=operand(OUT, indices),
+        batch=(),
+        m=m,
+        n=points.shape[0],
+        k=width,
+        alpha=Scale.ONE,
+        beta=Scale.ONE,
+        activation=Activation.NONE,
+        dtype=dtype,
+        result=indices,
+        aliases=0,
+    )
+
+
+def _cycles(machine: Machine, problem: Problem) -> tuple[float, float]:
+    """For the product, and for the points that are admitted if they come in a random order."""
+    m, n, width, k = problem.m, problem.n, problem.k, problem.result.shape[1]
+    (queries, points), tuned = problem.factors, machine.tuned
+    lanes = machine.family.vector_bytes // problem.dtype.itemsize
+    product = m * n * (width + 2) / (lanes * tuned.core.multiply_pipes)
+    streamed = (m * queries.dtype.itemsize + n * points.dtype.itemsize) * width
+    hits = k * (1 + math.log(n / k)) if k > 1 else 1 + math.log(ceil_div(n, 4 * lanes))
+    steps = width / lanes if points.has_dense_columns else width
+    hit = tuned.search.hit_cycles * (1 + math.log2(k)) + tuned.core.latency * steps
+    return product + streamed / tuned.memory.bytes_per_cycle, m * hits * hit
+
+
+def _sweep(metric: Metric, problem: Problem, request: Request) -> Sweep:
+    machine, (queries, points) = request.machine, problem.factors
+    estimates, cycles = format_of(problem.dtype), _cycles(machine, problem)
+    kernel = _kernel(metric, problem, request)
+    threads = useful_threads(machine, sum(cycles), request.threads)
+    blocking = _blocking(machine, problem, kernel, threads, cycles[1])
+    strategy = Strategy("search", problem, kernel, blocking, Cost(sum(cycles)), list)
+
+    def known_steps(x: Operand) -> Steps:
+        return Steps(0, AT_RUN_TIME, x.col if x.has_dense_rows else AT_RUN_TIME)
+
+    width = problem.k if request.is_hot else AT_RUN_TIME
+    method = Method(
+        *(metric, format_of(queries.dtype), format_of(points.dtype), estimates),
+        _keeping(machine, problem),
+        Vectors(width, known_steps(queries), known_steps(points.T)),
+    )
+    return Sweep(strategy, method, problem.result.shape[1], threads)
+
+
+def _keeping(machine: Machine, problem: Problem) -> Keeping:
+    assert problem.c
+    score, k = format_of(problem.c.dtype).number, problem.result.shape[1]
+    is_narrow = score.bits == 32 and problem.n <= _MOST_NARROW_POINTS
+    lanes = machine.family.vector_bytes // I64.size
+    can_sort = is_narrow and machine.family.masked_bits <= I64.bits
+    is_sorted = can_sort and 1 < k <= lanes * machine.tuned.search.most_sorted_vectors
+    return Keeping(score, 32 if is_narrow else 64, k == 1, lanes * is_sorted)
+
+
+def _kernel(metric: Metric, problem: Problem, request: Request) -> Microkernel | Dots:
+    """Few queries meet the points where they lie. For many, the points are packed."""
+    machine, points, estimates = request.machine, problem.factors[1], format_of(problem.dtype)
+    family, tuned, m = machine.family, machine.tuned.search, problem.m
+    formula = Formula.of(problem)._replace(is_centred=metric is Metric.L2)
+    formula = formula.with_operands(a=Input(estimates), c=Input(estimates), out=None)
+
+    def with_sink(cols: int) -> Formula:
+        return formula._replace(epilogue=Epilogue((), KeepBest(estimates, metric, cols)))
+
+    tile = tiles.family_tile(family, with_sink(0))
+    is_few = m <= tuned.most_dotted_rows and problem.k >= tuned.least_dotted_depth
+    is_too_wide = tile.nr * problem.k * estimates.size > machine.caches.l2
+    if is_too_wide or (is_few and points.has_dense_columns):
+        # One more row of sums holds the points' norms.
+        most_rows, cols = (4, 4) if family.registers == 32 else (3, 2)
+        rows = balanced(m, most_rows) if request.is_hot else min(ceil_power_of_two(m), most_rows)
+        dots = DotTile(rows, cols, tile.lanes)
+        is_far = problem.n * problem.k * points.dtype.itemsize > machine.caches.l2
+        ahead = tuned.ahead_bytes * (is_far and m > 1)
+        return Dots(family, with_sink(cols), UNKNOWN_BOX, dots, prefetch_bytes=ahead)
+    unroll = tiles.unroll_for(family, formula) if request.is_hot else 1
+    prefetch = Prefetch(next_rows=int(request.is_hot and problem.k >= tuned.least_prefetched_depth))
+    return Microkernel(family, with_sink(tile.nr), UNKNOWN_BOX, tile, unroll, prefetch=prefetch)
+
+
+def _blocking(
+    machine: Machine, problem: Problem, kernel: Microkernel | Dots, threads: int, hit_cycles: float
+) -> Blocking:
+    tuned, m, n, k = machine.tuned.search, problem.m, problem.n, problem.result.shape[1]
+    vector_bytes, l2 = problem.k * problem.dtype.itemsize, machine.caches.l2
+    if packs := isinstance(kernel, Microkernel):
+        mr, nr, query_bytes = kernel.tile.mr, kernel.tile.nr, tuned.queries_l2_share * l2
+        most_cols = min(int(tuned.points_l2_share * l2) // vector_bytes, tuned.most_cols)
+    else:
+        mr, nr, query_bytes = kernel.tile.rows, kernel.tile.cols, machine.tuned.dots.l2_share * l2
+        most_cols = l2 // vector_bytes
+    # Most hits come early, so rounds cannot spread them over several tasks.
+    for_interrupts = int(2 * LONGEST_TASK_CYCLES * m / hit_cycles)
+    most_rows = max(1, min(tuned.most_rows, int(query_bytes) // vector_bytes, for_interrupts))
+    bands = ceil_div(m, most_rows)
+    # Each band reads all the points again, and each slice fills shortlists of its own.
+    if m >= threads * tuned.least_band_rows:
+        bands = round_up(bands, threads)
+    slices = max(1, min(ceil_div(threads, bands), n // (tuned.least_slice_ks * k)))
+    rows = balanced(m, ceil_div(m, bands), min(mr, most_rows))
+    cols = balanced(ceil_div(n, slices), max(nr, most_cols // nr * nr), nr)
+    return Blocking(rows, cols, problem.k, slices=slices, packs_b=packs)
