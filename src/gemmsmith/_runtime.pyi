@@ -125,6 +125,7 @@ class Chain:
         stages: tuple[tuple[Program, tuple[int, ...]], ...],
         workspace_bytes: int,
         is_scalar: bool,
+        is_view: bool = False,
         /,
     ) -> Self: ...
 

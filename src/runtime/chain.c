@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     PyObject_VAR_HEAD
     Py_ssize_t workspace_bytes;
-    int is_scalar;
+    int is_scalar, is_view;
     Stage stages[];
 } Chain;
 
@@ -32,12 +32,13 @@ static int read_stage(Stage *stage, PyObject *pair) {
 static PyObject *chain_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs)) {
     PyObject *stages;
     Py_ssize_t workspace_bytes;
-    int is_scalar;
-    if (!PyArg_ParseTuple(args, "O!np", &PyTuple_Type, &stages, &workspace_bytes, &is_scalar)) return NULL;
+    int is_scalar, is_view = 0;
+    if (!PyArg_ParseTuple(args, "O!np|p", &PyTuple_Type, &stages, &workspace_bytes, &is_scalar, &is_view)) return NULL;
     Chain *self = (Chain *)type->tp_alloc(type, PyTuple_GET_SIZE(stages));
     if (!self) return NULL;
     self->workspace_bytes = workspace_bytes;
     self->is_scalar = is_scalar;
+    self->is_view = is_view;
     for (Py_ssize_t i = 0; self && i < PyTuple_GET_SIZE(stages); i++)
         if (read_stage(&self->stages[i], PyTuple_GET_ITEM(stages, i)) < 0) Py_CLEAR(self);
     return (PyObject *)self;
@@ -84,6 +85,17 @@ static int run_in_workspace(const Chain *chain, char **bases) {
     else
         return_scratch(scratch);
     return status;
+}
+
+bool is_view(const Program *program) { return program->chain && ((const Chain *)program->chain)->is_view; }
+
+PyObject *view_of(const Program *program, PyArrayObject *array) {
+    const npy_intp *shape = (const npy_intp *)program->words;
+    PyObject *view = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(PyArray_DESCR(array)), program->ndim,
+                                          shape, shape + program->ndim, PyArray_DATA(array),
+                                          PyArray_FLAGS(array) & NPY_ARRAY_WRITEABLE, NULL);
+    if (view && PyArray_SetBaseObject((PyArrayObject *)view, Py_NewRef(array)) < 0) Py_CLEAR(view);
+    return view ? PyArray_Return((PyArrayObject *)view) : NULL;
 }
 
 PyObject *run_chain(const Program *program, char **bases, PyObject *out) {

@@ -10,6 +10,9 @@ extern PyTypeObject ChainType;
 
 /* `bases` has room for every Base, and holds the operands' addresses. `out` may be NULL. */
 PyObject *run_chain(const Program *program, char **bases, PyObject *out);
+/* Whether the result is the one operand, seen with the program's shape and strides. */
+bool is_view(const Program *program);
+PyObject *view_of(const Program *program, PyArrayObject *array);
 
 /* ---- contraction.c ---- */
 

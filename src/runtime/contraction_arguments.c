@@ -7,15 +7,18 @@ static PyObject *einsum_defaults, *tensordot_defaults; /* Specs */
 
 static bool is_named(PyObject *name, const char *text) { return PyUnicode_CompareWithASCIIString(name, text) == 0; }
 
-/* With tuples in place of lists, ranges and arrays. Returns a new reference. */
-static PyObject *frozen(PyObject *value) {
+/* With tuples in place of lists, ranges and arrays. Returns a new reference. A notation may not hold 1.0,
+ * which would find the plan of 1. */
+static PyObject *frozen(PyObject *value, bool is_notation) {
     bool is_array = PyArray_Check(value);
+    if (is_notation && !is_array && !PyIndex_Check(value) && PyNumber_Check(value))
+        return PyErr_Format(PyExc_TypeError, "a subscript or an axis must be an integer, not %R", value);
     if (is_array && PyArray_NDIM((PyArrayObject *)value) == 0) return PyArray_ToList((PyArrayObject *)value);
     if (!is_array && !PyList_Check(value) && !PyTuple_Check(value) && !PyRange_Check(value)) return Py_NewRef(value);
     if (Py_EnterRecursiveCall(" in the arguments of a contraction")) return NULL;
     PyObject *items = PySequence_Tuple(value), *tuple = items ? PyTuple_New(PyTuple_GET_SIZE(items)) : NULL;
     for (Py_ssize_t i = 0; tuple && i < PyTuple_GET_SIZE(items); i++) {
-        PyObject *item = frozen(PyTuple_GET_ITEM(items, i));
+        PyObject *item = frozen(PyTuple_GET_ITEM(items, i), is_notation);
         if (item)
             PyTuple_SET_ITEM(tuple, i, item);
         else
@@ -30,7 +33,7 @@ static PyObject *frozen(PyObject *value) {
 static PyObject *use_spec(Use use, Contraction *call, PyObject *defaults, PyObject *const *fields) {
     PyObject *spec = PyTuple_New(FIELDS);
     for (int i = 0; spec && i < FIELDS; i++) {
-        PyObject *field = fields[i] ? frozen(fields[i]) : Py_NewRef(PyTuple_GET_ITEM(defaults, i));
+        PyObject *field = fields[i] ? frozen(fields[i], i == NOTATION) : Py_NewRef(PyTuple_GET_ITEM(defaults, i));
         if (field)
             PyTuple_SET_ITEM(spec, i, field);
         else

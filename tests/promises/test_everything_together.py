@@ -18,6 +18,10 @@ import gemmsmith as gs
 
 ADDENDS = ("c", "bias")
 QUICK_SEEDS = range(48, 54)
+EQUATIONS = [
+    *("ij,jk->ik", "ikj,jlk->li", "ij,ij->i", "i,j->ji", "ij,ji->ij", "iij->i"),
+    *("ij,jk,kl->il", "qi,qj,q->ij", "qi,ij,qj->q", "ij,k,k,jl->"),
+]
 
 
 class Draw(random.Random):
@@ -94,6 +98,25 @@ def terms(draw):
         draw.args = [draw.array(draw.shape)]
 
 
+def contraction(draw):
+    equation = draw.choice(EQUATIONS)
+    sizes = {x: draw.choice([1, 2, 3, 8, 17, draw.size() // 8]) for x in "ijklq"}
+    if draw.chance(0.4):
+        sizes = dict.fromkeys(sizes, sizes["i"])  # so that `out` can be an operand
+    terms = equation.partition("->")[0].split(",")
+    shapes = [(*draw.broadcast(draw.stack), *map(sizes.get, term)) for term in terms]
+    subscripts = "..." + equation.replace(",", ",...").replace("->", "->...")
+    draw.args = [subscripts, *map(draw.array, shapes)]
+    draw.shape = np.einsum(subscripts, *map(np.zeros, shapes)).shape
+
+
+def paired_axes(draw):
+    k = [draw.choice([1, 3, 16, draw.size() // 8]) for _ in range(draw.randint(0, 2))]
+    a, b = draw.array((*k, *draw.stack, draw.size() // 2)), draw.array((*k, draw.size() // 2))
+    axes = draw.kwargs["axes"] = [draw.sample(range(x.ndim), len(k)) for x in (a, b)]
+    draw.args = [np.moveaxis(x, range(len(k)), to) for x, to in zip((a, b), axes, strict=True)]
+
+
 def addend(draw):
     if draw.function is gs.gram and draw.chance(0.6):
         lower = np.tril(draw.array(draw.shape), -1)
@@ -123,7 +146,8 @@ def activation(draw):
 def out(draw):
     """Fresh, or an input, or an input seen another way."""
     dtype, inputs = draw.result_dtype, [*draw.args, *map(draw.kwargs.get, ADDENDS)]
-    fitting = [x for x in inputs if x is not None and (x.shape, x.dtype) == (draw.shape, dtype)]
+    fitting = [x for x in inputs if isinstance(x, np.ndarray)]
+    fitting = [x for x in fitting if (x.shape, x.dtype) == (draw.shape, dtype)]
     if not fitting or draw.chance(0.2):
         return draw.laid_out(poison(draw.shape, wider_dtype(draw) if draw.chance(0.2) else dtype))
     x = draw.choice([fitting[-1], draw.choice(fitting)])
@@ -143,6 +167,7 @@ KEYWORDS = {
     "out": (0.75, out),
     "order": (0.3, lambda draw: draw.choice("KACF")),
     "casting": (0.2, lambda draw: draw.choice(["same_kind", "unsafe"])),
+    "optimize": (0.3, lambda draw: draw.choice([False, "greedy", "optimal"])),
     "axes": (0.3, lambda draw: [] if draw.args[0].ndim > 1 < draw.args[1].ndim else None),
 }
 DRAWERS = {
@@ -152,6 +177,8 @@ DRAWERS = {
     gs.geam: (terms, {"dtype", "alpha", "beta", "out"}),
     gs.add: (terms, {"out"}),
     gs.subtract: (terms, {"out"}),
+    gs.einsum: (contraction, {"dtype", "out", "order", "casting", "optimize"}),
+    gs.tensordot: (paired_axes, set()),
 }
 
 
@@ -164,10 +191,10 @@ def drawn(function, seed):
         if name in keywords and draw.chance(probability) and (x := drawer(draw)) is not None:
             draw.kwargs[name] = x
     if draw.chance(0.2):
-        place = draw.randrange(len(draw.args))
+        place = draw.randrange(function is gs.einsum, len(draw.args))
         draw.args[place] = gs.conj(draw.args[place])
-    elif operands is product and draw.args[1].ndim == 2 and draw.chance(0.25):
-        draw.args[1] = gs.pack(draw.args[1])
+    elif operands not in (gram, terms) and draw.args[-1].ndim == 2 and draw.chance(0.25):
+        draw.args[-1] = gs.pack(draw.args[-1])
     return draw
 
 
@@ -186,6 +213,8 @@ def runner(draw):
     planner = draw.choice([None, None, cold_plan, gs.plan])
     if planner is None:
         return draw.function
+    if draw.function in (gs.einsum, gs.tensordot):  # which have no cold plans
+        planner = gs.plan
     name = draw.choice(algorithms_for(draw.function, *draw.args, **draw.kwargs))
     print("by", planner.__name__, name)
     return planner(draw.function, *draw.args, algorithm=name, **draw.kwargs)
@@ -194,7 +223,7 @@ def runner(draw):
 def check(function, seed):
     draw = drawn(function, seed)
     wanted = expected(function, *draw.args, **draw.kwargs)
-    if "axes" in draw.kwargs:
+    if function is gs.matmul and "axes" in draw.kwargs:
         wanted = with_axes_moved(draw, wanted)
     out = draw.kwargs.get("out")
     before = None if out is None else out.copy()

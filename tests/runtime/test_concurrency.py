@@ -165,6 +165,9 @@ def endless_calls():
     yield gs.gram, b
     yield gs.matmul, long, long
     yield gs.matmul, many, many[0, :3].T
+    yield gs.einsum, "ijk,ijk->j", many, many
+    rows = np.broadcast_to(1.0, (10**12, 4))
+    yield gs.einsum, "ni,nj,nk->ijk", rows, rows, rows  # a slice at a time
 
 
 @sweep("threads", [1, 3], quick=[3])

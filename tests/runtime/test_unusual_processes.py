@@ -41,6 +41,15 @@ def every_kind_of_call():
             assert (np.matmul(a, a + 1, casting="safe") == 2 * n).all()
     assert (gs.add(small.tolist(), small) == 2).all()
     assert (gs.matmul(large, gs.pack(large)) == 300).all()
+    assert (gs.einsum("...ij,...jk,kl", many_axes, many_axes, np.ones((3, 3))) == 9).all()
+    assert gs.einsum(",".join("i" * 100), *[small[0]] * 100, optimize=False) == 4
+    assert gs.einsum("i,i,i", *[small[0].astype(np.longdouble)] * 3) == 4
+    assert (
+        gs.einsum("ij,jk,ki", large, large.tolist(), large, out=large.copy()[0, 0, ...]) == 300**3
+    )
+    assert (gs.einsum("ij,jk", out := small.copy(), small, out=out) == 4).all()
+    assert (gs.einsum("ii->i", small) == 1).all() and gs.tensordot(small, small) == 16
+    assert str(gs.plan(gs.einsum, "ij,jk,kl", small, small, small))
     plan = gs.plan(gs.gram, large)
     assert str(plan) and (plan(large) == 300).all()
 

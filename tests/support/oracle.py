@@ -11,7 +11,7 @@ from .operands import BFLOAT16
 
 def _arrays(args, kwargs):
     given = [*args, *(kwargs.get(name) for name in ("c", "bias", "weights"))]
-    return [np.asarray(x) for x in given if x is not None]
+    return [np.asarray(x) for x in given if x is not None and not isinstance(x, str)]
 
 
 def result_type(*args, **kwargs):
@@ -30,6 +30,10 @@ def _evaluate(function, args, kwargs, widen):
         arrays = [np.zeros_like(widen(x)) if scalar == 0 else widen(x) for x in factors]
         return widen(scalar) * functools.reduce(np.matmul, arrays)
 
+    if function is gs.einsum:
+        return np.einsum(a, *map(widen, args[1:]))
+    if function is gs.tensordot:
+        return np.tensordot(widen(a), widen(b), kwargs["axes"])
     if function is gs.gram:
         weights = kwargs.get("weights")
         weighted = widen(a) if weights is None else widen(a) * widen(weights)[..., None]
@@ -51,7 +55,8 @@ def activated(x, activation):
 
 def expected(function, *args, **kwargs):
     """Exact for integers, and for floats that hold small whole numbers."""
-    dtype = result_type(*args, **kwargs)
+    # einsum alone lets the type of `out` take part.
+    dtype = result_type(*args, kwargs.get("out") if function is gs.einsum else None, **kwargs)
     wide = {"c": np.complex128, "f": np.float64, "V": np.float64}.get(dtype.kind, np.int64)
     with np.errstate(all="ignore"):
         total = _evaluate(function, args, kwargs, lambda x: np.asarray(x).astype(wide))

@@ -1,7 +1,7 @@
 """What the C runtime calls when its cache has no program for a contraction on the CPU."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,9 @@ from .. import _runtime
 from .._core.axes import overlaps_itself
 from .._core.contraction.call import Contraction, Spec
 from .._core.contraction.network import Network, network_of
-from .._core.contraction.pairs import tree_of
+from .._core.contraction.pairs import Node, tree_of
+from .._core.contraction.stepwise import in_letters, pair_by_pair
+from .._core.contraction.subscripts import Equation
 from .._core.dtypes import is_same_kind_cast, needs_numpy
 from .._core.search import Metric
 from .._core.stack import with_roomy_stack
@@ -46,7 +48,9 @@ class Planned(NamedTuple):
     def build(self) -> _runtime.Program:
         way, network = self.way, self.network
         if isinstance(way, Handover):
-            return assemble_chain(network.result(network.terms[0]), None, fallback=way.fallback)
+            # C makes the view of a plain array itself.
+            view = _runtime.Chain((), 0, True, True) if way.name == "view" else None
+            return assemble_chain(network.result(network.terms[0]), view, fallback=way.fallback)
         chain = chain_of(way.stages(), way.workspace_bytes, self.call.spec.function == "einsum")
         calls = 0 if self.is_final else planner.calls_until_hot(way.cycles)
         return assemble_chain(network.result(way.result), chain, calls_until_hot=calls)
@@ -61,9 +65,18 @@ def plan_contraction(description: tuple[Any, ...], is_hot: bool) -> _runtime.Pro
 
 def planned(call: Contraction, is_hot: bool, override: Override | None = None) -> Planned:
     """Raises if the call is wrong. Without an override, saved tuning applies."""
+    try:
+        return _planned(call, is_hot, override)
+    except RecursionError:
+        raise ValueError(
+            f"einsum: {len(call.arrays)} operands make a chain too long to plan; split the call"
+        ) from None
+
+
+def _planned(call: Contraction, is_hot: bool, override: Override | None) -> Planned:
     network = network_of(call)
     root = tree_of(network, call.spec.optimize)
-    if handover := _handed_over(call, network):
+    if handover := _handed_over(call, network, root):
         return Planned(call, network, handover)
     request = request_for(call, is_hot)
     choice = None if override or not saved.choices() else saved.choices().get(tuning_key(call))
@@ -77,14 +90,16 @@ def planned(call: Contraction, is_hot: bool, override: Override | None = None) -
     return Planned(call, network, chain, request.is_hot, is_tuned)
 
 
-def _handed_over(call: Contraction, network: Network) -> Handover | None:
+def _handed_over(call: Contraction, network: Network, root: Node) -> Handover | None:
     dtype, out = network.dtype, call.out
     labels = network.equation.inputs[0]
     if len(call.arrays) == 1 and not out and set(labels) == set(network.equation.output):
         return Handover("view", "There is nothing to sum, so it is NumPy's view.", _by_numpy)
     if needs_numpy(dtype) or any(x and needs_numpy(x.dtype) for x in (*call.arrays, out)):
         reason = "NumPy does the arithmetic: there are no kernels for long double or object."
-        return Handover("numpy", reason, _by_numpy)
+        is_pair = len(call.arrays) < 3
+        in_pairs = functools.partial(_by_numpy_in_pairs, network, root)
+        return Handover("numpy", reason, _by_numpy if is_pair else in_pairs)
     if not all(is_same_kind_cast(x.dtype, dtype) for x in call.arrays):
         reason = "An operand is cast to another kind of number, so it is copied first."
         return Handover("through_copy", reason, functools.partial(_with_cast_operands, dtype))
@@ -103,6 +118,32 @@ def _by_numpy(raw: Any, operands: tuple[Any, ...], out: Any, _settings: Any) -> 
         return call_numpy(Spec.from_runtime(raw), [np.asarray(x) for x in operands], out)
 
 
+@with_roomy_stack
+def _by_numpy_in_pairs(
+    network: Network, root: Node, _raw: Any, operands: tuple[Any, ...], out: Any, _settings: Any
+) -> Any:
+    """NumPy's own paths give each pair its own type, in which it may overflow."""
+
+    def contract(step: Equation, inputs: Sequence[Any], _is_last: bool) -> np.ndarray:
+        result = np.einsum(in_letters(step), *inputs, dtype=network.dtype, casting="unsafe")
+        if step.output:
+            return np.asarray(result)
+        boxed = np.empty((), network.dtype)  # an object may itself be a sequence
+        boxed[()] = result
+        return boxed
+
+    with np.errstate(all="ignore"):
+        result = pair_by_pair(network, root, [np.asarray(x) for x in operands], contract)
+        if out is not None:
+            np.copyto(out, result, "unsafe")
+            return out
+    if network.out and result.ndim:
+        slowest_first = np.argsort(network.result(network.out).strides)[::-1]
+        return result.transpose(slowest_first).copy().transpose(np.argsort(slowest_first))
+    return result[()]
+
+
+@with_roomy_stack  # np.einsum alone overflows 32 KiB
 def call_numpy(spec: Spec, operands: list[Any], out: Any) -> Any:
     """NumPy's function of the same name. Only the keywords that differ from ours are passed on."""
     if spec.function == "tensordot":

@@ -21,7 +21,9 @@ def run_foreign_contraction(raw: Any, operands: tuple[Any, ...], out: Any, setti
     if settings is None and (has_meaning or difference_in_labels(spec, operands)):
         plain = [np.asarray(x) if isinstance(x, _runtime.Wrapper) else x for x in operands]
         result = call_numpy(spec, plain, out)
-        return result if has_meaning or out is not None else np.asarray(result)[()]
+        if has_meaning or out is not None:
+            return result
+        return np.asarray(result)[() if spec.function == "einsum" else ...]
     if is_on_gpu(operands, out):
         # GPU operands start here.
         raise TypeError(f"{spec.function}: GPU operands are not supported")

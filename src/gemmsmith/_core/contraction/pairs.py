@@ -61,7 +61,8 @@ def _with_weights(node: Node, network: Network) -> Node:
             one_sided: set[Label] = set(factor.labels) ^ set(other.labels)
             summed = {*scaled.labels, *other.labels} - set(node.labels)
             is_real = (
-                weights.operand is not None and network.terms[weights.operand].dtype.kind != "c"
+                weights.operand is not None
+                and network.terms[weights.operand].dtype.kind not in "cO"
             )
             # A label of its own would have the factors read again for each of its values.
             is_along_k = set(weights.labels) <= set(factor.labels) - one_sided
@@ -77,7 +78,7 @@ def _path(network: Network, optimize: Any) -> Path:
         return _checked(optimize[1:], count)
     if isinstance(optimize, tuple) and len(optimize) == 2 and isinstance(optimize[1], int | float):
         optimize = optimize[0]  # a limit on memory could only force a slower path
-    if optimize is None or optimize is False:
+    if optimize in (None, False):
         return [range(count)]
     if optimize not in (True, "greedy", "optimal"):
         raise TypeError(

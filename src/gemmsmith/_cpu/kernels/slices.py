@@ -34,6 +34,7 @@ class Entry(NamedTuple):
 class Run(NamedTuple):
     slices: Any = AT_RUN_TIME
     slices_each: Any = AT_RUN_TIME  # for one task
+    slices_a_round: Any = AT_RUN_TIME  # of those
     intermediates: Any = AT_RUN_TIME  # where they start in the thread's scratch
     entries: Any = AT_RUN_TIME  # that many Entry records follow, and then their parameters
 
@@ -45,8 +46,10 @@ class Slices(NamedTuple):
 
     def generate(self, code: Builder) -> None:
         frame, run = records.read(code, Frame(), code.frame), records.read(code, Run(), code.params)
-        first = code.index * run.slices_each
-        for slice_ in code.range(first, minimum(first + run.slices_each, run.slices)):
+        start = code.index * run.slices_each
+        end = minimum(start + run.slices_each, run.slices)
+        first = start + code.round * run.slices_a_round
+        for slice_ in code.range(first, minimum(first + run.slices_a_round, end)):
 
             def address(place: Place, slice_: Any = slice_) -> Value:
                 listed = code.load(I64, frame.addresses.a + place.base * I64.size)

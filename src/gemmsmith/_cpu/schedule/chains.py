@@ -14,6 +14,7 @@ from ..kernels.slices import Entry, Place, Run, Slices
 from ..machine.families import FAMILIES
 from ..machine.hardware import LINE
 from .assembly import Step, Work, assemble
+from .division import LONGEST_TASK_CYCLES
 
 NOWHERE = Place(Base.NULL, 0, 0, 0)
 
@@ -48,14 +49,18 @@ def in_slices(
         places = stage.problem.operands.map(lambda x, y=stage: y.places[x.slot] if x else NOWHERE)
         entries.append(Entry(address_of(step.kernel), step.tasks, round_, offset, shared, places))
         offset += size_of(step.params)
-    run = Run(slices, slices_each, intermediates, len(entries))
+    cycles = sum(x.work.cycles for x in stages)
+    # A long task stops between rounds, so that Ctrl-C is noticed. Its sums keep their order.
+    slices_a_round = min(slices_each, int(2 * LONGEST_TASK_CYCLES / max(cycles, 1)) + 1)
+    run = Run(slices, slices_each, slices_a_round, intermediates, len(entries))
     params = (run, *entries, *(step.params for _, step, _ in rounds))
     tasks = ceil_div(slices, slices_each)
     work = Work(
         [Step(Slices(FAMILIES[-1]), tasks, params)],
+        rounds=ceil_div(slices_each, slices_a_round),
         threads=min(threads, tasks),
         private_bytes=intermediates + intermediate_bytes,
-        cycles=slices * sum(x.work.cycles for x in stages),
+        cycles=slices * cycles,
     )
     # Without an `a` of its own, the frame's is whatever is placed in slot A.
     return Stage(stages[-1].problem._replace(a=None), work, {A: NOWHERE._replace(base=Base.TABLE)})
