@@ -289,3 +289,30 @@ def test_everything_that_tuning_could_choose_is_right(monkeypatch, text):
         out[...] = 77
         wrong += [choice] * (not np.array_equal(plan(*inputs, out=out), wanted))
     assert not wrong
+
+
+@pytest.mark.parametrize(
+    ("function", "make"),
+    [
+        (gs.einsum, lambda a: (("ijk,kjl->li", a, gs.conj(a)), {})),
+        (gs.einsum, lambda a: (("ijk,kjl,l->i", a, a, a[0, 0]), {"out": np.empty(24)})),
+        (gs.tensordot, lambda a: ((a, a, ([0, 2], [1, 0])), {})),
+    ],
+    ids=["pair", "chain", "tensordot"],
+)
+def test_a_contraction_is_tuned_and_can_lose_its_result(rig, tuning_file, function, make):
+    args, kwargs = make(whole((24, 24, 24)))
+    wanted = function(*args, **kwargs).copy()
+    plan = gs.tune(function, *args, **kwargs)
+    assert TUNED in str(plan) and len(entries(tuning_file)) == 1
+    for run in plan, function:
+        np.testing.assert_array_equal(run(*args, **kwargs), wanted)
+    rig(0)
+    assert TUNED not in str(gs.tune(function, *args, **kwargs)) and not entries(tuning_file)
+
+
+def test_a_contraction_tuned_by_the_command_serves_programs(rig):
+    output = output_of("tune", "einsum ijk,kjl->li ijkl=24", "ij,jk ->ik ijk=8 longdouble")
+    assert "Saved 1 result" in output and "skipped" in output
+    a = whole((24, 24, 24))
+    assert is_tuned(gs.einsum, "ijk,kjl->li", a, a)

@@ -132,7 +132,7 @@ def test_a_table_with_every_column(tmp_path):
         (b"m,n,k\n1,000,8,8\n", "line 2: '1,000,8,8' does not fit the columns m, n, k"),
         (b"m,n,k\n#REF!,8,8\n", "line 2: cannot read the shape '#REF!"),
         (b"m,n,k\n8,,8\n", "line 2: '8,,8' does not fit"),
-        (b"# gemmsmith shapes, version 2\n8x8x8\n", "newer gemmsmith"),
+        (b"# gemmsmith shapes, version 3\n8x8x8\n", "newer gemmsmith"),
         ("8x8x8".encode("utf-16"), "save it as UTF-8"),
     ],
 )

@@ -1,38 +1,33 @@
 """One call's function, shapes, dtype and layout: as people type it, and as lines of a file."""
 
+import contextlib
 import math
 import os
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._core.call import Array, Call, DType, Function
+from .._core.call import Array, Call, Function
 from .._core.files import write_whole
 from .._core.lowering import lower
 from .._core.operands import Operands
+from .einsum_shapes import EinsumShape, is_einsum, parse_einsum
 from .shape_tables import Header
+from .words import Sizes, parse_dtype, parse_size
 
-FILE_VERSION = 1
+FILE_VERSION = 2  # the first with contractions
 
 MOST_AXES = 64  # NumPy's own limit
 MOST_SHAPE_CHARACTERS = 4096
 MOST_FILE_CHARACTERS = 64 << 20
 MOST_FILE_LINES = 1_000_000
 
-Sizes = tuple[int, ...]
-
 _FUNCTIONS = {"matmul": "matmul", "gemm": "matmul", "gram": "gram", "add": "add", "geam": "add"}
 _OPERATORS = {"matmul": "@", "add": "+"}
-_DTYPE_NAMES = {
-    **{f"{prefix}{bits}": f"float{bits}" for prefix in ("f", "fp") for bits in (32, 64)},
-    **{"f16": "float16", "fp16": "float16", "bf16": "bfloat16"},
-    **{"c64": "complex64", "c128": "complex128", "i32": "int32", "i64": "int64", "i16": "int16"},
-}
 _WORD = re.compile(r"(?<![\w.])(?![mnk]\s*[=:]|x[\d\W]|x$|by\b)[a-z][\w.]*")
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A).*")  # but not a spreadsheet's #REF! or #N/A
 _EXAMPLES = "MxNxK as in 1000x500x64, or the operands as in '1000x64 @ 64x500'"
@@ -56,6 +51,10 @@ class Shape(NamedTuple):
     ) -> Self:
         return cls("matmul", (*batch, m, k), (*batch, k, n), dtype, layout)
 
+    @property
+    def inputs(self) -> list[Sizes]:
+        return [self.a, self.b] if self.b else [self.a]
+
     def result(self) -> Sizes:
         """Raises ValueError if the operands do not fit together."""
         dtype = np.dtype(np.uint8)
@@ -74,17 +73,41 @@ class Shape(NamedTuple):
         return f"{self.dtype} {spelled(self.a)} {operator} {spelled(self.b)} {self.layout}"
 
 
+AnyShape = Shape | EinsumShape
+
+
 def spelled(sizes: Sizes) -> str:
     return "x".join(map(str, sizes))
 
 
 def parse(text: str, *, dtype: str | None = None, layout: str | None = None) -> Shape:
-    """`dtype` and `layout` serve where the text names none. Raises ValueError."""
+    """A product or a sum. `dtype` and `layout` serve where the text names none."""
+    with _reading(text) as plain:
+        return _parse(plain.lower(), dtype, layout)
+
+
+def parse_any(text: str, *, dtype: str | None = None, layout: str | None = None) -> AnyShape:
+    """As `parse`, but it may be a contraction too. Raises ValueError."""
+    with _reading(text) as plain:
+        if not is_einsum(plain):
+            return _parse(plain.lower(), dtype, layout)
+        shape = parse_einsum(plain, dtype, layout)
+        _require_few_axes(shape.inputs)
+        return shape
+
+
+@contextlib.contextmanager
+def _reading(text: str) -> Iterator[str]:
     _require_short(text)
     try:
-        return _parse(unicodedata.normalize("NFKC", text).lower(), dtype, layout)
+        yield unicodedata.normalize("NFKC", text)
     except ValueError as error:
         raise ValueError(f"cannot read the shape {text.strip()!r}: {error}") from None
+
+
+def _require_few_axes(inputs: list[Sizes]) -> None:
+    if (axes := max(map(len, inputs))) > MOST_AXES:
+        raise ValueError(f"an operand has {axes} axes, and the limit is {MOST_AXES}")
 
 
 def _require_short(text: str) -> None:
@@ -115,8 +138,7 @@ def _parse(text: str, dtype: str | None, layout: str | None) -> Shape:
     if implied not in (None, function):
         raise ValueError(f"{function} does not go with {_OPERATORS[implied]}")
     a, b = _operands(function, re.split("[@+]", text))
-    if (axes := max(len(a), len(b))) > MOST_AXES:
-        raise ValueError(f"an operand has {axes} axes, and the limit is {MOST_AXES}")
+    _require_few_axes([a, b])
     name = words.get("dtype") or parse_dtype(dtype or "float64").name
     shape = Shape(function, a, b, name, _layout(words.get("layout", layout), 2 if b else 1))
     shape.result()
@@ -158,41 +180,6 @@ def _sizes(text: str) -> Sizes:
     return tuple(map(parse_size, parts if len(parts) > 1 else re.split(r"\s*[,;]\s*|\s+", text)))
 
 
-def parse_size(text: str) -> int:
-    text = text.strip()
-    if re.fullmatch(r"0|[1-9]\d{0,17}|[1-9]\d{0,2}([,_ ]\d{3}){1,5}", text):
-        return int(re.sub(r"\D", "", text))
-    if re.fullmatch(r"\d{1,18}\.0", text):  # as pandas writes a column with gaps
-        return int(text[:-2])
-    if power := re.fullmatch(r"(\d{1,2})\^(\d{1,2})", text):
-        return int(int(power[1]) ** int(power[2]))
-    if re.fullmatch(r"\d(\.\d{1,6})?e\d{1,2}", text) and float(text).is_integer():
-        return int(float(text))
-    raise ValueError(f"{text!r} is not a size; write a whole number, such as 4096 or 1e6")
-
-
-def parse_dtype(text: str) -> DType:
-    name = text.strip().lower().rpartition(".")[2]  # np.float32, torch.float32
-    name = _DTYPE_NAMES.get(name, name)
-    if name == "bfloat16":
-        try:
-            import ml_dtypes
-        except ImportError:
-            raise ValueError("bfloat16 needs the ml_dtypes package") from None
-        bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
-        return bfloat16
-    # NumPy's one-letter codes are left out: their case matters, and BLAS reads them otherwise.
-    if re.fullmatch(r"[a-z][a-z0-9]+", name):
-        with warnings.catch_warnings(action="error"):
-            try:
-                dtype: DType = np.dtype(name)
-                if dtype.kind in "biufc":
-                    return dtype
-            except (TypeError, DeprecationWarning):
-                pass
-    raise ValueError(f"{text!r} is not a numeric dtype, such as float32, complex128 or int8")
-
-
 def _layout(text: str | None, inputs: int) -> str:
     letters = re.sub(r"[\s,]", "", text or "N" * inputs).upper()
     if not re.fullmatch(f"[NTC]{{{inputs}}}[NT]?", letters):
@@ -203,21 +190,24 @@ def _layout(text: str | None, inputs: int) -> str:
     return letters[:inputs] + letters[inputs:].replace("N", "")
 
 
-def save(path: str | os.PathLike[str], shapes: Iterable[Shape]) -> None:
-    lines = [f"# gemmsmith shapes, version {FILE_VERSION}", *map(str, dict.fromkeys(shapes))]
+def save(path: str | os.PathLike[str], shapes: Iterable[AnyShape]) -> None:
+    """A file without contractions stays at version 1, which every release reads."""
+    distinct = dict.fromkeys(shapes)
+    version = FILE_VERSION if any(isinstance(x, EinsumShape) for x in distinct) else 1
+    lines = [f"# gemmsmith shapes, version {version}", *map(str, distinct)]
     write_whole(Path(path), "".join(f"{line}\n" for line in lines).encode())
 
 
 def load(
     path: str | os.PathLike[str], *, dtype: str | None = None, layout: str | None = None
-) -> list[Shape]:
+) -> list[AnyShape]:
     """One shape a line, or a table; `#` starts a comment. Raises OSError or ValueError."""
     return list(dict.fromkeys(read(path, dtype=dtype, layout=layout)))
 
 
 def read(
     path: str | os.PathLike[str], *, dtype: str | None = None, layout: str | None = None
-) -> Iterator[Shape]:
+) -> Iterator[AnyShape]:
     """As `load`, but a line is parsed only when it is reached, and shapes may repeat."""
     header = None
     seen: set[str] = set()  # rows since the last header
@@ -228,7 +218,10 @@ def read(
             continue
         try:
             _require_short(entry)
-            if names := Header.of(entry):
+            if is_einsum(entry):  # its commas separate no columns
+                seen.add(entry)
+                yield parse_any(entry, dtype=dtype, layout=layout)
+            elif names := Header.of(entry):
                 header, seen = names, set()
             else:
                 seen.add(entry)

@@ -3,13 +3,13 @@
 import functools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from numpy.lib.stride_tricks import as_strided
 
 from ... import _runtime
-from ..._core.call import CONJUGATED, PACKED, Arguments, Call
+from ..._core.call import CONJUGATED, PACKED, Arguments, Array, Call
 from ..._core.lowering import lower
 from ..._core.operands import OUT, SLOT_NAMES, A, B
 from ..._core.plan_store import clear_every_cache
@@ -20,7 +20,7 @@ from ..._cpu.planning.request import Candidate
 from ..._cpu.planning.saved import Choice
 from ..._interop.views import View
 from ..cpu_programs import candidates_for, explored, handed_over, request_for
-from .race import Budget, Verdict, race
+from .race import Budget, Entrant, Verdict, race
 from .random_arrays import random_like
 from .timing import Timed
 
@@ -41,6 +41,11 @@ class Outcome(NamedTuple):
     @property
     def choice(self) -> Choice | None:
         return self.winner if self.verdict.winner else None
+
+
+class Way(NamedTuple):
+    cycles: float  # as estimated
+    entrant: Entrant
 
 
 class NothingToTune(Exception):
@@ -70,29 +75,42 @@ def search(
     """Reads and writes no element of `arguments`. Raises NothingToTune."""
     started = time.perf_counter()
     require_tunable(arguments)
-    _require_time(arguments, budget)
+    call = Call.of(arguments)
+    arrays = [*filter(None, call.arrays[:OUT]), lower(call).result]
+    require_time(candidates_for(call, False)[0].cycles, arrays, call.threads, budget)
     arguments = _on_scratch(arguments)
     call = Call.of(arguments)
     problem = lower(call)
     request = request_for(call, is_hot=True)
-    field = {_choice(x): x for x in planner.candidates(problem, request)[:1]}
-    for candidate in explored(problem, request):
-        field.setdefault(_choice(candidate), candidate)
-    if len(field) == 1:
+    ways: dict[Choice, Way] = {}
+    for x in (*planner.candidates(problem, request)[:1], *explored(problem, request)):
+        entrant = functools.partial(_compiled, x, arguments, call)
+        ways.setdefault(Choice(x.name, x.variant), Way(x.cycles, entrant))
+    key = saved.problem_key(problem, request.machine.family)
+    return best_of(ways, key, call.threads, budget, started, on_step)
+
+
+def best_of(
+    ways: dict[Choice, Way],
+    key: str,
+    threads: int,
+    budget: Budget,
+    started: float,
+    on_step: Callable[[], None],
+) -> Outcome:
+    """The first way is the default. The budget has been running since `started`."""
+    default, *others = ways
+    if not others:
         raise NothingToTune("there is only one way to run it")
-
     # A call cannot be stopped, so one that is far slower than the default must not start.
-    default, *others = field.values()
+    most = _HOPELESS * ways[default].cycles
     hopeful = [
-        x for x in others if x.cycles <= _HOPELESS * default.cycles or _fits(x, call, budget)
+        x for x in others if ways[x].cycles <= most or _fits(ways[x].cycles, threads, budget)
     ]
-    field = {_choice(x): x for x in [default, *(hopeful or others[:1])]}
-
-    entrants = [functools.partial(_compiled, x, arguments, call) for x in field.values()]
+    names = [default, *(hopeful or others[:1])]
     left = budget._replace(seconds=budget.seconds - (time.perf_counter() - started))
-    verdict = race(entrants, left, on_step)
-    names, key = list(field), saved.problem_key(problem, request.machine.family)
-    return Outcome(names[0], names[verdict.winner], len(names), verdict, key)
+    verdict = race([ways[x].entrant for x in names], left, on_step)
+    return Outcome(default, names[verdict.winner], len(names), verdict, key)
 
 
 def keep(outcome: Outcome) -> None:
@@ -105,23 +123,17 @@ def keep(outcome: Outcome) -> None:
         clear_every_cache()  # or a result's bits would follow what happens to be cached
 
 
-def _require_time(arguments: Arguments, budget: Budget) -> None:
+def require_time(cycles: float, arrays: Iterable[Array], threads: int, budget: Budget) -> None:
     """Judges by estimates, because a single call may take far longer than the whole budget."""
-    call = Call.of(arguments)
-    arrays = [*filter(None, call.arrays[:OUT]), lower(call).result]
     filled = sum(math.prod(x.shape) * x.dtype.itemsize for x in arrays)
     left = budget._replace(seconds=budget.seconds - filled / _FILLED_BYTES_PER_SECOND)
-    if not _fits(candidates_for(call, False)[0], call, left):
+    if not _fits(cycles, threads, left):
         raise OutOfTime
 
 
-def _fits(candidate: Candidate, call: Call, budget: Budget) -> bool:
-    cores = min(call.threads, hardware.usable_cores())
-    return budget.allows(candidate.cycles / (cores * _CYCLES_PER_SECOND))
-
-
-def _choice(candidate: Candidate) -> Choice:
-    return Choice(candidate.name, candidate.variant)
+def _fits(cycles: float, threads: int, budget: Budget) -> bool:
+    cores = min(threads, hardware.usable_cores())
+    return budget.allows(cycles / (cores * _CYCLES_PER_SECOND))
 
 
 def _on_scratch(arguments: Arguments) -> Arguments:
@@ -141,7 +153,10 @@ def _on_scratch(arguments: Arguments) -> Arguments:
     return arguments._replace(**{SLOT_NAMES[slot]: x for slot, x in scratch.items()})
 
 
+def settings_running(program: _runtime.Program, kernel: int) -> _runtime.Settings:
+    return _runtime.Settings(_runtime.Cache(1), lambda *_: program, 1, kernel)
+
+
 def _compiled(candidate: Candidate, arguments: Arguments, call: Call) -> Timed:
-    program = candidate.build()
-    settings = _runtime.Settings(_runtime.Cache(1), lambda *_: program, 1, call.kernel)
+    settings = settings_running(candidate.build(), call.kernel)
     return functools.partial(_runtime.run, arguments, _runtime.Plan(arguments, settings))

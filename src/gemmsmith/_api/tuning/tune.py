@@ -8,6 +8,7 @@ from ..._cpu.planning import saved
 from ..._interop.operands import is_for_gpu, on_host
 from ..plans import plan
 from ..plans.binding import bind
+from ..plans.contraction import CONTRACTIONS, Bound
 from ..plans.cpu import Plan
 
 SECONDS_EACH = 5.0
@@ -24,11 +25,16 @@ def tune(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
     problems and GPU operands get their default plan.
     """
     # Imported here to keep `import gemmsmith` light.
+    from . import contraction_search
     from .race import Budget
     from .search import NothingToTune, keep, search
 
-    arguments = bind(function, *args, **kwargs)
-    if not is_for_gpu(arguments) and saved.is_usable():
-        with contextlib.suppress(NothingToTune):
-            keep(search(on_host(arguments), Budget(SECONDS_EACH, LEAST_CALLS)))
+    budget = Budget(SECONDS_EACH, LEAST_CALLS)
+    with contextlib.suppress(NothingToTune):
+        if function in CONTRACTIONS:
+            bound = Bound.of(function, *args, **kwargs)
+            if saved.is_usable():
+                keep(contraction_search.search(bound, budget))
+        elif not is_for_gpu(arguments := bind(function, *args, **kwargs)) and saved.is_usable():
+            keep(search(on_host(arguments), budget))
     return plan(function, *args, algorithm=None, **kwargs)

@@ -11,11 +11,11 @@ import gemmsmith as gs
 
 from ..._api.tuning.random_arrays import random_values
 from ..samples import sample
-from ..shapes import Shape, parse
-from .contests import Contest, contest_for
+from ..shapes import AnyShape, Shape, parse, parse_any
+from .contests import Contest, contest_for, einsum_contest
 from .peers import tensor, torch
 
-GROUPS = ("large", "small", "sums", "skinny", "stacks", "dtypes")
+GROUPS = ("large", "small", "sums", "skinny", "stacks", "dtypes", "contractions")
 
 
 class Case(NamedTuple):
@@ -24,13 +24,15 @@ class Case(NamedTuple):
     prepare: Callable[[], Contest]  # allocates, so that only one case's operands exist at a time
 
 
-def case_for(shape: Shape, group: str) -> Case:
-    return Case(group, str(shape), partial(contest_for, shape))
+def case_for(shape: AnyShape, group: str) -> Case:
+    if isinstance(shape, Shape):
+        return Case(group, str(shape), partial(contest_for, shape))
+    return Case(group, str(shape), partial(einsum_contest, shape))
 
 
 def cases_in(group: str) -> list[Case]:
     has_bfloat16 = importlib.util.find_spec("ml_dtypes") is not None
-    shapes = [parse(text) for text in _SHAPES[group] if has_bfloat16 or "bfloat16" not in text]
+    shapes = [parse_any(text) for text in _SHAPES[group] if has_bfloat16 or "bfloat16" not in text]
     others = [Case(group, name, prepare) for name, prepare in _OTHERS.get(group, {}).items()]
     return [*(case_for(shape, group) for shape in shapes), *others]
 
@@ -130,6 +132,17 @@ _SHAPES = {
         "float32 12x12 @ 5000x12x40",
     ],
     "dtypes": ["float16 400", "bfloat16 400", "int32 256", "int64 256"],
+    "contractions": [
+        "einsum aebd,ce->dcba abde=32 c=24",
+        "einsum imae,mbej->ijab ijm=10 abe=48",
+        "einsum jl,eilk->eijk e=2000 ijkl=8",
+        "einsum eqi,eqj,eq->eij e=10000 ijq=8",
+        "einsum nij,njk,nlk->nil n=50000 ijkl=3",
+        "complex128 einsum ij,ajb->aib a=16384 b=16 ij=2",
+        "float32 einsum bqhd,bkhd->bhqk b=4 d=32 h=12 kq=128",
+        "einsum ij,ij->i i=500000 j=3",
+        "einsum abc,cd,dbe->ae abcde=8",
+    ],
 }
 _OTHERS = {
     "skinny": {"float32 gram 50000x64, weighted": _weighted_gram},

@@ -1,5 +1,6 @@
 """One computation on one set of operands, as each library's users would write it."""
 
+import math
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -10,13 +11,16 @@ import numpy as np
 from ..._api.tuning.timing import Timed
 from ..._core.dtypes import kind_of
 from ..._interop.views import View
-from ..._runtime import add
-from ..samples import Sample, sample
+from ..._runtime import add, einsum
+from ..einsum_shapes import EinsumShape
+from ..samples import Sample, einsum_sample, sample
 from ..shapes import Shape
 from .peers import tensor, torch
 
 # Nobody preallocates a result when every array is this small.
 _SMALL_ELEMENTS = 4096
+# Beyond these, np.einsum without a path cannot win, or cannot run.
+_MOST_PLAIN_TERMS, _MOST_PLAIN_OPERANDS = 10**8, 31
 
 
 class Contest(NamedTuple):
@@ -54,6 +58,37 @@ def contest_on(shape: Shape, given: Sample, target: np.ndarray | None) -> Contes
         partial(_torch_spellings, shape.function, inputs, target),
         _untransposed(given) if is_transposed_sum else None,
         partial(_in_double, getattr(np, shape.function), inputs),
+    )
+
+
+def einsum_contest(shape: EinsumShape) -> Contest:
+    operands, out = einsum_sample(shape)
+    text, dtype = shape.subscripts, operands[0].dtype
+    # Under NumPy's default limit on intermediates, a path can take hours.
+    path, _ = np.einsum_path(text, *map(np.asarray, operands), optimize=("greedy", 2**62))
+
+    def by_numpy(optimize: Any) -> Timed:
+        if _is_half(operands[0]):
+            run = partial(np.einsum, text, optimize=optimize)
+            return lambda: run(*map(_widened, operands)).astype(
+                dtype, order="C" if out is not None else "K"
+            )
+        if any(isinstance(x, View) for x in operands):  # conjugates into a copy
+            return lambda: np.einsum(text, *map(np.asarray, operands), out=out, optimize=optimize)
+        return partial(np.einsum, text, *operands, out=out, optimize=optimize)
+
+    def by_torch() -> list[Timed]:
+        call = partial(torch().einsum, text, *map(tensor, operands))
+        target = None if out is None else tensor(out)
+        return [call if target is None else lambda: target.copy_(call())]
+
+    terms = math.prod(length for _, length in shape.lengths)
+    is_small = terms <= _MOST_PLAIN_TERMS and len(operands) <= _MOST_PLAIN_OPERANDS
+    return Contest(
+        partial(einsum, text, *operands, out=out),
+        [by_numpy(path), *[by_numpy(False)] * is_small],
+        by_torch,
+        in_double=partial(_in_double, partial(np.einsum, text, optimize=path), operands),
     )
 
 

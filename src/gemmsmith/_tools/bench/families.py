@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from ..._api.options import options
 from ..._api.tuning.timing import Timed, rounds
 from ..._cpu.machine.families import Family
-from ..shapes import Shape, parse_dtype
+from ..shapes import Shape
+from ..words import parse_dtype
 from .comparison import agrees
 from .contests import contest_for
 from .peak import Burst

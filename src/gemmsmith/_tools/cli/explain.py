@@ -3,7 +3,7 @@
 import argparse
 
 from ..._api.plans import plan
-from ..samples import sample
+from ..samples import hollow_call
 from ..terminal import Subparsers
 from . import options
 from .errors import reported
@@ -20,7 +20,7 @@ def add_parser(subparsers: Subparsers) -> None:
 
 def _explain(args: argparse.Namespace) -> int:
     shape = options.parsed_shape(" ".join(args.shape), args)  # one shape, so quotes are optional
-    with options.settings_of(args), reported(ValueError, TypeError):
-        function, inputs, out = sample(shape, is_hollow=True)
+    with options.settings_of(args), reported(ValueError, TypeError, MemoryError):
+        function, inputs, out = hollow_call(shape)
         print(plan(function, *inputs, out=out, algorithm=args.algorithm))
     return 0

@@ -7,7 +7,8 @@ import resource
 from pathlib import Path
 
 from ..._core.dtypes import kind_of, needs_numpy
-from ..shapes import Shape, Sizes, parse_dtype
+from ..shapes import AnyShape, Shape
+from ..words import Sizes, parse_dtype
 
 MOST_SHAPES = 10_000
 # In one call: a product of 32768 square, or of 4096 where NumPy has only a plain loop to compare.
@@ -22,19 +23,19 @@ class TooLarge(ValueError):
     """Says which limit a shape is past."""
 
 
-def require_fit_to_bench(shape: Shape, memory: int) -> None:
+def require_fit_to_bench(shape: AnyShape, memory: int) -> None:
     dtype = parse_dtype(shape.dtype)
     has_blas = kind_of(dtype) in "fc" and not needs_numpy(dtype)
-    is_quick = has_blas or shape.function == "add"
+    is_quick = has_blas or (isinstance(shape, Shape) and shape.function == "add")
     _require_work(shape, MOST_MULTIPLY_ADDS if is_quick else MOST_MULTIPLY_ADDS_WITHOUT_BLAS)
     # The peers convert the inputs, halves to float32, and comparing results takes temporaries.
-    elements = 2 * _input_elements(shape) + 5 * _elements(shape.result())
+    elements = 2 * _input_elements(shape) + 5 * _result_elements(shape)
     _require_memory(elements * max(dtype.itemsize, 4), memory)
 
 
-def require_fit_to_tune(shape: Shape, memory: int) -> None:
+def require_fit_to_tune(shape: AnyShape, memory: int) -> None:
     _require_work(shape, MOST_MULTIPLY_ADDS)
-    elements = _input_elements(shape) + _elements(shape.result())
+    elements = _input_elements(shape) + _result_elements(shape)
     _require_memory(2 * elements * parse_dtype(shape.dtype).itemsize, memory)  # filling copies
 
 
@@ -53,13 +54,28 @@ def _elements(sizes: Sizes) -> int:
     return math.prod(max(size, 1) for size in sizes)
 
 
-def _input_elements(shape: Shape) -> int:
-    return _elements(shape.a) + _elements(shape.b)
+def _input_elements(shape: AnyShape) -> int:
+    return sum(map(_elements, shape.inputs))
 
 
-def _require_work(shape: Shape, limit: int) -> None:
-    inner = {"matmul": shape.a[-1:], "gram": shape.a[-2:-1], "add": ()}[shape.function]
-    if _elements(shape.result() + inner) > limit:
+def _result_elements(shape: AnyShape) -> int:
+    """For a contraction, those of its largest pair."""
+    if isinstance(shape, Shape):
+        return _elements(shape.result())
+    return max(cost.elements for cost in shape.costs())
+
+
+def _multiply_adds(shape: AnyShape) -> int:
+    if isinstance(shape, Shape):
+        inner = {"matmul": shape.a[-1:], "gram": shape.a[-2:-1], "add": ()}[shape.function]
+        return _elements(shape.result() + inner)
+    # Pairs cannot be ordered for a result that is too big for an array.
+    least = _elements(shape.result())
+    return least if least > MOST_MULTIPLY_ADDS else sum(x.multiply_adds for x in shape.costs())
+
+
+def _require_work(shape: AnyShape, limit: int) -> None:
+    if _multiply_adds(shape) > limit:
         raise TooLarge(f"it is past the limit of {limit:.2g} multiply-adds in one call")
 
 

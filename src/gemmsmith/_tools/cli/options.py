@@ -9,17 +9,19 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ..._api.options import kernels, options
 from .. import shapes
+from ..words import parse_size
 from .errors import CommandError, reported
 from .limits import MOST_SHAPES
 
 SHAPE_HELP = (
-    "such as 1000x500x64 (MxNxK), 'float32 1000x64 @ 64x500 TN', 'gram 1e6x8' or 'add 4096'"
+    "such as 1000x500x64 (MxNxK), 'float32 1000x64 @ 64x500 TN', 'gram 1e6x8', 'add 4096' "
+    "or 'einsum ijk,kl->ijl i=100 jk=20 l=8'"
 )
 
 
 def count(text: str) -> int:
     with contextlib.suppress(ValueError):
-        if number := shapes.parse_size(text):
+        if number := parse_size(text):
             return number
     raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above zero")
 
@@ -40,12 +42,12 @@ def add_shape_defaults(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def parsed_shape(text: str, args: argparse.Namespace) -> shapes.Shape:
+def parsed_shape(text: str, args: argparse.Namespace) -> shapes.AnyShape:
     with reported(ValueError):
-        return shapes.parse(text, dtype=args.dtype, layout=args.layout)
+        return shapes.parse_any(text, dtype=args.dtype, layout=args.layout)
 
 
-def each_shape_in(words: Sequence[str], args: argparse.Namespace) -> Iterator[shapes.Shape]:
+def each_shape_in(words: Sequence[str], args: argparse.Namespace) -> Iterator[shapes.AnyShape]:
     """Each word is a shape or a file of them. A shape that repeats comes once."""
     seen = set()
     with reported(OSError, ValueError):
@@ -58,7 +60,7 @@ def each_shape_in(words: Sequence[str], args: argparse.Namespace) -> Iterator[sh
         raise CommandError(f"there are no shapes in {', '.join(words)}")
 
 
-def _shapes_named(word: str, args: argparse.Namespace) -> Iterable[shapes.Shape]:
+def _shapes_named(word: str, args: argparse.Namespace) -> Iterable[shapes.AnyShape]:
     if _names_a_file(word):
         return shapes.read(word, dtype=args.dtype, layout=args.layout)
     return [parsed_shape(word, args)]
@@ -66,7 +68,7 @@ def _shapes_named(word: str, args: argparse.Namespace) -> Iterable[shapes.Shape]
 
 def shapes_in(
     words: Sequence[str], args: argparse.Namespace, way_out: str = "give fewer"
-) -> list[shapes.Shape]:
+) -> list[shapes.AnyShape]:
     shapes = list(itertools.islice(each_shape_in(words, args), MOST_SHAPES + 1))
     require_few(len(shapes), way_out)
     return shapes

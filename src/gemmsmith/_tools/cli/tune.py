@@ -7,14 +7,16 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 
 from ..._api.plans.binding import bind
+from ..._api.plans.contraction import CONTRACTIONS, Bound
+from ..._api.tuning import contraction_search
 from ..._api.tuning.race import Budget
 from ..._api.tuning.search import NothingToTune, OutOfTime, keep, require_tunable, search
 from ..._api.tuning.tune import SECONDS_EACH
 from ..._core.call import Arguments
 from ..._cpu.planning import saved
 from ..._interop.operands import on_host
-from ..samples import sample
-from ..shapes import Shape
+from ..samples import hollow_call
+from ..shapes import AnyShape
 from ..terminal import Subparsers, console, counted, duration, progress_bar, table
 from . import limits, options
 from .errors import CommandError, reported
@@ -28,7 +30,7 @@ _READING_SHARE, _ALWAYS_READ = 0.25, 1000
 _MOST_SKIPPED_ROWS = 100
 _SKIPPED = "skipped: "
 
-Rows = dict[Shape, list[str]]  # the cells of the table
+Rows = dict[AnyShape, list[str]]  # the cells of the table
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -85,14 +87,14 @@ def _tune(args: argparse.Namespace) -> int:
 
 def _screened(
     words: list[str], args: argparse.Namespace, started: float
-) -> tuple[list[Shape], Rows, bool]:
+) -> tuple[list[AnyShape], Rows, bool]:
     """The shapes, a row for each that cannot be tuned, and whether there was time to read all."""
-    given: Iterable[Shape]
+    given: Iterable[AnyShape]
     if args.budget:
         given, end = options.each_shape_in(words, args), started + _READING_SHARE * args.budget
     else:
         given, end = options.shapes_in(words, args, "give fewer, or a --budget"), math.inf
-    shapes: list[Shape] = []
+    shapes: list[AnyShape] = []
     rows: Rows = {}
     refusals, memory = [], limits.usable_memory()
     for shape in given:
@@ -105,7 +107,7 @@ def _screened(
             except limits.TooLarge as error:
                 refusals.append(f"cannot tune {shape}: {error}")
                 raise
-            require_tunable(_arguments(shape))
+            _require_tunable(_arguments(shape))
     if len(refusals) == len(shapes):
         raise CommandError(refusals[0])
     return shapes, rows, True
@@ -121,7 +123,7 @@ def _print_rows(rows: Rows) -> None:
 
 
 @contextlib.contextmanager
-def _skipping(shape: Shape, rows: Rows) -> Iterator[None]:
+def _skipping(shape: AnyShape, rows: Rows) -> Iterator[None]:
     """One shape that cannot be tuned should not stop the others."""
     try:
         yield
@@ -131,14 +133,27 @@ def _skipping(shape: Shape, rows: Rows) -> Iterator[None]:
         rows[shape] = [f"{_SKIPPED}{reason}"]
 
 
-def _arguments(shape: Shape) -> Arguments:
-    function, inputs, out = sample(shape, is_hollow=True)
+def _arguments(shape: AnyShape) -> Arguments | Bound:
+    function, inputs, out = hollow_call(shape)
+    if function in CONTRACTIONS:
+        return Bound.of(function, *inputs, out=out)
     return on_host(bind(function, *inputs, out=out))
 
 
-def _tuned(shape: Shape, seconds: float, on_step: Callable[[], None]) -> tuple[list[str], bool]:
+def _require_tunable(arguments: Arguments | Bound) -> None:
+    if isinstance(arguments, Bound):
+        contraction_search.require_tunable(arguments)
+    else:
+        require_tunable(arguments)
+
+
+def _tuned(shape: AnyShape, seconds: float, on_step: Callable[[], None]) -> tuple[list[str], bool]:
     """The shape's cells in the table, and whether a result was saved."""
-    outcome = search(_arguments(shape), Budget(seconds), on_step)
+    arguments, budget = _arguments(shape), Budget(seconds)
+    if isinstance(arguments, Bound):
+        outcome = contraction_search.search(arguments, budget, on_step)
+    else:
+        outcome = search(arguments, budget, on_step)
     if not outcome.verdict.is_decided:
         raise OutOfTime
     with reported(saved.UnusableFile, OSError):

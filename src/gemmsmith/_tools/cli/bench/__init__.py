@@ -29,7 +29,7 @@ def add_parser(subparsers: Subparsers) -> None:
         "cases",
         nargs="*",
         metavar="GROUP|SHAPE|FILE",
-        help="large, small, sums, skinny, stacks or dtypes (default: all of them); "
+        help="large, small, sums, skinny, stacks, dtypes or contractions (default: all of them); "
         f"or a shape, {options.SHAPE_HELP}; or a file with one shape a line",
     )
     options.add_shape_defaults(parser)

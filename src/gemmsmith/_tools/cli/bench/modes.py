@@ -18,8 +18,9 @@ from ...._cpu.machine.families import runnable_families
 from ...._version import VERSION
 from ...bench import cases, families, peers, plot, random_problems, scaling, sharing, startup, sweep
 from ...bench.comparison import USUAL_EFFORT, compare
-from ...shapes import Shape, parse_dtype
+from ...shapes import AnyShape, Shape, parse
 from ...terminal import console, counted, track
+from ...words import parse_dtype
 from .. import limits, options
 from ..errors import CommandError, reported
 from . import tables
@@ -88,7 +89,7 @@ def _cases_named(word: str, args: argparse.Namespace) -> list[cases.Case]:
     return [cases.case_for(shape, "given") for shape in _shapes_to_time([word], args)]
 
 
-def _shapes_to_time(words: list[str], args: argparse.Namespace) -> list[Shape]:
+def _shapes_to_time(words: list[str], args: argparse.Namespace) -> list[AnyShape]:
     """All are checked before any time is spent."""
     shapes, memory = options.shapes_in(words, args), limits.usable_memory()
     for shape in shapes:
@@ -97,6 +98,12 @@ def _shapes_to_time(words: list[str], args: argparse.Namespace) -> list[Shape]:
         except limits.TooLarge as error:
             raise CommandError(f"cannot time {shape}: {error}") from None
     return shapes
+
+
+def _without_contractions(shapes: list[AnyShape], mode: str) -> list[Shape]:
+    if other := next((x for x in shapes if not isinstance(x, Shape)), None):
+        raise CommandError(f"--{mode} needs products, not {other}")
+    return [x for x in shapes if isinstance(x, Shape)]
 
 
 def _transposes(args: argparse.Namespace) -> Report:
@@ -151,7 +158,8 @@ def _random(args: argparse.Namespace) -> Report:
 
 def _families(args: argparse.Namespace) -> Report:
     dtypes = [""] if args.dtype else families.DTYPES
-    shapes = _shapes_to_time(args.cases or [f"{x} {families.SIZE}" for x in dtypes], args)
+    words = args.cases or [f"{x} {families.SIZE}" for x in dtypes]
+    shapes = _without_contractions(_shapes_to_time(words, args), "families")
     for shape in shapes:
         if shape.function != "matmul" or shape.dtype not in random_problems.BLAS_DTYPES:
             names = ", ".join(random_problems.BLAS_DTYPES)
@@ -179,11 +187,12 @@ def _sweep(args: argparse.Namespace) -> Report:
 def _lines(args: argparse.Namespace) -> Iterator[sweep.Line]:
     if args.cases:
         with reported(ValueError):
-            for shape in _shapes_to_time(args.cases, args):
+            for shape in _without_contractions(_shapes_to_time(args.cases, args), "sweep"):
                 yield from sweep.lines_to(shape)
         return
     for axes, sizes, layout in sweep.USUAL_LINES:
-        end = options.parsed_shape(f"{sizes} {'' if args.layout else layout}", args)
+        with reported(ValueError):
+            end = parse(sizes, dtype=args.dtype, layout=args.layout or layout)
         yield sweep.Line(axes, end)
 
 
