@@ -6,18 +6,19 @@ from typing import Any
 from .._api.options import options
 from .._core.call import DType
 from .._interop.views import adjoint
-from .._runtime import add, geam, gram, matmul
+from .._runtime import add, einsum, geam, gram, matmul
 
 WAY_OUT = "find unknown lengths with compute_chunk_sizes()"
 
-AxisPairs = tuple[tuple[int, int], ...]  # an axis of a task's first block, and one of its last
+# Two axes that must be equally long, each as a place among a task's blocks and an axis.
+AxisPairs = tuple[tuple[tuple[int, int], tuple[int, int]], ...]
 
 
 def run(
     threads: int, unchecked: AxisPairs, function: Callable[..., Any], *blocks: Any, **keywords: Any
 ) -> Any:
-    for first_axis, last_axis in unchecked:
-        first, last = blocks[0].shape[first_axis], blocks[-1].shape[last_axis]
+    for pair in unchecked:
+        first, last = (blocks[place].shape[axis] for place, axis in pair)
         if first != last:
             raise ValueError(
                 f"an axis of unknown length is cut differently in the operands: a block of "
@@ -35,6 +36,11 @@ def cross_gram(left: Any, right: Any, weights: Any = None, *, dtype: DType) -> A
     if weights is not None:
         right = matmul(weights[..., None, None], right[..., None, :], dtype=dtype)[..., 0, :]
     return matmul(adjoint(left), right, dtype=dtype)
+
+
+def contract(*blocks: Any, subscripts: str, dtype: DType, optimize: Any) -> Any:
+    """The casts were checked when the graph was built."""
+    return einsum(subscripts, *blocks, dtype=dtype, casting="unsafe", optimize=optimize)
 
 
 def mirror(block: Any) -> Any:

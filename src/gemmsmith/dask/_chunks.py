@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -26,8 +26,8 @@ def stack_axes(count: int) -> list[Hashable]:
     return list(range(-count, 0))
 
 
-def aligned(*operands: tuple[da.Array, Axes]) -> Aligned:
-    """For one or two arrays whose shapes fit, each with a name for each of its axes.
+def aligned(*operands: tuple[da.Array, Axes], inner: Collection[Hashable] = (INNER,)) -> Aligned:
+    """For arrays whose shapes fit, each with a name for each axis. `inner` axes never broadcast.
 
     `da.unify_chunks` would not do: it takes a lone block of unknown length to broadcast, and may
     never return if an axis is empty.
@@ -48,11 +48,21 @@ def aligned(*operands: tuple[da.Array, Axes]) -> Aligned:
         }
         return array.rechunk(changes) if changes else array
 
+    def places(axis: Hashable) -> list[tuple[int, int]]:
+        """Operands after the first count from the end, as a task may take the first twice."""
+        return [
+            (index and index - len(operands), position)
+            for index, (array, axes) in enumerate(operands)
+            for position, own in enumerate(axes)
+            if own == axis and array.chunks[position] != (1,)
+        ]
+
     unchecked = tuple(
-        (operands[0][1].index(axis), operands[1][1].index(axis))
+        pair
         for axis, (first, *others) in cuts.items()
         # Two lone blocks are whole axes, so they may broadcast as arrays do.
-        if others and not _is_known(first) and (len(first) > 1 or axis == INNER)
+        if others and not _is_known(first) and (len(first) > 1 or axis in inner)
+        for pair in itertools.pairwise(places(axis))
     )
     return Aligned(chunks, list(itertools.starmap(recut, operands)), unchecked)
 
@@ -77,10 +87,10 @@ def _common(cuts: list[Chunks]) -> Chunks:
         return tuple(end - start for start, end in itertools.pairwise([0, *ends]))
     if any(map(_is_known, cuts)):
         raise ValueError(f"an axis has an unknown length in only one operand; {WAY_OUT}")
-    first, last = len(cuts[0]), len(cuts[-1])
-    if first != last:
+    first, *others = dict.fromkeys(map(len, cuts))
+    if others:
         raise ValueError(
             f"an axis of unknown length has {first} block(s) in one operand and "
-            f"{last} in the other; {WAY_OUT}"
+            f"{others[0]} in the other; {WAY_OUT}"
         )
     return cuts[0] if len(cuts) == 1 else (math.nan,) * first

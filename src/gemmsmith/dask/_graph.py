@@ -33,6 +33,12 @@ def block_function(
         return functools.partial(_blocks.run, threads, unchecked, function, **keywords)
 
 
+def unrounded(dtype: DType) -> DType:
+    """That of partial results. Halves are rounded once, at the end."""
+    is_half = kind_of(dtype) == "f" and dtype.itemsize == 2
+    return np.dtype(np.float32) if is_half else dtype
+
+
 def meta_like(array: da.Array, ndim: int, dtype: DType) -> Any:
     return da.utils.meta_from_array(array, ndim=ndim, dtype=dtype)
 
@@ -53,13 +59,12 @@ class Graph:
         chunks: Sequence[Any],
         terms: int,
         dtype: DType,
+        *details: Any,  # whatever else tells one result from another
     ) -> None:
         self._inputs, self._chunks, self._dtype = inputs, tuple(chunks), dtype
-        is_half = kind_of(dtype) == "f" and dtype.itemsize == 2
-        # Halves are rounded once, at the end.
-        self.term_dtype = np.dtype(np.float32) if is_half and terms > 1 else dtype
+        self.term_dtype = unrounded(dtype) if terms > 1 else dtype
         self._label = f"gemmsmith-{label}"
-        self._token = tokenize(*inputs, dtype, dask.config.get("gemmsmith.threads", 1))
+        self._token = tokenize(*inputs, dtype, dask.config.get("gemmsmith.threads", 1), *details)
         self._add = block_function(_blocks.total, dtype=self.term_dtype)
         self._add_last = block_function(_blocks.total, dtype=dtype)
         self._tasks: dict[Key, Task] = {}

@@ -1,7 +1,8 @@
 """Operands as Dask arrays, checked before anything is computed."""
 
+import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import dask
@@ -10,7 +11,9 @@ import numpy as np
 from dask.delayed import Delayed
 
 from .._api.plans.binding import bind
-from .._core.call import Call, DType
+from .._core.call import Array, Call, DType
+from .._core.contraction.call import Contraction, Spec
+from .._core.contraction.network import Network, network_of
 from .._core.lowering import lower
 from .._interop.conversion import as_numpy, is_device_array
 from .._interop.operands import on_host
@@ -36,8 +39,21 @@ def lazy(x: Any) -> da.Array:
 def result_dtype(function: Callable[..., Any], *args: Any, **keywords: Any) -> DType:
     """Raises what the function would raise for NumPy arrays of these shapes and dtypes."""
     hollow = bind(function, *map(_hollow, args), **{k: _hollow(x) for k, x in keywords.items()})
-    try:
+    with _naming_unknown_lengths():
         return lower(Call.of(on_host(hollow))).dtype
+
+
+def network_for(spec: Spec, operands: list[da.Array]) -> Network:
+    """Raises what the contraction would raise for NumPy arrays of these shapes and dtypes."""
+    arrays = tuple(Array(x.dtype, _shape(x), (0,) * x.ndim) for x in operands)
+    with _naming_unknown_lengths():
+        return network_of(Contraction(spec, arrays))
+
+
+@contextlib.contextmanager
+def _naming_unknown_lengths() -> Iterator[None]:
+    try:
+        yield
     except ValueError as error:
         if str(_UNKNOWN) not in str(error):
             raise
@@ -48,5 +64,8 @@ def result_dtype(function: Callable[..., Any], *args: Any, **keywords: Any) -> D
 def _hollow(x: Any) -> Any:
     if not isinstance(x, da.Array):
         return x
-    shape = [_UNKNOWN if math.isnan(size) else size for size in x.shape]
-    return np.broadcast_to(np.empty((), x.dtype), shape)
+    return np.broadcast_to(np.empty((), x.dtype), _shape(x))
+
+
+def _shape(x: da.Array) -> tuple[int, ...]:
+    return tuple(_UNKNOWN if math.isnan(size) else size for size in x.shape)
