@@ -69,6 +69,18 @@ def test_kalman_bank(load):
     assert errors[0] < errors[1] / 2
 
 
+def test_elasticity(load):
+    example = importlib.import_module("elasticity")
+    corners = example.make_input(3000)
+    stiffness = example.solve(corners).reshape(-1, 12, 12)
+    rigid = (np.cross([1, 2, 3], corners) + np.array([4, 5, 6])).reshape(-1, 12)
+    assert_allclose(stiffness @ rigid[..., None], 0, atol=1e-11)
+    # Under a unit expansion, twice the energy in a unit of volume is 9 lame + 6 shear.
+    volumes = abs(np.linalg.det(corners[:, 1:] - corners[:, :1])) / 6
+    x = corners.reshape(-1, 1, 12)
+    assert_allclose((x @ stiffness @ x.mT).ravel(), (9 * 1.2 + 6 * 0.8) * volumes)
+
+
 def test_the_benchmark_has_a_row_for_each(load, capsys):
     benchmark = importlib.import_module("benchmark")
     benchmark.main(["--small", "--seconds", "0", "--threads", "1"])
