@@ -194,7 +194,7 @@ class Search(NamedTuple):
 
     most_dotted_rows: int = 16  # more queries repay packing the points
     least_dotted_depth: int = 16
-    ahead_bytes: int = 512
+    most_ahead_bytes: int = 8192  # asking for the next tile's points gained 12 to 55%
     least_prefetched_depth: int = 64
     points_l2_share: float = 0.4  # for a packed block
     queries_l2_share: float = 2  # they stream past it, so may lie in L3

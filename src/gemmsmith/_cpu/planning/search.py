@@ -128,16 +128,20 @@ def _kernel(metric: Metric, problem: Problem, request: Request) -> Microkernel |
     is_few = m <= tuned.most_dotted_rows and problem.k >= tuned.least_dotted_depth
     is_too_wide = tile.nr * problem.k * estimates.size > machine.caches.l2
     if is_too_wide or (is_few and points.has_dense_columns):
-        # One more row of sums holds the points' norms.
-        most_rows, cols = (4, 4) if family.registers == 32 else (3, 2)
-        rows = balanced(m, most_rows) if request.is_hot else min(ceil_power_of_two(m), most_rows)
-        dots = DotTile(rows, cols, tile.lanes)
+        dots = _dot_tile(request, m, tile.lanes)
         is_far = problem.n * problem.k * points.dtype.itemsize > machine.caches.l2
-        ahead = tuned.ahead_bytes * (is_far and m > 1)
-        return Dots(family, with_sink(cols), UNKNOWN_BOX, dots, prefetch_bytes=ahead)
+        ahead = min(ceil_power_of_two(dots.cols * abs(points.col)), tuned.most_ahead_bytes) * is_far
+        return Dots(family, with_sink(dots.cols), UNKNOWN_BOX, dots, prefetch_bytes=ahead)
     unroll = tiles.unroll_for(family, formula) if request.is_hot else 1
     prefetch = Prefetch(next_rows=int(request.is_hot and problem.k >= tuned.least_prefetched_depth))
     return Microkernel(family, with_sink(tile.nr), UNKNOWN_BOX, tile, unroll, prefetch=prefetch)
+
+
+def _dot_tile(request: Request, m: int, lanes: int) -> DotTile:
+    """It leaves registers for one more row of sums, which holds the points' norms."""
+    most_rows, cols = (4, 4) if request.machine.family.registers == 32 else (3, 2)
+    rows = balanced(m, most_rows) if request.is_hot else min(ceil_power_of_two(m), most_rows)
+    return DotTile(rows, 2 * cols if rows == 1 else cols, lanes)
 
 
 def _blocking(
