@@ -31,29 +31,39 @@ class Admit(NamedTuple):
         top = (hits.state - addresses.state) // STATE_BYTES
         existing = code.integer(-1) >> 64 - hits.cols
 
-        def admit(row: Value, lane: Value) -> None:
-            index, shortlist = hits.point + lane, shortlists.of_row(row)
-            pair = queries.at(row), points.at(index)
+        def estimates(i: Value) -> Value:
+            return code.load(number.by(lanes), code.scratch + i * lanes * number.size)
+
+        def admit(i: Value, lane: Value) -> None:
+            index, shortlist = hits.point + lane, shortlists.of_row(top + i)
+            pair = queries.at(top + i), points.at(index)
             cost = cost_of(method.metric, *pair, search.vectors.width, method.keeping.score)
             shortlist.offer(shortlist.entry(cost, index))
 
-        def new_limit(row: Value, state: Value) -> Value:
-            shortlist, term = shortlists.of_row(row), code.load(number, state + TERM_OFFSET)
-            return estimator.limit(shortlist.cost(shortlist.worst()), term)
+        def tighten(i: Value) -> None:
+            shortlist, state = shortlists.of_row(top + i), hits.state + i * STATE_BYTES
+            term = code.load(number, state + TERM_OFFSET)
+            code.store(estimator.limit(shortlist.cost(shortlist.worst()), term), state)
 
+        if method.keeping.is_single:
+            # Each row's likeliest goes first, and as a rule its limit leaves no other. In loops of
+            # their own, the steps are short enough for the CPU to overlap those of several rows.
+            likeliest = code.stack(I64.bits * I64.size)
+            for i in _set_bits(code, hits.rows):
+                code.store(_likeliest(estimates(i), hits.cols), likeliest + i * I64.size)
+                code.prefetch(queries.at(top + search.tasks.rows + i).address, level=2)
+            for i in _set_bits(code, hits.rows):
+                admit(i, code.load(I64, likeliest + i * I64.size))
+                tighten(i)
         for i in _set_bits(code, hits.rows):
-            row, state = top + i, hits.state + i * STATE_BYTES
-            estimates = code.load(number.by(lanes), code.scratch + i * lanes * number.size)
-            limit, untried = code.load(number, state), existing
+            limit = code.load(number, hits.state + i * STATE_BYTES).splat(lanes)
+            waiting = existing & (bits_of(code, estimates(i) > limit) ^ -1)
             if method.keeping.is_single:
-                # The likeliest goes first, and as a rule its limit leaves no other.
-                lane = _likeliest(estimates, hits.cols)
-                admit(row, lane)
-                limit, untried = new_limit(row, state), existing ^ code.integer(1) << lane
-            passed_over = bits_of(code, estimates > limit.splat(lanes))
-            for lane in _set_bits(code, untried & (passed_over ^ -1)):
-                admit(row, lane)
-            code.store(new_limit(row, state), state)
+                waiting &= code.integer(1) << code.load(I64, likeliest + i * I64.size) ^ -1
+            with code.when(waiting.differs(0)):
+                for lane in _set_bits(code, waiting):
+                    admit(i, lane)
+                tighten(i)
 
 
 def _set_bits(code: Builder, word: Value) -> Iterator[Value]:
