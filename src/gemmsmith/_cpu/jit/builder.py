@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from .values import BIT, I64, Index, Type, Value
 
@@ -174,29 +174,30 @@ class Builder:
             return
         with self.when(start < stop):
             counter = self.variable(start)
-            carried = [(variable, variable.value) for variable in self._variables]
-            entered_from, body, after = self._block, self._label(), self._label()
-            self._lines.append(f"br label %{body}")
-            self._begin(body)
-            first_line = len(self._lines)
-            phis = [Value(self.emit, x.type, f"%phi{next(self._numbers)}") for _, x in carried]
-            for (variable, _), phi in zip(carried, phis, strict=True):
-                variable.value = phi
-                self._lines.append("")
+            for _ in self.repeat(lambda: counter.value < stop):
+                yield counter.value
+                counter.value += step
 
-            yield counter.value
+    def repeat(self, goes_on: Callable[[], Value]) -> Iterator[None]:
+        """A loop that runs once, and then again for as long as the condition holds."""
+        carried = [(variable, variable.value) for variable in self._variables]
+        entered_from, body, after = self._block, self._label(), self._label()
+        self._lines.append(f"br label %{body}")
+        self._begin(body)
+        first_line = len(self._lines)
+        phis = [Value(self.emit, x.type, f"%phi{next(self._numbers)}") for _, x in carried]
+        for (variable, _), phi in zip(carried, phis, strict=True):
+            variable.value = phi
+            self._lines.append("")
 
-            counter.value += step
-            self._lines.append(f"br {counter.value < stop}, label %{body}, label %{after}")
-            for line, ((variable, old), phi) in enumerate(
-                zip(carried, phis, strict=True), first_line
-            ):
-                if variable.value is phi:
-                    variable.value, self._renamed[phi.name] = old, old.name
-                else:
-                    incoming = (
-                        f"[{old.name}, %{entered_from}], [{variable.value.name}, %{self._block}]"
-                    )
-                    self._lines[line] = f"{phi.name} = phi {phi.type} {incoming}"
-            del self._variables[len(carried) - 1 :]
-            self._begin(after)
+        yield
+
+        self._lines.append(f"br {goes_on()}, label %{body}, label %{after}")
+        for line, ((variable, old), phi) in enumerate(zip(carried, phis, strict=True), first_line):
+            if variable.value is phi:
+                variable.value, self._renamed[phi.name] = old, old.name
+            else:
+                incoming = f"[{old.name}, %{entered_from}], [{variable.value.name}, %{self._block}]"
+                self._lines[line] = f"{phi.name} = phi {phi.type} {incoming}"
+        del self._variables[len(carried) :]
+        self._begin(after)

@@ -122,9 +122,10 @@ def _kernel(metric: Metric, problem: Problem, request: Request) -> Microkernel |
     formula = formula.with_operands(a=Input(estimates), c=Input(estimates), out=None)
 
     def with_sink(cols: int) -> Formula:
-        return formula._replace(epilogue=Epilogue((), KeepBest(estimates, metric, cols)))
+        sink = KeepBest(estimates, metric, ceil_power_of_two(cols))
+        return formula._replace(epilogue=Epilogue((), sink))
 
-    tile = tiles.family_tile(family, with_sink(0))
+    tile = tiles.family_tile(family, formula)
     is_few = m <= tuned.most_dotted_rows and problem.k >= tuned.least_dotted_depth
     is_too_wide = tile.nr * problem.k * estimates.size > machine.caches.l2
     if is_too_wide or (is_few and points.has_dense_columns):

@@ -6,13 +6,14 @@ from ... import _runtime
 from ..._core.operands import OUT, A, B, C, Operands
 from ..._core.problem import Problem
 from ..._core.search import Metric
-from ..jit.compiler import address_of
+from ..jit.compiler import Kernel, address_of
 from ..jit.records import AT_RUN_TIME
 from ..jit.values import ceil_div, round_up
 from ..kernels.abi import Base, Box, Geometry, Steps
 from ..kernels.driver import Extent
 from ..kernels.estimates import slack_word
 from ..kernels.formula import KeepBest
+from ..kernels.microkernel import Microkernel
 from ..kernels.search.admit import Admit
 from ..kernels.search.layout import Method, Offsets, Search, Tasks, Vectors
 from ..kernels.search.measure import Measure
@@ -59,13 +60,13 @@ def work_of(sweep: Sweep) -> Work:
     block = Extent(1, blocking.mc, blocking.nc, problem.k)
     tables = Tables(problem, block, block, aligns_results=True)
     kernel, _, panels, used = packing.packed(strategy, Box(known, panel=AT_RUN_TIME), block, tables)
-    measure = Measure(family, method.metric, number.by(sink.tile_cols))
-    schedule = schedule_of(
-        problem, geometry, measure if blocking.packs_b else kernel, block, block, is_lower=False
-    )._replace(b=panels)
+    called: Kernel = kernel
+    if isinstance(kernel, Microkernel):
+        called = Measure(family, method.metric, number.by(kernel.tile.nr))
+    schedule = schedule_of(problem, geometry, called, block, block, False)._replace(b=panels)
     driver, used = driven(problem, schedule, tables, used)
 
-    terms_bytes = round_up(blocking.nc, sink.tile_cols) * number.size * blocking.packs_b
+    terms_bytes = blocking.nc * number.size * blocking.packs_b
     offsets = []
     for size in Offsets(copy_row, blocking.mc * copy_row, blocking.mc * STATE_BYTES, terms_bytes):
         offsets.append(used)

@@ -17,7 +17,7 @@ from .shortlist import Shortlist
 class Admit(NamedTuple):
     family: Family
     method: Method
-    tile_cols: int
+    tile_cols: int  # a power of two, up to 64
 
     def generate(self, code: Builder) -> None:
         method, lanes, number = self.method, self.tile_cols, self.method.estimates.number
@@ -68,11 +68,11 @@ class Admit(NamedTuple):
 
 def _set_bits(code: Builder, word: Value) -> Iterator[Value]:
     """Loops over their positions."""
-    rest = code.variable(word)
-    for _ in code.range(0, code.intrinsic("ctpop.i64", I64, word)):
-        yield code.intrinsic("cttz.i64", I64, rest.value, code.constant(BIT, 1))
-        rest.value &= rest.value - 1
-    code.forget([rest])
+    with code.when(word.differs(0)):
+        rest = code.variable(word)
+        for _ in code.repeat(lambda: rest.value.differs(0)):
+            yield code.intrinsic("cttz.i64", I64, rest.value, code.constant(BIT, 1))
+            rest.value &= rest.value - 1
 
 
 def _likeliest(estimates: Value, cols: Value) -> Value:
