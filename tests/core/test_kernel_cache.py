@@ -123,6 +123,7 @@ def test_one_flipped_bit_is_a_miss(entry, position):
     assert disk_cache.read("k") is None
 
 
+@pytest.mark.skipif(os.name != "posix", reason="the file would really fill the disk")
 def test_a_file_grown_to_a_terabyte_is_a_miss(entry):
     os.truncate(entry, 1 << 40)
     assert disk_cache.read("k") is None
