@@ -28,6 +28,7 @@ CALLS = [
     "gs.matmul(a, b)",
     "gs.gemm(a, b, bias=row, alpha=0.5, out=out)",
     "gs.add(a, row, out)",
+    "gs.einsum('ij,jk->ik', a, b, out=out)",
 ]
 IDLE = """
 static void *context;

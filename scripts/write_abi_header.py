@@ -67,7 +67,7 @@ def header() -> str:
         *(enumeration((name, getattr(call, name)) for name in x) for x in (FLAGS, ALIASES)),
         enumeration(members_of(driver.Storage, "storage_")),
         enumeration(small_bounds.BOUNDS._asdict().items()),
-        enumeration(members_of(device_words.Base, "base_")),
+        enumeration(members_of(device_words.Base, "word_")),
         enumeration((name, getattr(device_words, name)) for name in DEVICE_LIMITS),
     ]
     parts = [

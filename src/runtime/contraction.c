@@ -29,7 +29,7 @@ static PyObject *call_hook(PyObject *hook, const Contraction *call) {
 }
 
 /* A number that stands for the spec in keys, and never for another. Returns -1 on failure. */
-static int64_t number_of(PyObject *spec) {
+int64_t number_of_spec(PyObject *spec) {
     static PyObject *numbers;
     static int64_t next;
     if (!numbers && !(numbers = PyDict_New())) return -1;
@@ -54,7 +54,7 @@ static bool read_operands(Operand *operands, const Contraction *call) {
     return labelled < 2 && (!call->out || read_operand(&operands[call->count], call->out, OUT, MATMUL));
 }
 
-static PyObject *described(const Contraction *call, const Operand *operands, int threads, int kernel) {
+PyObject *describe_operands(const Contraction *call, const Operand *operands, int threads, int kernel) {
     PyObject *inputs = PyTuple_New(call->count);
     for (Py_ssize_t i = 0; inputs && i < call->count; i++) {
         PyObject *input = describe_operand(&operands[i]);
@@ -68,7 +68,7 @@ static PyObject *described(const Contraction *call, const Operand *operands, int
 
 static Program *planned(const Contraction *call, const Operand *operands, int threads, int kernel, bool is_hot) {
     PyObject *planner = call->settings ? call->settings->planner : contraction_hooks.planner;
-    return as_program(PyObject_CallFunction(planner, "NO", described(call, operands, threads, kernel),
+    return as_program(PyObject_CallFunction(planner, "NO", describe_operands(call, operands, threads, kernel),
                                             is_hot ? Py_True : Py_False));
 }
 
@@ -95,16 +95,23 @@ NOINLINE static Program *program_for(const Contraction *call, int64_t number, co
     return program;
 }
 
-static bool overlaps_out(const Contraction *call, const Operand *operands) {
+bool overlaps_out(const Contraction *call, const Operand *operands) {
     for (Py_ssize_t i = 0; call->out && i < call->count; i++)
         if (spans_meet(&operands[i], &operands[call->count])) return true;
     return false;
 }
 
+NOINLINE static PyObject *run_foreign(const Contraction *call) {
+    PyObject *result = contract_on_device(call);
+    if (result != Py_NotImplemented) return result;
+    Py_DECREF(result);
+    return call_hook(contraction_hooks.foreign, call);
+}
+
 static PyObject *run(const Contraction *call, Operand *operands, char **bases) {
-    int64_t number = number_of(call->spec); /* first, since hashing may run code that reshapes an array */
+    int64_t number = number_of_spec(call->spec); /* first, since hashing may run code that reshapes an array */
     if (number < 0) return NULL;
-    if (!read_operands(operands, call)) return call_hook(contraction_hooks.foreign, call);
+    if (!read_operands(operands, call)) return run_foreign(call);
     if (call->out && PyArray_FailUnlessWriteable((PyArrayObject *)call->out, "out") < 0) return NULL;
     bool overlaps = overlaps_out(call, operands);
     for (Py_ssize_t i = 0; i < call->count; i++) bases[BASE_FIRST_OPERAND + i] = operands[i].data;
@@ -143,7 +150,7 @@ PyObject *describe_contraction(const Contraction *call) {
     if (!operands)
         PyErr_NoMemory();
     else if (read_operands(operands, call))
-        description = described(call, operands, threads_in_force(settings), settings->kernel);
+        description = describe_operands(call, operands, threads_in_force(settings), settings->kernel);
     else
         PyErr_SetString(PyExc_TypeError, "only NumPy arrays can be described");
     PyMem_Free(operands);

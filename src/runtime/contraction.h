@@ -26,8 +26,15 @@ typedef struct {
 
 PyObject *contract(const Contraction *call);
 PyObject *describe_contraction(const Contraction *call);
+PyObject *describe_operands(const Contraction *call, const Operand *operands, int threads, int kernel);
+int64_t number_of_spec(PyObject *spec);
+bool overlaps_out(const Contraction *call, const Operand *operands);
 PyObject *operands_as_tuple(const Contraction *call);
 PyObject *set_contraction_hooks(PyObject *module, PyObject *args);
+
+/* ---- device_call.c ---- */
+
+PyObject *contract_on_device(const Contraction *call);
 
 /* ---- contraction_arguments.c ---- */
 

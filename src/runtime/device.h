@@ -4,7 +4,7 @@
 #ifndef GEMMSMITH_DEVICE_H
 #define GEMMSMITH_DEVICE_H
 
-#include "runtime.h"
+#include "contraction.h"
 
 /* The attributes of those objects. */
 #define DEVICE_NAMES(X)                                                                     \
@@ -17,17 +17,29 @@ typedef struct {
 } DeviceNames;
 extern DeviceNames device_names;
 
-/* What remains of a call once its program has been found. The objects are borrowed. */
+typedef struct Reading Reading;
+
+/* The operands of a function, by slot, or of a contraction. Either way the last is `out`. */
 typedef struct {
     PyObject *library;
-    PyObject *first, *out; /* arrays; `out` is NULL if the result is to be a new one */
+    PyObject *first, *out; /* borrowed arrays; `out` is NULL if the result is to be a new one */
     long device;
-    int overlapping;
-    char *addresses[SLOTS];
-    Scalar alpha, beta;
+    Py_ssize_t count;
+    Operand *operands;
+    Reading *readings; /* what the operands point into */
+    uint64_t *bases;   /* by the Base of _cuda/words.py */
+    int overlapping;   /* with `out`: a bit for each slot, or 1 for any input of a contraction */
 } DeviceCall;
 
-/* device_launch.c */
+/* ---- device_operands.c ---- */
+
+PyObject *library_of(PyObject *by_type, PyObject *const *inputs, Py_ssize_t count, PyObject *out);
+int read_device_call(DeviceCall *call, PyObject *library, PyObject *const *inputs, Py_ssize_t count, PyObject *out);
+void release_device_call(DeviceCall *call);
+
+/* ---- device_launch.c ---- */
+
+void set_scalar(uint64_t *bases, Scalar scalar);
 PyObject *launch_program(PyObject *program, const DeviceCall *call);
 
 #endif

@@ -1,212 +1,202 @@
-/* Reads a call on a GPU's arrays, and finds its program in the same cache as the CPU's. */
+/* Finds the program for a call on a GPU, in the same cache as the CPU's, and launches it. */
 #include "device.h"
 
 DeviceNames device_names;
-static PyObject *libraries; /* by the type of an array; NULL until the CUDA back end is imported */
-static PyObject *planner;
 
-/* The fields of what Library.read returns. The last is optional. */
-enum { READ_DTYPE, READ_SHAPE, READ_STRIDES, READ_ADDRESS, READ_DEVICE, READ_FLAGS };
+/* All NULL until the CUDA back end is imported. */
+static struct {
+    PyObject *libraries;                     /* by the type of an array */
+    PyObject *planner, *contraction_planner; /* (description, placement) -> Program */
+} device_hooks;
 
 typedef struct {
-    PyObject *fields; /* owned; keeps the dtype alive */
-    npy_intp shape[NPY_MAXDIMS], strides[NPY_MAXDIMS];
-} Reading;
+    DeviceCall operands;
+    const Call *function; /* one of these two */
+    const Contraction *contraction;
+    int64_t spec_number;
+    Plan *plan; /* whose cache and planner take the place of those in force; may be NULL */
+    bool tf32;
+} Request;
 
-static PyObject *unwrapped(PyObject *operand) {
-    return PyObject_TypeCheck(operand, &WrapperType) ? ((Wrapper *)operand)->array : operand;
-}
-
-/* Returns the library that all the operands belong to, borrowed, or NULL without an exception. */
-static PyObject *library_of(const Arguments *arguments) {
-    PyObject *library = NULL;
-    for (int slot = 0; slot < SLOTS; slot++) {
-        PyObject *operand = arguments->operands[slot];
-        if (!operand) continue;
-        PyObject *own = PyDict_GetItem(libraries, (PyObject *)Py_TYPE(slot == OUT ? operand : unwrapped(operand)));
-        if (!own || (library && own != library)) return NULL;
-        library = own;
-    }
-    return library;
-}
-
-static int unpack(Operand *operand, Reading *reading, bool strides_count_elements) {
-    PyObject *dtype, *shape, *strides;
-    Py_ssize_t count = PyTuple_Check(reading->fields) ? PyTuple_GET_SIZE(reading->fields) : 0;
-    if (count < READ_FLAGS || !PyArray_DescrCheck(dtype = PyTuple_GET_ITEM(reading->fields, READ_DTYPE)) ||
-        !PyTuple_Check(shape = PyTuple_GET_ITEM(reading->fields, READ_SHAPE)) ||
-        !PyTuple_Check(strides = PyTuple_GET_ITEM(reading->fields, READ_STRIDES)) ||
-        PyTuple_GET_SIZE(shape) != PyTuple_GET_SIZE(strides)) {
-        PyErr_SetString(PyExc_TypeError, "an array on a GPU has no plain dtype, shape and strides");
-        return CALL_FAILED;
-    }
-    if (PyTuple_GET_SIZE(shape) > NPY_MAXDIMS) {
-        PyErr_Format(PyExc_ValueError, "an array can have at most %d dimensions", NPY_MAXDIMS);
-        return CALL_FAILED;
-    }
-    operand->dtype = (PyArray_Descr *)dtype;
-    operand->data = PyLong_AsVoidPtr(PyTuple_GET_ITEM(reading->fields, READ_ADDRESS));
-    operand->shape = reading->shape;
-    operand->strides = reading->strides;
-    operand->ndim = (int)PyTuple_GET_SIZE(shape);
-    operand->flags = count > READ_FLAGS ? (int)PyLong_AsLong(PyTuple_GET_ITEM(reading->fields, READ_FLAGS)) : 0;
-    npy_intp unit = strides_count_elements ? PyDataType_ELSIZE(operand->dtype) : 1;
-    for (int axis = 0; axis < operand->ndim; axis++) {
-        reading->shape[axis] = PyLong_AsSsize_t(PyTuple_GET_ITEM(shape, axis));
-        reading->strides[axis] = PyLong_AsSsize_t(PyTuple_GET_ITEM(strides, axis)) * unit;
-    }
-    return PyErr_Occurred() ? CALL_FAILED : CALL_READY;
-}
-
-static int read_operands(Call *call, DeviceCall *into, Reading *readings, const Arguments *arguments) {
-    PyObject *unit = PyObject_GetAttr(into->library, device_names.strides_count_elements_);
-    if (!unit) return CALL_FAILED;
-    bool strides_count_elements = unit == Py_True;
-    Py_DECREF(unit);
-    for (int slot = 0; slot < SLOTS; slot++) {
-        PyObject *given = arguments->operands[slot], *array = given ? unwrapped(given) : NULL;
-        if (!given) continue;
-        PyObject *fields = readings[slot].fields = PyObject_CallMethodOneArg(into->library, device_names.read_, array);
-        if (!fields || fields == Py_None) return fields ? CALL_FOREIGN : CALL_FAILED;
-        Operand *operand = &call->operands[slot];
-        if (unpack(operand, &readings[slot], strides_count_elements) < 0) return CALL_FAILED;
-        if (given != array) operand->flags ^= ((Wrapper *)given)->flags & CONJUGATED;
-        long device = PyLong_AsLong(PyTuple_GET_ITEM(fields, READ_DEVICE));
-        if (device == -1 && PyErr_Occurred()) return CALL_FAILED;
-        if (!into->first) into->first = array, into->device = device;
-        if (device != into->device || (slot == OUT && operand->flags)) return CALL_FOREIGN;
-        into->addresses[slot] = operand->data;
-    }
-    call->aliases = aliases_of(call->operands);
-    into->out = arguments->operands[OUT];
-    into->overlapping = into->out ? overlapping_inputs(call) : 0;
-    into->alpha = call->alpha;
-    into->beta = call->beta;
-    return CALL_READY;
-}
-
-static int alignment_of(const char *address) {
-    uintptr_t bits = (uintptr_t)address | FULL_ALIGNMENT;
+static int alignment_of(const Operand *operand) {
+    uintptr_t bits = (uintptr_t)operand->data | FULL_ALIGNMENT;
     return (int)(bits & (~bits + 1));
 }
 
-/* No call on the CPU has the same key, because each has at least one thread. */
-static const Key *key_of(const Call *call, const DeviceCall *rest, bool tf32) {
+/* The first input of a contraction that starts at the same address. A Call has its own aliases. */
+static Py_ssize_t twin_of(const Request *request, Py_ssize_t index) {
+    const Operand *operands = request->operands.operands;
+    for (Py_ssize_t i = 0; request->contraction && i < index && index < request->contraction->count; i++)
+        if (operands[i].data == operands[index].data) return i;
+    return index;
+}
+
+/* NULL if it does not fit. No call on the CPU has the same key, because each has at least one thread. */
+static const Key *key_of(const Request *request) {
     static Key key; /* too large for a small stack; the GIL guards it */
-    exact_key(&key, call);
-    uint64_t alignments = tf32;
-    for (int slot = 0; slot < SLOTS; slot++) alignments = alignments << 8 | alignment_of(rest->addresses[slot]);
-    key.words[key.length++] = alignments;
-    key.words[key.length++] = (uintptr_t)rest->library;
-    key.words[key.length++] = rest->device;
+    const DeviceCall *call = &request->operands;
+    if (request->function)
+        exact_key(&key, request->function);
+    else if (!contraction_key(&key, request->spec_number, call->operands, call->count, 0, 0))
+        return NULL;
+    if (key.length + 2 + (size_t)call->count > KEY_WORDS) return NULL;
+    key.words[key.length++] = (uintptr_t)call->library;
+    key.words[key.length++] = (uint64_t)call->device << 1 | request->tf32;
+    for (Py_ssize_t i = 0; i < call->count; i++)
+        key.words[key.length++] = (uint64_t)twin_of(request, i) << 8 | alignment_of(&call->operands[i]);
     return &key;
 }
 
-static PyObject *ask_planner(const Call *call, const DeviceCall *rest, Plan *plan, bool tf32) {
-    npy_intp alignments[SLOTS];
-    for (int slot = 0; slot < SLOTS; slot++) alignments[slot] = alignment_of(rest->addresses[slot]);
-    PyObject *description = describe_call(call), *aligned = PyArray_IntTupleFromIntp(SLOTS, alignments);
-    if (plan)
-        return PyObject_CallMethod((PyObject *)plan, "_plan_variant", "NOlN", description, rest->library,
-                                   rest->device, aligned);
-    return PyObject_CallFunction(planner, "NOlNO", description, rest->library, rest->device, aligned,
-                                 tf32 ? Py_True : Py_False);
+/* The tuple that Placement.from_runtime reads. */
+static PyObject *describe_placement(const Request *request) {
+    const DeviceCall *call = &request->operands;
+    PyObject *pairs = PyList_New(call->count);
+    for (Py_ssize_t i = 0; pairs && i < call->count; i++) {
+        PyObject *pair = Py_BuildValue("in", alignment_of(&call->operands[i]), twin_of(request, i));
+        if (pair)
+            PyList_SET_ITEM(pairs, i, pair);
+        else
+            Py_CLEAR(pairs);
+    }
+    return Py_BuildValue("OliN", call->library, call->device, (int)request->tf32, pairs);
+}
+
+static PyObject *ask_planner(const Request *request) {
+    const Operand *operands = request->operands.operands;
+    PyObject *description =
+        request->function ? describe_call(request->function) : describe_operands(request->contraction, operands, 0, 0);
+    if (!description) return NULL;
+    PyObject *placement = describe_placement(request);
+    if (request->plan)
+        return PyObject_CallMethod((PyObject *)request->plan, "_plan_variant", "NN", description, placement);
+    PyObject *planner = request->function ? device_hooks.planner : device_hooks.contraction_planner;
+    return PyObject_CallFunction(planner, "NN", description, placement);
 }
 
 /* Returns a new reference, so a running program outlives its eviction. */
-static PyObject *cached_or_planned(const Call *call, const DeviceCall *rest, Plan *plan) {
-    Settings *settings = plan ? (Settings *)Py_NewRef(plan->settings) : current_settings();
+static PyObject *program_for(Request *request) {
+    Settings *settings = request->plan ? (Settings *)Py_NewRef(request->plan->settings) : current_settings();
     if (!settings) return NULL;
     /* A plan keeps the setting that it was made under. */
-    PyObject *setting = plan ? Py_NewRef(Py_False) : PyObject_GetAttr((PyObject *)settings, device_names.tf32_);
+    PyObject *setting =
+        request->plan ? Py_NewRef(Py_False) : PyObject_GetAttr((PyObject *)settings, device_names.tf32_);
     int tf32 = setting ? PyObject_IsTrue(setting) : -1;
-    Cache *cache = (Cache *)Py_NewRef(settings->cache);
+    Cache *cache = tf32 < 0 ? NULL : (Cache *)Py_NewRef(settings->cache);
     Py_XDECREF(setting);
     Py_DECREF(settings);
+    if (!cache) return NULL;
 
-    PyObject *program = tf32 < 0 ? NULL : Py_XNewRef(table_find(&cache->exact, key_of(call, rest, tf32)));
-    if (program) {
-        cache->hits++;
-    } else if (tf32 >= 0) {
-        cache->misses++;
-        program = ask_planner(call, rest, plan, tf32);
-        /* The key is written again, because the planner has let other calls in. */
-        if (program && table_store(&cache->exact, key_of(call, rest, tf32), (void *)program) < 0) Py_CLEAR(program);
-    }
+    request->tf32 = tf32;
+    const Key *key = key_of(request);
+    PyObject *program = key ? Py_XNewRef(table_find(&cache->exact, key)) : NULL;
+    ++*(program ? &cache->hits : &cache->misses);
+    /* The key is written again, because the planner has let other calls in. */
+    bool is_new = !program && (program = ask_planner(request));
+    if (is_new && key && table_store(&cache->exact, key_of(request), (void *)program) < 0) Py_CLEAR(program);
     Py_DECREF(cache);
     return program;
 }
 
-/* Returns NotImplemented if Python must first convert an operand, or say what is wrong with it.
- * Not inlined, so that the readings leave the stack before the launch. */
-NOINLINE static PyObject *program_for(DeviceCall *into, const Arguments *arguments, Plan *plan) {
+/* Takes the status of reading the operands. Returns the result, or else without `launches` the
+ * program; or NotImplemented if Python must first convert an operand, or say what is wrong with it. */
+static PyObject *finish(Request *request, int status, bool launches) {
+    PyObject *result = status == CALL_FOREIGN ? Py_NewRef(Py_NotImplemented) : NULL;
+    PyObject *program = status == CALL_READY ? program_for(request) : NULL;
+    if (program) result = launches ? launch_program(program, &request->operands) : Py_NewRef(program);
+    Py_XDECREF(program);
+    release_device_call(&request->operands);
+    return result;
+}
+
+static PyObject *run_function(const Arguments *arguments, PyObject *library, Plan *plan, bool launches) {
     Arguments scalars = *arguments;
     memset(scalars.operands, 0, sizeof scalars.operands);
     Call call = {0};
+    Request request = {.function = &call, .plan = plan};
     int status = read_call(&call, &scalars);
-    if (status != CALL_READY) return status == CALL_FAILED ? NULL : Py_NewRef(Py_NotImplemented);
+    if (status != CALL_READY) return finish(&request, status, launches);
 
-    Reading readings[SLOTS];
-    for (int slot = 0; slot < SLOTS; slot++) readings[slot].fields = NULL;
-    status = read_operands(&call, into, readings, arguments);
-    PyObject *program = status == CALL_READY     ? cached_or_planned(&call, into, plan)
-                        : status == CALL_FOREIGN ? Py_NewRef(Py_NotImplemented)
-                                                 : NULL;
-    for (int slot = 0; slot < SLOTS; slot++) Py_XDECREF(readings[slot].fields);
-    Py_XDECREF(call.dtype);
-    return program;
-}
-
-static PyObject *find_and_launch(PyObject *library, const Arguments *arguments, Plan *plan) {
-    DeviceCall call = {.library = library};
-    PyObject *program = program_for(&call, arguments, plan);
-    if (!program || program == Py_NotImplemented) return program;
-    PyObject *result = launch_program(program, &call);
-    Py_DECREF(program);
-    return result;
-}
-
-/* Returns NotImplemented unless the operands are plain arrays of one library on one GPU. */
-PyObject *dispatch_on_device(const Arguments *arguments, Plan *plan) {
-    bool is_for_cpu = !libraries || (plan && plan->inputs);
-    PyObject *library = is_for_cpu ? NULL : library_of(arguments);
-    if (!library) Py_RETURN_NOTIMPLEMENTED;
-    PyObject *result = find_and_launch(library, arguments, plan);
-    if (result && result == arguments->operands[OUT]) {
-        PyObject *nothing = PyObject_CallMethodOneArg(library, device_names.wrote_, result);
-        if (!nothing) Py_CLEAR(result);
-        Py_XDECREF(nothing);
+    DeviceCall *read = &request.operands;
+    status = read_device_call(read, library, arguments->operands, OUT, arguments->operands[OUT]);
+    if (status == CALL_READY) {
+        memcpy(call.operands, read->operands, sizeof call.operands);
+        call.aliases = aliases_of(call.operands);
+        read->overlapping = read->out ? overlapping_inputs(&call) : 0;
+        set_scalar(read->bases + WORD_ALPHA, call.alpha);
+        set_scalar(read->bases + WORD_BETA, call.beta);
     }
+    PyObject *result = finish(&request, status, launches);
+    Py_XDECREF(call.dtype);
     return result;
+}
+
+static PyObject *run_contraction(const Contraction *call, PyObject *library, Plan *plan, bool launches) {
+    Request request = {.contraction = call, .spec_number = number_of_spec(call->spec), .plan = plan};
+    if (request.spec_number < 0) return NULL;
+    int status = read_device_call(&request.operands, library, call->operands, call->count, call->out);
+    if (status == CALL_READY) request.operands.overlapping = overlaps_out(call, request.operands.operands);
+    return finish(&request, status, launches);
+}
+
+/* ---- A user's calls. Both return NotImplemented for all but plain arrays of one library on one GPU. ---- */
+
+static PyObject *after_writing(PyObject *result, PyObject *library, PyObject *out) {
+    if (!result || result != out) return result;
+    PyObject *nothing = PyObject_CallMethodOneArg(library, device_names.wrote_, out);
+    if (!nothing) Py_CLEAR(result);
+    Py_XDECREF(nothing);
+    return result;
+}
+
+PyObject *dispatch_on_device(const Arguments *arguments, Plan *plan) {
+    PyObject *out = arguments->operands[OUT];
+    bool is_for_cpu = !device_hooks.libraries || (plan && plan->inputs);
+    PyObject *library = is_for_cpu ? NULL : library_of(device_hooks.libraries, arguments->operands, OUT, out);
+    if (!library) Py_RETURN_NOTIMPLEMENTED;
+    return after_writing(run_function(arguments, library, plan, true), library, out);
+}
+
+PyObject *contract_on_device(const Contraction *call) {
+    bool is_for_cpu = !device_hooks.libraries || call->settings;
+    PyObject *library = is_for_cpu ? NULL : library_of(device_hooks.libraries, call->operands, call->count, call->out);
+    if (!library) Py_RETURN_NOTIMPLEMENTED;
+    return after_writing(run_contraction(call, library, NULL, true), library, call->out);
 }
 
 /* ---- For Python, which has vetted the operands and names their library. ---- */
 
-static PyObject *for_python(PyObject *args, bool launches) {
-    PyObject *tuple, *object, *library;
-    Arguments arguments;
-    if (!PyArg_ParseTuple(args, "OOO", &tuple, &object, &library) || arguments_from_tuple(&arguments, tuple) < 0)
-        return NULL;
-    if (!planner) return PyErr_Format(PyExc_RuntimeError, "the CUDA back end has not been imported");
+/* Takes an Arguments record, or a contraction's spec, operands and `out`. */
+PyObject *run_on_device(PyObject *Py_UNUSED(module), PyObject *args) {
+    enum { CONTRACTION_PARTS = 3 };
+    PyObject *parts, *object, *library, *result;
+    int launches;
+    if (!PyArg_ParseTuple(args, "O!OOp", &PyTuple_Type, &parts, &object, &library, &launches)) return NULL;
+    if (!device_hooks.libraries) return PyErr_Format(PyExc_RuntimeError, "the CUDA back end has not been imported");
     Plan *plan = PyObject_TypeCheck(object, &PlanType) ? (Plan *)object : NULL;
-    PyObject *result = launches ? find_and_launch(library, &arguments, plan)
-                                : program_for(&(DeviceCall){.library = library}, &arguments, plan);
+    if (PyTuple_GET_SIZE(parts) == CONTRACTION_PARTS) {
+        PyObject *spec, *operands, *out;
+        if (!PyArg_ParseTuple(parts, "OO!O", &spec, &PyTuple_Type, &operands, &out)) return NULL;
+        Contraction call = {spec, PySequence_Fast_ITEMS(operands), PyTuple_GET_SIZE(operands),
+                            out == Py_None ? NULL : out, NULL};
+        result = run_contraction(&call, library, plan, launches);
+    } else {
+        Arguments arguments;
+        if (arguments_from_tuple(&arguments, parts) < 0) return NULL;
+        result = run_function(&arguments, library, plan, launches);
+    }
     if (result != Py_NotImplemented) return result;
     Py_DECREF(result);
     return PyErr_Format(PyExc_TypeError, "the operands are not plain arrays on one GPU");
 }
 
-PyObject *run_on_device(PyObject *Py_UNUSED(module), PyObject *args) { return for_python(args, true); }
-
-PyObject *find_on_device(PyObject *Py_UNUSED(module), PyObject *args) { return for_python(args, false); }
-
 PyObject *serve_devices(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *by_type, *function;
-    if (!PyArg_ParseTuple(args, "O!O", &PyDict_Type, &by_type, &function)) return NULL;
+    PyObject *libraries, *planner, *contraction_planner;
+    if (!PyArg_ParseTuple(args, "O!OO", &PyDict_Type, &libraries, &planner, &contraction_planner)) return NULL;
 #define INTERN_NAME(name) \
     if (!device_names.name##_ && !(device_names.name##_ = PyUnicode_InternFromString(#name))) return NULL;
     DEVICE_NAMES(INTERN_NAME)
-    Py_XSETREF(planner, Py_NewRef(function));
-    Py_XSETREF(libraries, Py_NewRef(by_type));
+    Py_XSETREF(device_hooks.planner, Py_NewRef(planner));
+    Py_XSETREF(device_hooks.contraction_planner, Py_NewRef(contraction_planner));
+    Py_XSETREF(device_hooks.libraries, Py_NewRef(libraries));
     Py_RETURN_NONE;
 }

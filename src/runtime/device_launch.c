@@ -25,7 +25,7 @@ typedef struct {
 /* Needs no GIL. */
 static Failure make_calls(const char *start, const char *end, uint64_t *bases) {
     _Alignas(16) uint64_t words[MOST_WORDS];
-    bases[BASE_WORDS] = (uintptr_t)words;
+    bases[WORD_WORDS] = (uintptr_t)words;
     Failure failure = {0, 0};
     for (const char *next = start; next < end; failure.index++) {
         const LibraryCall *call = (const LibraryCall *)next;
@@ -38,7 +38,7 @@ static Failure make_calls(const char *start, const char *end, uint64_t *bases) {
     return failure;
 }
 
-static void set_scalar(uint64_t *bases, Scalar scalar) {
+void set_scalar(uint64_t *bases, Scalar scalar) {
     ScalarWords forms = {.real = scalar.real, .imag = scalar.imag, .whole = scalar.whole};
     float singles[2] = {(float)scalar.real, (float)scalar.imag};
     memcpy(&forms.singles, singles, sizeof forms.singles);
@@ -77,14 +77,15 @@ static int run_draft(PyObject *draft, const DeviceCall *call, uint64_t *bases, F
     if (size) {
         PyObject *take = PyObject_GetAttr(call->library, device_names.scratch_);
         PyObject *pair = take ? PyObject_CallFunction(take, "OKK", call->first, (unsigned long long)size,
-                                                      (unsigned long long)bases[BASE_STREAM])
+                                                      (unsigned long long)bases[WORD_STREAM])
                               : NULL;
         Py_XDECREF(take);
-        if (!(scratch = take_memory(&bases[BASE_SCRATCH], pair))) return -1;
+        if (!(scratch = take_memory(&bases[WORD_SCRATCH], pair))) return -1;
     }
     char *start;
     Py_ssize_t length;
-    if ((calls = PyObject_GetAttr(draft, device_names.calls_)) && PyBytes_AsStringAndSize(calls, &start, &length) == 0 &&
+    if ((calls = PyObject_GetAttr(draft, device_names.calls_)) &&
+        PyBytes_AsStringAndSize(calls, &start, &length) == 0 &&
         (lock = PyObject_GetAttr(draft, device_names.lock_)) && call_unless_none(lock, device_names.acquire_) == 0) {
         /* A launch waits when the queue is full, perhaps for a callback that needs the GIL. */
         Py_BEGIN_ALLOW_THREADS
@@ -107,7 +108,8 @@ static int run_schedule(PyObject *program, const DeviceCall *call, uint64_t *bas
     if (schedule && (!call->overlapping || take_word(&hazards, PyObject_GetAttr(schedule, device_names.hazards_)) == 0))
         draft = PyObject_GetAttr(schedule, hazards & call->overlapping ? device_names.apart_ : device_names.direct_);
     if (draft && (outcome = run_draft(draft, call, bases, &failure)) == 0 && failure.status) {
-        PyObject *nothing = PyObject_CallMethod(program, "recover", "OOni", schedule, draft, failure.index, failure.status);
+        PyObject *nothing =
+            PyObject_CallMethod(program, "recover", "OOni", schedule, draft, failure.index, failure.status);
         outcome = nothing ? 1 : -1;
         Py_XDECREF(nothing);
     }
@@ -117,18 +119,13 @@ static int run_schedule(PyObject *program, const DeviceCall *call, uint64_t *bas
 }
 
 static PyObject *launch_in_context(PyObject *program, const DeviceCall *call) {
-    uint64_t bases[BASE_COUNT] = {0};
-    for (int slot = 0; slot < SLOTS; slot++) bases[slot] = (uintptr_t)call->addresses[slot];
-    set_scalar(bases + BASE_ALPHA, call->alpha);
-    set_scalar(bases + BASE_BETA, call->beta);
-
+    uint64_t *bases = call->bases, *result = &bases[WORD_FIRST_OPERAND + call->count - 1];
     PyObject *device = PyLong_FromLong(call->device);
     PyObject *stream = device ? PyObject_CallMethodOneArg(call->library, device_names.stream_, device) : NULL;
     Py_XDECREF(device);
-    if (take_word(&bases[BASE_STREAM], stream) < 0) return NULL;
-    PyObject *out = call->out ? Py_NewRef(call->out)
-                              : take_memory(&bases[OUT], PyObject_CallMethodOneArg(program, device_names.new_result_,
-                                                                                   call->first));
+    if (take_word(&bases[WORD_STREAM], stream) < 0) return NULL;
+    PyObject *out = Py_XNewRef(call->out);
+    if (!out) out = take_memory(result, PyObject_CallMethodOneArg(program, device_names.new_result_, call->first));
     for (int outcome = 1; out && outcome > 0;)
         if ((outcome = run_schedule(program, call, bases)) < 0) Py_CLEAR(out);
     return out;

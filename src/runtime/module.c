@@ -110,7 +110,6 @@ static PyMethodDef functions[] = {
     {"set_hooks", set_hooks, METH_VARARGS, NULL},
     {"serve_devices", serve_devices, METH_VARARGS, NULL},
     {"run_on_device", run_on_device, METH_VARARGS, NULL},
-    {"find_on_device", find_on_device, METH_VARARGS, NULL},
     {"current_settings", get_settings, METH_NOARGS, NULL},
     {"get_thread_limit", get_thread_limit, METH_NOARGS, NULL},
     {"set_thread_limit", set_thread_limit, METH_VARARGS, NULL},

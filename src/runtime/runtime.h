@@ -75,7 +75,7 @@ int overlapping_inputs(const Call *call);
 
 /* ---- key.c ---- */
 
-enum { KEY_WORDS = 2 + SLOTS * (1 + 2 * NPY_MAXDIMS) + 3 }; /* the last three are for a GPU */
+enum { KEY_WORDS = 2 + SLOTS * (1 + 2 * NPY_MAXDIMS) + 2 + SLOTS }; /* the last for a GPU */
 typedef struct {
     size_t length;
     uint64_t words[KEY_WORDS];
@@ -197,7 +197,6 @@ PyObject *enter(const Arguments *arguments, Plan *plan);
 PyObject *dispatch_on_device(const Arguments *arguments, Plan *plan);
 PyObject *serve_devices(PyObject *module, PyObject *args);
 PyObject *run_on_device(PyObject *module, PyObject *args);
-PyObject *find_on_device(PyObject *module, PyObject *args);
 
 /* ---- gs.accelerate. The rest of it is in accelerate.h. ---- */
 

@@ -39,6 +39,7 @@ def whole_cupy(pretended, monkeypatch):
         monkeypatch.setattr(cupy.ndarray, name, lent(function))
     monkeypatch.setattr(cupy.ndarray, "get", lambda x: get(x))
     monkeypatch.setattr(cupy, "asarray", put)
+    monkeypatch.setattr(cupy, "einsum", lambda *args, optimize: lent(np.einsum)(*args))
     monkeypatch.setattr(cupy, "empty", lambda *args: put(np.empty(*args)))
     return pretended
 
@@ -59,7 +60,9 @@ def small_benchmark(whole_cupy, monkeypatch):
     monkeypatch.setattr(cupy, "get_default_memory_pool", lambda: pool)
     monkeypatch.setattr(cuda_cases, "random", lambda *args: whole_cupy.put(whole(*args)))
     monkeypatch.setattr(cuda_cases, "_with_torch", lambda *_: {})
-    monkeypatch.setattr(cuda_cases, "Sizes", functools.partial(cuda_cases.Sizes, 9, 9, 4096, (8,)))
+    monkeypatch.setattr(
+        cuda_cases, "Sizes", functools.partial(cuda_cases.Sizes, 9, 9, 4096, (8,), 4)
+    )
     monkeypatch.setattr(cuda, "_ROUNDS", 1)
     monkeypatch.setattr(cuda, "_BATCH_SECONDS", 0)
     return cuda_cases

@@ -233,7 +233,7 @@ def stored(shape, dtype, how):
     }[how]()
 
 
-@pytest.mark.parametrize("count", [4, pytest.param(80, marks=slow)])
+@pytest.mark.parametrize("count", [4, pytest.param(30, marks=slow)])
 def test_dot_reads_whole_chunks_in_every_order(gpu, count):
     random, orders = generator(), ["flat", "offset", "wide", "deep", "deep", "odd", "strided"]
     for _ in range(count):

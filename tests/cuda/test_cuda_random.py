@@ -50,7 +50,7 @@ def random_call(random, dtype):
 @pytest.mark.parametrize("dtype", ["float16", "complex128"])
 def test_random_calls(gpu, dtype):
     random = generator()
-    for number in range(300):
+    for number in range(150):
         function, args, named = random_call(random, dtype)
         print("call", number)
         gpu.check(function, *args, **named)

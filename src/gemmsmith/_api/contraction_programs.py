@@ -9,7 +9,7 @@ import numpy as np
 from .. import _runtime
 from .._core.axes import overlaps_itself
 from .._core.contraction.call import Contraction, Spec
-from .._core.contraction.network import Network, network_of
+from .._core.contraction.network import Network, is_view, network_of
 from .._core.contraction.pairs import Node, tree_of
 from .._core.contraction.stepwise import in_letters, pair_by_pair
 from .._core.contraction.subscripts import Equation
@@ -92,8 +92,7 @@ def _planned(call: Contraction, is_hot: bool, override: Override | None) -> Plan
 
 def _handed_over(call: Contraction, network: Network, root: Node) -> Handover | None:
     dtype, out = network.dtype, call.out
-    labels = network.equation.inputs[0]
-    if len(call.arrays) == 1 and not out and set(labels) == set(network.equation.output):
+    if is_view(call, network):
         return Handover("view", "There is nothing to sum, so it is NumPy's view.", _by_numpy)
     if needs_numpy(dtype) or any(x and needs_numpy(x.dtype) for x in (*call.arrays, out)):
         reason = "NumPy does the arithmetic: there are no kernels for long double or object."

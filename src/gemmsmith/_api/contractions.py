@@ -1,5 +1,6 @@
 """Contractions that the C entry hands back, because an operand is no plain NumPy array."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from .._interop.conversion import as_dtype, as_numpy, device_of, is_tensor
 from .._interop.meaning import axes_of, disagreement, has_own_arithmetic, require_not_refused
 from .._interop.operands import as_input, unwrapped
 from .contraction_programs import call_numpy
+from .routing import gpu
 
 
 def run_foreign_contraction(raw: Any, operands: tuple[Any, ...], out: Any, settings: Any) -> Any:
@@ -25,8 +27,9 @@ def run_foreign_contraction(raw: Any, operands: tuple[Any, ...], out: Any, setti
             return result
         return np.asarray(result)[() if spec.function == "einsum" else ...]
     if is_on_gpu(operands, out):
-        # GPU operands start here.
-        raise TypeError(f"{spec.function}: GPU operands are not supported")
+        if settings is not None:
+            raise ValueError("these inputs do not fit the plan: it is for the CPU, not for a GPU")
+        return run_on_gpu(raw, operands, out)
     has_tensors = any(is_tensor(unwrapped(x)) for x in operands)
     spec, arrays = on_host(spec, operands)
     if is_tensor(out):
@@ -35,6 +38,11 @@ def run_foreign_contraction(raw: Any, operands: tuple[Any, ...], out: Any, setti
         )
     result = _runtime.contract(spec, arrays, host_out(spec, out), settings)
     return out if out is not None else tensors.from_array(result) if has_tensors else result
+
+
+def run_on_gpu(raw: Any, operands: tuple[Any, ...], out: Any, plan: Any = None) -> Any:
+    contract = functools.partial(gpu().contract, raw, operands, plan=plan)
+    return tensors.write_into(out, contract) if is_tensor(out) else contract(out)
 
 
 def is_on_gpu(operands: tuple[Any, ...], out: Any) -> bool:
@@ -58,10 +66,9 @@ def on_host(spec: Spec, operands: tuple[Any, ...]) -> tuple[Spec, tuple[Any, ...
             f"{spec.function}: {difference}; align them first, "
             "or pass np.asarray(x) to go by position"
         )
-    dtypes = {x.dtype for x in map(unwrapped, operands) if is_tensor(x)}
-    if len(dtypes) > 1 and spec.dtype is None:
-        names = " and ".join(sorted(map(str, dtypes)))
-        raise TypeError(f"{spec.function}: the tensors are {names}; convert one with x.to(dtype)")
+    if spec.dtype is None:
+        dtypes = {x.dtype for x in map(unwrapped, operands) if is_tensor(x)}
+        tensors.require_same_dtype(spec.function, dtypes)
     spec = spec._replace(dtype=None if spec.dtype is None else as_dtype(spec.dtype))
     return spec, tuple(map(as_input, operands))
 

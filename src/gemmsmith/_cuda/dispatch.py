@@ -4,40 +4,48 @@ from typing import Any
 
 from .. import _runtime
 from .._core.call import Arguments, Call
-from .._core.operands import Operands
-from . import driver
-from .draft import Request
+from .._core.contraction.call import Contraction, Spec
+from . import planner
+from .contraction import planner as contraction_planner
 from .libraries import Library
-from .placing import on_one_gpu
-from .planner import Program
+from .placing import contraction_on_one_gpu, on_one_gpu
+from .program import Placement, Program
 
 # By the type of an array. A call on these types alone does not come back here, once it is planned.
 LIBRARIES: dict[type, Library] = {}
 
 
-def run(arguments: Arguments, plan: _runtime.Plan | None = None) -> Any:
-    arguments, library = on_one_gpu(arguments)
+def run(arguments: Arguments, plan: _runtime.Plan | None = None, launches: bool = True) -> Any:
+    """Without `launches` it returns the program, and not the result."""
+    return _enter(*on_one_gpu(arguments), plan, launches)
+
+
+def contract(
+    raw: Any,
+    operands: tuple[Any, ...],
+    out: Any,
+    plan: _runtime.Plan | None = None,
+    launches: bool = True,
+) -> Any:
+    inputs, library = contraction_on_one_gpu(Spec.from_runtime(raw), operands, out)
+    return _enter((raw, inputs, out), library, plan, launches)
+
+
+def _enter(
+    call: tuple[Any, ...], library: Library, plan: _runtime.Plan | None, launches: bool
+) -> Any:
     LIBRARIES.update(dict.fromkeys(library.plain_types(), library))
-    return _runtime.run_on_device(arguments, plan, library)
+    return _runtime.run_on_device(call, plan, library, launches)
 
 
-def find_program(arguments: Arguments, plan: _runtime.Plan) -> Program:
-    """The program that `run` would launch."""
-    arguments, library = on_one_gpu(arguments)
-    program: Program = _runtime.find_on_device(arguments, plan, library)
-    return program
+def _plan_call(call: tuple[Any, ...], placement: tuple[Any, ...]) -> Program:
+    return planner.program_for(Call.from_runtime(call), Placement.from_runtime(placement))
 
 
-def plan_program(
-    description: tuple[Any, ...],
-    library: Library,
-    device: int,
-    alignments: list[int],
-    tf32: bool,
-    algorithm: str | None = None,
-) -> Program:
-    request = Request(driver.device(device), Operands.of(alignments), tf32)
-    return Program(Call.from_runtime(description), library, request, algorithm)
+def _plan_contraction(call: tuple[Any, ...], placement: tuple[Any, ...]) -> Program:
+    return contraction_planner.program_for(
+        Contraction.from_runtime(call), Placement.from_runtime(placement)
+    )
 
 
-_runtime.serve_devices(LIBRARIES, plan_program)
+_runtime.serve_devices(LIBRARIES, _plan_call, _plan_contraction)

@@ -1,28 +1,29 @@
 """What an algorithm offers the planner, and the launches that a call then repeats."""
 
+import contextlib
 import math
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core.call import DType
 from .._core.dtypes import kind_of
-from .._core.operands import Operands
+from .._core.operands import SLOT_NAMES, Operands
 from .._core.problem import Operand, Problem
 from .binding import address_of
 from .driver import Device
-from .words import FULL_ALIGNMENT, Argument, Base, Word, encoded
+from .words import FULL_ALIGNMENT, NOWHERE, Argument, Base, Word, encoded, operand_address
 
 # A draft's slots are the call's own, then a null, then places in scratch memory or in operands.
-NULL = int(Base.NOTHING)
-_SCRATCH_ALIGNMENT = 256
+NULL = len(SLOT_NAMES)
+SCRATCH_ALIGNMENT = 256
 
 
 class Request(NamedTuple):
     device: Device
-    alignments: Operands[int]  # of each slot's address, up to FULL_ALIGNMENT
+    alignments: tuple[int, ...]  # of each operand's address, up to FULL_ALIGNMENT
     tf32: bool
     refused: frozenset[Hashable] = frozenset()  # choices that have failed to launch
 
@@ -42,14 +43,23 @@ class Draft:
     """
 
     def __init__(self, request: Request) -> None:
-        self.device, self._alignments = request.device, request.alignments
+        self.device, self._request = request.device, request
         self.calls = b""
         self.scratch_bytes = 0
         self.lock: threading.Lock | None = None  # for calls that pass state through a shared object
         self.steps: list[Step] = []
         self.notes: list[str] = []
         self.owned: list[Any] = []  # whatever the calls point to
-        self._places = [Word(slot) for slot in range(NULL + 1)]
+        self._places = [*map(operand_address, range(NULL)), NOWHERE]
+        self._scratch_in_use = 0
+
+    @contextlib.contextmanager
+    def with_slots(self, addresses: Operands[Word]) -> Iterator[Request]:
+        """For one of several problems, whose own scratch memory is then free for the next."""
+        places, in_use = self._places, self._scratch_in_use
+        self._places = [*addresses, NOWHERE]
+        yield self._request._replace(alignments=tuple(map(self._alignment_at, addresses)))
+        self._places, self._scratch_in_use = places, in_use
 
     def add_call(self, function: Any, arguments: Sequence[Argument], step: Step) -> None:
         self.calls += encoded(address_of(function), arguments)
@@ -60,13 +70,18 @@ class Draft:
 
     def alignment(self, operand: Operand) -> int:
         """Of its first element."""
-        base, offset = self.address(operand)
-        return math.gcd(self._alignments[base] if base < NULL else FULL_ALIGNMENT, offset)
+        return self._alignment_at(self.address(operand))
+
+    def _alignment_at(self, address: Word) -> int:
+        index = address.base - Base.FIRST_OPERAND
+        of_base = self._request.alignments[index] if index >= 0 else FULL_ALIGNMENT
+        return math.gcd(of_base, address.offset)
 
     def reserve(self, size: int) -> Word:
         """Returns the address of a new scratch buffer."""
-        start = self.scratch_bytes
-        self.scratch_bytes += round_up(size, _SCRATCH_ALIGNMENT)
+        start = self._scratch_in_use
+        self._scratch_in_use += round_up(size, SCRATCH_ALIGNMENT)
+        self.scratch_bytes = max(self.scratch_bytes, self._scratch_in_use)
         return Word(Base.SCRATCH, start)
 
     def place(self, operand: Operand, size: int) -> Operand:

@@ -49,6 +49,7 @@ def kernel_for(name: str, problem: Problem, piece: Piece, **constants: int) -> K
         "THREADS": THREADS,
         "AXES": len(grid.counts),
         "ACTIVATION": problem.activation,
+        "FILL": 0,
         **{f"HAS_{role.upper()}": x is not None for role, x in roles},
         **constants,
     }

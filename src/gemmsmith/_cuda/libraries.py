@@ -8,19 +8,19 @@ import functools
 import math
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import cupy
 import numpy as np
 from cupy.cuda import runtime
 
-from .._core.call import CONJUGATED, Array, Call
-from .._core.operands import OUT
+from .._core.call import CONJUGATED, Array, Function
 from .._interop import tensors
 
 # Takes an operand of the call. Returns a new array on its device, and that array's address.
 Allocator = Callable[[Any], tuple[Any, int]]
+Inputs = Sequence[Array | None]  # by slot
 
 
 class Library(Protocol):
@@ -43,7 +43,8 @@ class Library(Protocol):
         """Those whose arrays cannot have a meaning of their own."""
 
     def resolved(self, x: Any) -> Any: ...
-    def require_promotable(self, call: Call) -> None: ...
+    def require_promotable(self, function: Function, inputs: Inputs, dtype: Any) -> None: ...
+    def view(self, x: Any, layout: Array) -> Any: ...
     def allocator(self, layout: Array) -> Allocator: ...
     def scalar(self, like: Any, value: np.ndarray) -> Any: ...
 
@@ -74,8 +75,11 @@ class _CuPy:
     def resolved(self, x: Any) -> Any:
         return x
 
-    def require_promotable(self, call: Call) -> None:
+    def require_promotable(self, function: Function, inputs: Inputs, dtype: Any) -> None:
         """CuPy promotes as NumPy does."""
+
+    def view(self, x: Any, layout: Array) -> Any:
+        return cupy.ndarray(layout.shape, layout.dtype, x.data, layout.strides)
 
     def allocator(self, layout: Array) -> Allocator:
         shape, dtype, strides = layout.shape, layout.dtype, layout.strides
@@ -131,19 +135,24 @@ class _PyTorch:
         tensors.require_plain(x)
         return x.resolve_neg() if x.is_neg() else x
 
-    def require_promotable(self, call: Call) -> None:
-        if call.dtype is None:
-            inputs = enumerate(call.arrays[:OUT])
-            dtypes = [(slot, tensors.torch_dtype(x.dtype)) for slot, x in inputs if x]
-            tensors.require_one_dtype(call.function, dtypes)
+    def require_promotable(self, function: Function, inputs: Inputs, dtype: Any) -> None:
+        if dtype is None:
+            dtypes = [(slot, tensors.torch_dtype(x.dtype)) for slot, x in enumerate(inputs) if x]
+            tensors.require_one_dtype(function, dtypes)
+
+    def view(self, x: Any, layout: Array) -> Any:
+        return x.as_strided(layout.shape, _in_elements(layout))
 
     def allocator(self, layout: Array) -> Allocator:
-        strides = tuple(x // layout.dtype.itemsize for x in layout.strides)
         dtype = tensors.torch_dtype(layout.dtype)
-        return functools.partial(_new_tensor, layout.shape, strides, dtype)
+        return functools.partial(_new_tensor, layout.shape, _in_elements(layout), dtype)
 
     def scalar(self, like: Any, value: np.ndarray) -> Any:
         return like.new_full((), value.item(), dtype=tensors.torch_dtype(value.dtype))
+
+
+def _in_elements(layout: Array) -> tuple[int, ...]:
+    return tuple(x // layout.dtype.itemsize for x in layout.strides)
 
 
 def _new_tensor(

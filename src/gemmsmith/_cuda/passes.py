@@ -51,6 +51,11 @@ def add_copy(
     add_sum(draft, model.with_operands(operands, alpha=Scale.ONE, activation=Activation.NONE))
 
 
+def add_one(draft: Draft, problem: Problem) -> None:
+    """Stores a one in `out`, which is a single element."""
+    add_launch(draft, in_order(problem, 1, FILL=1), 1)
+
+
 def add_finish(
     draft: Draft, problem: Problem, sums: Operand, slices: int = 1, slice_bytes: int = 0
 ) -> None:
@@ -64,7 +69,7 @@ def add_finish(
     add_launch(draft, kernel, blocks, Slicing(slices, slice_bytes, lanes))
 
 
-def in_order(problem: Problem, vector: int) -> Kernel:
+def in_order(problem: Problem, vector: int, **constants: int) -> Kernel:
     """`vector` neighbours in a row are loaded at once. It must divide the number of columns."""
     roles = zip(SLOT_NAMES, problem.operands, strict=True)
     return kernel_for(
@@ -75,6 +80,7 @@ def in_order(problem: Problem, vector: int) -> Kernel:
         IS_ONE_ROW=problem.count * problem.m == 1,
         VECTOR=vector,
         **{f"{role.upper()}_VECTOR": vector if x and x.col else 1 for role, x in roles},
+        **constants,
     )
 
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from .. import _runtime
 from .._core.call import PACKED, Arguments, Array, DType, Function
+from .._core.contraction.call import Spec
 from .._core.operands import OUT, SLOT_NAMES
 from .._interop.conversion import as_dtype, device_of, is_tensor, is_weak_scalar
-from .._interop.operands import given_operands, promoted_numbers
+from .._interop.operands import given_operands, promoted_numbers, unwrapped
 from .._interop.views import View
 from . import driver
 from .libraries import CUPY, PYTORCH, Library
@@ -19,42 +20,61 @@ from .libraries import CUPY, PYTORCH, Library
 def on_one_gpu(arguments: Arguments) -> tuple[Arguments, Library]:
     """Numbers become arrays on the GPU. Raises TypeError for anything else that is not there."""
     function, given = Function(arguments.function), given_operands(arguments)
-    if any(isinstance(x, _runtime.Wrapper) and x._flags & PACKED for x in given.values()):
-        raise TypeError(f"{function}: a Packed operand is for the CPU; on a GPU, pass the array")
-    if isinstance(arguments.out, _runtime.Wrapper):
-        raise TypeError("a View is an input; it cannot be `out`")
-    numbers = {
-        slot: x
-        for slot, x in given.items()
-        if slot != OUT and (is_weak_scalar(x) or isinstance(x, np.number | np.bool))
-    }
-    arrays = {
-        slot: x._array if isinstance(x, _runtime.Wrapper) else x
-        for slot, x in given.items()
-        if slot not in numbers
-    }
-    if any(x is None for x in arrays.values()):
-        raise TypeError("None is not an array")
-    first, like = next((slot, x) for slot, x in arrays.items() if device_of(x).startswith("cuda"))
-    library = PYTORCH if is_tensor(like) else CUPY
-    for slot, x in arrays.items():
-        if device_of(x) != device_of(like):
-            raise TypeError(
-                f"{function}: {SLOT_NAMES[first]} is on {device_of(like)} but "
-                f"{SLOT_NAMES[slot]} is on {device_of(x)}; move them to one device"
-            )
-        if is_tensor(x) != is_tensor(like):
-            raise TypeError(
-                f"{function}: {SLOT_NAMES[first]} is a {library.name} but {SLOT_NAMES[slot]} is "
-                "not; convert one with cupy.from_dlpack(x) or torch.from_dlpack(x)"
-            )
-
-    resolved = {SLOT_NAMES[slot]: _resolved(given[slot], library) for slot in arrays}
+    numbers = {slot: x for slot, x in given.items() if slot != OUT and _is_number(x)}
+    named = {SLOT_NAMES[slot]: x for slot, x in given.items() if slot not in numbers}
+    resolved, like, library = _gathered(str(function), named)
+    arrays = {slot: unwrapped(x) for slot, x in given.items() if slot not in numbers}
     dtype = None if arguments.dtype is None else as_dtype(arguments.dtype)
     arguments = arguments._replace(dtype=dtype, **resolved)
     if numbers:
         arguments = _with_arrays_for(numbers, arguments, arrays, like, library)
     return arguments, library
+
+
+def contraction_on_one_gpu(
+    spec: Spec, operands: tuple[Any, ...], out: Any
+) -> tuple[tuple[Any, ...], Library]:
+    """The inputs. As in NumPy's einsum, a number counts as an array of its own type."""
+    named = {f"operand {index}": x for index, x in enumerate(operands)}
+    arrays = {name: x for name, x in named.items() if not _is_number(x)}
+    resolved, like, library = _gathered(
+        spec.function, arrays | ({} if out is None else {"out": out})
+    )
+    with _current(like):
+        inputs = [
+            resolved[name] if name in arrays else library.scalar(like, np.asarray(x))
+            for name, x in named.items()
+        ]
+    return tuple(inputs), library
+
+
+def _is_number(x: Any) -> bool:
+    return is_weak_scalar(x) or isinstance(x, np.number | np.bool)
+
+
+def _gathered(function: str, given: dict[str, Any]) -> tuple[dict[str, Any], Any, Library]:
+    """Takes operands by name. Returns them fit for the C entry, one array, and its library."""
+    if any(isinstance(x, _runtime.Wrapper) and x._flags & PACKED for x in given.values()):
+        raise TypeError(f"{function}: a Packed operand is for the CPU; on a GPU, pass the array")
+    if isinstance(given.get("out"), _runtime.Wrapper):
+        raise TypeError("a View is an input; it cannot be `out`")
+    arrays = {name: unwrapped(x) for name, x in given.items()}
+    if any(x is None for x in arrays.values()):
+        raise TypeError("None is not an array")
+    first, like = next((name, x) for name, x in arrays.items() if device_of(x).startswith("cuda"))
+    library = PYTORCH if is_tensor(like) else CUPY
+    for name, x in arrays.items():
+        if device_of(x) != device_of(like):
+            raise TypeError(
+                f"{function}: {first} is on {device_of(like)} but "
+                f"{name} is on {device_of(x)}; move them to one device"
+            )
+        if is_tensor(x) != is_tensor(like):
+            raise TypeError(
+                f"{function}: {first} is a {library.name} but {name} is "
+                "not; convert one with cupy.from_dlpack(x) or torch.from_dlpack(x)"
+            )
+    return {name: _resolved(x, library) for name, x in given.items()}, like, library
 
 
 def _resolved(x: Any, library: Library) -> Any:

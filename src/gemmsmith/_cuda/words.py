@@ -10,7 +10,6 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from .._core.call import DType, Scale
-from .._core.operands import SLOT_NAMES
 
 # Tensor cores and vector loads need no more, and telling more apart would multiply plans.
 FULL_ALIGNMENT = 16
@@ -19,15 +18,15 @@ MOST_WORDS = 32  # of the arguments and what they point to
 
 
 class Base(IntEnum):
-    """What a call knows. The numbers below these are its operands' addresses, by slot."""
+    """What a call knows."""
 
-    NOTHING = len(SLOT_NAMES)
-    SCRATCH = NOTHING + 1
-    STREAM = NOTHING + 2
-    WORDS = NOTHING + 3  # the address of this library call's own words
-    ALPHA = NOTHING + 4  # a ScalarWords
-    BETA = NOTHING + 8
-    COUNT = NOTHING + 12
+    NOTHING = 0
+    SCRATCH = 1
+    STREAM = 2
+    WORDS = 3  # the address of this library call's own words
+    ALPHA = 4  # a ScalarWords
+    BETA = 8
+    FIRST_OPERAND = 12  # the operands' addresses, of which the last is the result's
 
 
 class Word(NamedTuple):
@@ -42,7 +41,7 @@ class PointerTo(NamedTuple):
 
 
 Argument = int | Word | PointerTo
-STREAM = Word(Base.STREAM)
+NOWHERE, STREAM = Word(Base.NOTHING), Word(Base.STREAM)
 
 
 class ScalarWords(NamedTuple):
@@ -77,6 +76,10 @@ def scalar_words(base: Base, kind: Scale) -> ScalarWords:
         return ScalarWords._make(Word(base + i) for i in range(len(ScalarWords._fields)))
     real, singles = struct.unpack("QQ", struct.pack("dff", value, value, 0))
     return ScalarWords(real=real, whole=value, singles=singles)
+
+
+def operand_address(index: int) -> Word:
+    return Word(Base.FIRST_OPERAND + index)
 
 
 def packed(words: Sequence[int]) -> bytes:

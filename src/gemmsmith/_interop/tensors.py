@@ -79,6 +79,13 @@ def require_one_dtype(function: Function, inputs: Iterable[tuple[int, Any]]) -> 
             )
 
 
+def require_same_dtype(function: str, dtypes: set[Any]) -> None:
+    """The same rule for a contraction, whose operands have no names."""
+    if len(dtypes) > 1:
+        names = " and ".join(sorted(map(str, dtypes)))
+        raise TypeError(f"{function}: the tensors are {names}; convert one with x.to(dtype)")
+
+
 def resolved(tensor: Any) -> Any:
     """The tensor itself, or a copy if PyTorch has yet to conjugate or negate it."""
     return tensor.resolve_conj().resolve_neg() if tensor.is_conj() or tensor.is_neg() else tensor

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from ... import _runtime
 from ..._interop.operands import is_for_gpu, on_host
 from .. import routing
+from ..contractions import is_on_gpu
 from ..hermitian import with_hermitian_c
 from .binding import bind
 from .contraction import CONTRACTIONS, Bound, ContractionPlan
@@ -19,11 +21,17 @@ def plan(
     `algorithm` forces one by name, and raises ValueError listing those that apply if it does not.
     """
     if function in CONTRACTIONS:
+        raw, operands, out = _runtime.bind_contraction(function.__name__, *args, **kwargs)
+        if is_on_gpu(operands, out):
+            routing.gpu()
+            from .gpu import GpuContractionPlan
+
+            return GpuContractionPlan.of(raw, operands, out, algorithm)
         return ContractionPlan.of(Bound.of(function, *args, **kwargs), algorithm)
     arguments = bind(function, *args, **kwargs)
     if is_for_gpu(arguments):
         routing.gpu()  # says what to install, if anything is missing
-        from .gpu import GpuPlan
+        from .gpu import GpuFunctionPlan
 
-        return GpuPlan.of(arguments, algorithm)
+        return GpuFunctionPlan.of(arguments, algorithm)
     return Plan._for_host(with_hermitian_c(on_host(arguments), unread=True), algorithm)

@@ -57,10 +57,8 @@ class ContractionPlan(Plan):
         self._planned.build()  # compiles now, so that no call has to
         planner = functools.partial(_plan_variant, call, algorithm)
         settings = _runtime.Settings(_runtime.Cache(VARIANTS), planner, 1, call.kernel)
-        keywords = {name: getattr(spec, name) for name in Spec._field_defaults}
-        defaults = {"axes": spec.notation} if spec.function == "tensordot" else keywords
         self._run = functools.partial(
-            _runtime.contract_as_planned, spec.function, settings, **defaults
+            _runtime.contract_as_planned, spec.function, settings, **default_keywords(spec)
         )
         return self
 
@@ -103,6 +101,12 @@ class ContractionPlan(Plan):
         return f"<gemmsmith.Plan for {function}: {self.algorithm}, {self.kernel}>"
 
 
+def default_keywords(spec: Spec) -> dict[str, Any]:
+    """Those that a plan's calls need not repeat."""
+    keywords = {name: getattr(spec, name) for name in Spec._field_defaults}
+    return {"axes": spec.notation} if spec.function == "tensordot" else keywords
+
+
 def _forcing(algorithm: str | None) -> Override | None:
     """In each step that it applies to."""
 
@@ -117,6 +121,11 @@ def _plan_variant(
     model: Contraction, algorithm: str | None, description: tuple[Any, ...], _is_hot: bool | None
 ) -> _runtime.Program:
     call = Contraction.from_runtime(description)
+    require_same_inputs(model, call)
+    return planned(call, True, _forcing(algorithm)).build()
+
+
+def require_same_inputs(model: Contraction, call: Contraction) -> None:
     if len(call.arrays) != len(model.arrays):
         changes = [f"it is for {len(model.arrays)} operand(s), not {len(call.arrays)}"]
     else:
@@ -127,4 +136,3 @@ def _plan_variant(
         changes = [f"it is for {old}, not {new}"] * (old != new)
     if changes:
         raise ValueError(f"these inputs do not fit the plan: {'; '.join(changes)}")
-    return planned(call, True, _forcing(algorithm)).build()

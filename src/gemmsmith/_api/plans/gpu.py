@@ -3,91 +3,135 @@
 from typing import Any, NoReturn, Self
 
 from ... import _runtime
-from ..._core.call import Arguments, Call
+from ..._core.call import Arguments, Call, Function
+from ..._core.contraction.call import Contraction
 from ..._core.operands import OUT, SLOT_NAMES
 from ..._core.settings import current_settings
-from ..._cuda import dispatch
-from ..._cuda.libraries import Library
-from ..._cuda.planner import Program
-from ..._interop.conversion import as_dtype
+from ..._cuda import dispatch, planner
+from ..._cuda.contraction import planner as contraction_planner
+from ..._cuda.program import Placement, Program
+from ..._interop.conversion import as_dtype, is_tensor
 from ..._interop.operands import is_for_gpu
+from ..contractions import is_on_gpu, run_on_gpu
+from .contraction import default_keywords, require_same_inputs
 from .cpu import VARIANTS, Plan, require_applicable
 
 
 class GpuPlan(Plan):
     """Keeps a program for each alignment, kind of scalar and layout of `out` that it has met."""
 
-    _program: Program | None  # for the planned call; None only while that is being planned
-    _algorithm: str | None
+    _program: Program  # for the planned call
+    _is_planned = False
+    _forced: str | None
     _tf32: bool
-    _others: list[str]
 
+    @classmethod
+    def _begin(cls, defaults: Arguments, algorithm: str | None) -> Self:
+        self = cls(defaults, _runtime.Settings(_runtime.Cache(VARIANTS), None, 1, 0))
+        self._forced, self._tf32 = algorithm, current_settings().tf32
+        return self
+
+    def _finish(self, program: Program) -> Self:
+        self._program, self._is_planned = program, True
+        with program.device.current():
+            require_applicable(self._forced, program.schedule.algorithms())
+            program.schedule.direct  # noqa: B018 (compiles now, so that no call has to)
+        return self
+
+    @property
+    def algorithm(self) -> str:
+        with self._program.device.current():
+            return self._program.schedule.algorithm
+
+    @property
+    def kernel(self) -> str:
+        return f"sm_{self._program.device.architecture}"
+
+    def _placement(self, description: tuple[Any, ...]) -> Placement:
+        placement = Placement.from_runtime(description)
+        device = placement.request.device
+        if self._is_planned and device.index != self._program.device.index:
+            self._reject_device(f"cuda:{device.index}")
+        return placement._replace(request=placement.request._replace(tf32=self._tf32))
+
+    def _reject_device(self, given: str) -> NoReturn:
+        raise ValueError(
+            f"these inputs do not fit the plan: it is for cuda:{self._program.device.index}, "
+            f"but they are on {given}"
+        )
+
+    def _explained(self, title: str, operands: list[str]) -> str:
+        device, schedule, algorithm = self._program.device, self._program.schedule, self.algorithm
+        with device.current():
+            notes, names = schedule.direct.notes, schedule.algorithms()
+        lines = [f"{title} by algorithm {algorithm}, on {device}", *operands, *notes]
+        if refused := schedule.request.refused:
+            lines.append(f"Algorithms of cuBLASLt that failed to launch: {len(refused)}.")
+        if others := [name for name in names if name != algorithm]:
+            why = "It was asked for by name" if self._forced else "It should be the quickest"
+            lines.append(f"{why}. Others that apply: {', '.join(others)}.")
+        return "\n  ".join(lines)
+
+
+class GpuFunctionPlan(GpuPlan):
     @classmethod
     def of(cls, arguments: Arguments, algorithm: str | None) -> Self:
         if arguments.dtype is not None:  # the C entry reads only NumPy's
             arguments = arguments._replace(dtype=as_dtype(arguments.dtype))
-        self = cls(arguments, _runtime.Settings(_runtime.Cache(VARIANTS), None, 1, 0))
-        self._program, self._algorithm, self._tf32 = None, algorithm, current_settings().tf32
-        self._program = program = dispatch.find_program(arguments, self)
-        with program.device.current():
-            names = program.algorithms()
-            require_applicable(algorithm, names)
-            program.schedule.direct  # noqa: B018 (compiles now, so that no call has to)
-        self._call = program.call
-        self._others = [name for name in names if name != self.algorithm]
-        return self
-
-    @property
-    def _planned(self) -> Program:
-        assert self._program
-        return self._program
-
-    @property
-    def algorithm(self) -> str:
-        return self._planned.schedule.chosen.name
-
-    @property
-    def kernel(self) -> str:
-        return f"sm_{self._planned.device.architecture}"
+        self = cls._begin(arguments, algorithm)
+        return self._finish(dispatch.run(arguments, self, launches=False))
 
     def _run_on_gpu(self, arguments: Arguments) -> Any:
         if not is_for_gpu(arguments):
             self._reject_device("the CPU")
         return dispatch.run(arguments, self)
 
-    def _plan_variant(
-        self, description: tuple[Any, ...], library: Library, device: int, alignments: list[int]
-    ) -> Program:
+    def _plan_variant(self, description: tuple[Any, ...], where: tuple[Any, ...]) -> Program:
         """The C entry asks for each program that this plan's cache lacks."""
-        if self._program:
-            if device != self._program.device.index:
-                self._reject_device(f"cuda:{device}")
-            if Call.from_runtime(description).arrays[:OUT] != self._call.arrays[:OUT]:
-                self._reject(description)
-        return dispatch.plan_program(
-            description, library, device, alignments, self._tf32, self._algorithm
-        )
-
-    def _reject_device(self, given: str) -> NoReturn:
-        raise ValueError(
-            f"these inputs do not fit the plan: it is for cuda:{self._planned.device.index}, "
-            f"but they are on {given}"
-        )
+        call, placement = Call.from_runtime(description), self._placement(where)
+        if not self._is_planned:
+            self._call = call
+        elif call.arrays[:OUT] != self._call.arrays[:OUT]:
+            self._reject_arrays(call.arrays)
+        return planner.program_for(call, placement, self._forced)
 
     def __str__(self) -> str:
         operands = zip(SLOT_NAMES, self._call.arrays, strict=True)
-        schedule = self._planned.schedule
-        with self._planned.device.current():
-            notes = schedule.direct.notes
-        lines = [
-            f"{self._call.function} by algorithm {self.algorithm}, on {self._planned.device}",
-            *(f"{name}: {array}" for name, array in operands if array),
-            schedule.chosen.reason,
-            *notes,
-        ]
-        if refused := schedule.request.refused:
-            lines.append(f"Algorithms of cuBLASLt that failed to launch: {len(refused)}.")
-        if self._others:
-            why = "It was asked for by name" if self._algorithm else "It should be the quickest"
-            lines.append(f"{why}. Others that apply: {', '.join(self._others)}.")
-        return "\n  ".join(lines)
+        lines = [f"{name}: {array}" for name, array in operands if array]
+        return self._explained(str(self._call.function), lines)
+
+
+class GpuContractionPlan(GpuPlan):
+    _model: Contraction
+
+    @classmethod
+    def of(cls, raw: Any, operands: tuple[Any, ...], out: Any, algorithm: str | None) -> Self:
+        self = cls._begin(Arguments(Function.MATMUL, None), algorithm)
+        out = (
+            out.conj() if is_tensor(out) and out.is_conj() else out
+        )  # it is written through a copy
+        return self._finish(dispatch.contract(raw, operands, out, self, launches=False))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        spec = self._model.spec
+        has_axes = spec.function == "tensordot" and len(args) > 2
+        keywords = kwargs if has_axes else default_keywords(spec) | kwargs
+        raw, operands, out = _runtime.bind_contraction(spec.function, *args, **keywords)
+        if not is_on_gpu(operands, out):
+            self._reject_device("the CPU")
+        return run_on_gpu(raw, operands, out, self)
+
+    def _plan_variant(self, description: tuple[Any, ...], where: tuple[Any, ...]) -> Program:
+        call, placement = Contraction.from_runtime(description), self._placement(where)
+        if not self._is_planned:
+            self._model = call
+        require_same_inputs(self._model, call)
+        return contraction_planner.program_for(call, placement, self._forced)
+
+    def __str__(self) -> str:
+        spec, arrays = self._model.spec, self._model.arrays
+        lines = [f"operand {index}: {array}" for index, array in enumerate(arrays)]
+        return self._explained(f"{spec.function} {spec.equation([x.shape for x in arrays])}", lines)
+
+    def __repr__(self) -> str:
+        return f"<gemmsmith.Plan for {self._model.spec.function}: {self.algorithm}, {self.kernel}>"

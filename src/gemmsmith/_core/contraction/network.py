@@ -74,6 +74,12 @@ def volume(labels: Iterable[Label], sizes: Sizes) -> int:
     return math.prod(sizes[label] for label in labels)
 
 
+def is_view(call: Contraction, network: Network) -> bool:
+    """Whether the result is the one operand itself, with nothing to sum and nowhere to write."""
+    inputs, output = network.equation
+    return len(inputs) == 1 and not call.out and set(inputs[0]) == set(output)
+
+
 def network_of(call: Contraction) -> Network:
     """Raises ValueError or TypeError for a call that makes no sense."""
     equation = call.spec.equation([array.shape for array in call.arrays])

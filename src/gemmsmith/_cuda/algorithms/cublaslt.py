@@ -25,7 +25,7 @@ _INT8, _INT32 = np.dtype(np.int8), np.dtype(np.int32)
 _DEEPEST_INT8 = 2**17 - 1
 _INT8_MULTIPLE = 4  # of m and k
 # A launch takes about as long as copying this many elements. An estimate, not measured on a GPU.
-_ELEMENTS_PER_LAUNCH = 1 << 20
+ELEMENTS_PER_LAUNCH = 1 << 20
 
 
 class Route(NamedTuple):
@@ -50,7 +50,7 @@ class Route(NamedTuple):
         m, n, k = self.m, self.problem.n, self.k
         sizes = (self.a, m * k), (self.b, k * n), (self.d, m * n)
         copies = [math.prod(_stack(x, self.problem)) * size for x, size in sizes if x.slot == NULL]
-        return sum(copies) + _ELEMENTS_PER_LAUNCH * (len(copies) + self.stacking.launches)
+        return sum(copies) + ELEMENTS_PER_LAUNCH * (len(copies) + self.stacking.launches)
 
 
 def candidate(problem: Problem, request: Request) -> Candidate | None:
@@ -65,6 +65,13 @@ def candidate(problem: Problem, request: Request) -> Candidate | None:
             if all(x.is_supported for x in products.values()):
                 return _candidate(route, recipe, products)
     return None
+
+
+def least_cost(problem: Problem) -> int:
+    """That of the best route for a simplified product, or of one launch if there is none."""
+    factor_type = _factor_type(problem)
+    routes = () if factor_type is None else _routes(problem, factor_type)
+    return min((route.cost for route in routes), default=ELEMENTS_PER_LAUNCH)
 
 
 def _candidate(route: Route, recipe: Recipe, products: dict[int, Matmul]) -> Candidate:

@@ -95,15 +95,20 @@ def candidate(problem: Problem, _request: Request) -> Candidate | None:
     if not problem.b or 0 in problem.result.shape:
         return None
     problem = simplify_product(problem)
-    is_narrow_type = max(x.dtype.itemsize for x in problem.factors) <= 2
-    widest = _WIDEST_FOR_TENSOR_CORES if is_narrow_type else _WIDEST_PANEL
-    is_skinny = max(problem.m, problem.n) <= widest and problem.k >= _LEAST_DEPTH
+    is_skinny = suits(problem)
     reason = "gemmsmith's own kernel, which reads any dtype and strides in place."
     if is_skinny:
         reason = "The result is small and the sums are long, so memory traffic sets the pace."
     # Only the second pass writes, and by then the factors have been read.
     late = (C, BIAS)
     return Candidate("dot", is_skinny, reason, lambda draft: _build(draft, problem), late, late)
+
+
+def suits(problem: Problem) -> bool:
+    """Whether a simplified product is small and deep enough to go here and not to cuBLASLt."""
+    is_narrow_type = max(x.dtype.itemsize for x in problem.factors) <= 2
+    widest = _WIDEST_FOR_TENSOR_CORES if is_narrow_type else _WIDEST_PANEL
+    return max(problem.m, problem.n) <= widest and problem.k >= _LEAST_DEPTH
 
 
 def kernel_of(draft: Draft, problem: Problem) -> tuple[Kernel, Tiling]:

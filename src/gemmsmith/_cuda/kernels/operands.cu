@@ -1,6 +1,6 @@
 // How every kernel finds its work, and reads and writes elements.
 //
-// launches.py defines, before this text: THREADS, AXES and ACTIVATION; HAS_A and the stored type
+// launches.py defines, before this text: THREADS, AXES, ACTIVATION and FILL; HAS_A and the stored type
 // TypeA, and likewise for each other operand; the result's type Value; the accumulator's type Sum;
 // and Count, which holds the number of any piece. parameters.py declares Frame and Geometry.
 
@@ -57,8 +57,9 @@ template <class R> __device__ Complex<R> scaled(Complex<R> x, Scalar by) {
 }
 
 // activation(alpha * a + beta * c + bias). An absent term is left out, since 0 + -0 is not -0.
+// With no `a` and no `c`, the sum starts as FILL.
 __device__ inline TypeOut combine(const Frame &frame, const Geometry &geometry, Sum a, TypeC c, TypeBias bias) {
-    Sum total = HAS_A ? scaled(a, frame.alpha) : Sum();
+    Sum total = HAS_A ? scaled(a, frame.alpha) : convert<Sum>(FILL);
     if (HAS_C) {
         const Sum term = scaled(as_sum(c, geometry.c.is_conjugated), frame.beta);
         total = HAS_A ? plus(total, term) : term;
@@ -67,8 +68,16 @@ __device__ inline TypeOut combine(const Frame &frame, const Geometry &geometry, 
     return convert<TypeOut>(convert<Value>(activated(total, ACTIVATION)));
 }
 
+// A real weight must not turn an infinite part into a NaN in the other.
+template <class Stored> __device__ Sum times_weight(Sum x, Stored weight, bool) {
+    return weighted(x, as_sum(weight, false));
+}
+template <class R> __device__ Sum times_weight(Sum x, Complex<R> weight, bool is_conjugated) {
+    return times(x, as_sum(weight, is_conjugated));
+}
+
 // The first term of a sum, as `combine` takes it.
 __device__ inline Sum first_term(const Geometry &geometry, TypeA a, TypeWeights weight) {
     const Sum term = as_sum(a, geometry.a.is_conjugated);
-    return HAS_WEIGHTS ? weighted(term, as_sum(weight, false)) : term;
+    return HAS_WEIGHTS ? times_weight(term, weight, geometry.weights.is_conjugated) : term;
 }

@@ -4,6 +4,7 @@ import functools
 import importlib.util
 import itertools
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -41,6 +42,7 @@ class Sizes(NamedTuple):
     square_side: int = 8192
     skinny_bytes: int = 1 << 30  # of both factors together
     shallow_depths: tuple[int, ...] = (1 << 11, 1 << 13, 1 << 16)
+    contraction_side: int = 64
 
 
 class Aim(NamedTuple):
@@ -76,6 +78,8 @@ def contests(sizes: Sizes) -> Iterator[tuple[str, Callable[[], Contest]]]:
     for dtype in ("float16", "float32", "float64"):
         side = sizes.square_side
         yield f"square, {dtype} {side}", functools.partial(_square, dtype, side)
+    for subscripts, shapes in _contractions(sizes.contraction_side).items():
+        yield f"einsum {subscripts}, float32", functools.partial(_einsum, subscripts, shapes)
     for side in (sizes.square_side // 2, sizes.square_side // 2 + 1):
         yield f"square, int8 {side}", functools.partial(_int8_square, side)
 
@@ -174,6 +178,25 @@ def _int8_square(side: int) -> Contest:
     a, b = random((side, side), "int8"), random((side, side), "int8").T
     x, y = (gs.geam(z, dtype="float32") for z in (a, b))
     return Contest({OURS: lambda: gs.matmul(a, b, dtype="int32"), "cupy": lambda: x @ y})
+
+
+def _contractions(n: int) -> dict[str, list[tuple[int, ...]]]:
+    return {
+        "bqhd,bkhd->bhqk": [(4, 16 * n, n // 4, n)] * 2,  # a stack with two strides
+        "aebf,dfce->abcd": [(n, n, n, n)] * 2,  # both factors must be copied
+        "ki,k,kj->ij": [(n**4, 8), (n**4,), (n**4, 8)],
+        "ij,ij->i": [(n**3, n)] * 2,  # a long stack of tiny products
+    }
+
+
+def _einsum(subscripts: str, shapes: list[tuple[int, ...]]) -> Contest:
+    operands = [random(shape, "float32") for shape in shapes]
+    calls: Calls = {
+        OURS: lambda: gs.einsum(subscripts, *operands),
+        "cupy": lambda: cupy.einsum(subscripts, *operands, optimize=True),
+        **_with_torch(lambda *x: sys.modules["torch"].einsum(subscripts, *x), *operands),
+    }
+    return Contest(calls, (Aim("cupy", 1),))
 
 
 def _small_product() -> Contest:

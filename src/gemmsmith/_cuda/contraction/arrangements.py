@@ -1,0 +1,171 @@
+"""Puts one contraction of two terms as a stack of matrix products, with as few copies as pay.
+
+The summed labels must merge into one axis. Of the labels that one factor alone has, one run that
+merges becomes the rows or the columns, and the rest join the stack, along which the other factor is
+broadcast.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ..._core.axes import simplify_product
+from ..._core.call import Activation, Array, DType, Scale
+from ..._core.contraction.network import Sizes, Term, volume
+from ..._core.contraction.subscripts import Label, Labels
+from ..._core.operands import OUT, WEIGHTS, A, B
+from ..._core.problem import NO_OPERANDS, Operand, Problem
+from ..algorithms import cublaslt, dot
+
+Run = Sequence[Label]  # slowest first
+
+
+class Terms(NamedTuple):
+    a: Term
+    b: Term
+    weights: Term | None
+    out: Term | None  # None if any layout will do
+
+
+class Arrangement(NamedTuple):
+    terms: Terms  # as the product takes them; one that is not the given object is a copy
+    problem: Problem
+
+
+def arranged(given: Terms, kept: Labels, sizes: Sizes, dtype: DType) -> Arrangement:
+    """`kept` are the result's labels. Among ways that cost as much, the one that copies least."""
+
+    def cost_of_copies(terms: Terms) -> int:
+        copies = (x for x, old in zip(terms, given, strict=True) if x and old and x is not old)
+        return sum(volume(x.strides, sizes) + cublaslt.ELEMENTS_PER_LAUNCH for x in copies)
+
+    best: tuple[int, Arrangement] | None = None
+    layouts = sorted(_layouts(given, kept, sizes, dtype), key=lambda x: cost_of_copies(x[0]))
+    costs: dict[Problem, int] = {}
+    for terms, depth in layouts:
+        copies = cost_of_copies(terms)
+        if best and copies >= best[0]:
+            break
+        for problem in _products(terms, kept, depth, sizes, dtype):
+            costs[problem] = costs.get(problem) or _cost(problem)
+            if not best or copies + costs[problem] < best[0]:
+                best = copies + costs[problem], Arrangement(terms, problem)
+    assert best
+    return best[1]
+
+
+def sum_of(a: Term | None, weights: Term | None, out: Term, sizes: Sizes, dtype: DType) -> Problem:
+    """out = a * weights, element by element."""
+    stack = list(out.strides)
+    return _problem(_operand(OUT, out, stack), [sizes[x] for x in stack], 1, 1, dtype)._replace(
+        a=a and _operand(A, a, stack), weights=weights and _operand(WEIGHTS, weights, stack)
+    )
+
+
+def _layouts(given: Terms, kept: Labels, sizes: Sizes, dtype: DType) -> Iterator[tuple[Terms, Run]]:
+    """Each choice of terms to copy in which the summed labels merge, with those labels."""
+    a, b, weights, out = given
+    summed = [x for x in dict.fromkeys([*a.strides, *b.strides]) if x not in kept]
+    rows, cols = _own(a, b, kept), _own(b, a, kept)
+    stack = [x for x in kept if x not in rows and x not in cols]
+    # Two int8 or half factors stay so, for the tensor cores. Others are converted on the way.
+    copy_type = a.dtype if a.dtype == b.dtype else dtype
+    depths = dict.fromkeys(tuple(x.by_stride(summed)) for x in (a, b))
+    for depth, keeps_a, keeps_b, keeps_out in itertools.product(depths, *[(True, False)] * 3):
+        fixed = [x for x, keeps in ((a, keeps_a), (b, keeps_b)) if keeps]
+        if (keeps_out and not out) or len(_runs(depth, fixed, sizes)) > 1:
+            continue
+        # A copy's labels follow those of a term that stays, so that they merge in both.
+        result = out if out and keeps_out else None
+        own_rows = (a if keeps_a else result or a).by_stride(rows)
+        own_cols = (b if keeps_b else result or b).by_stride(cols)
+        shared = next(iter(fixed), result or a).by_stride(stack)
+        scales = weights
+        if weights and len(_runs(depth, [weights], sizes)) > 1:
+            scales = _dense_like(weights, weights.dtype, shared, (), depth, sizes)
+        terms = Terms(
+            a if keeps_a else _dense_like(a, copy_type, shared, own_rows, depth, sizes),
+            b if keeps_b else _dense_like(b, copy_type, shared, own_cols, depth, sizes),
+            scales,
+            result or Term.dense(dtype, [*shared, *own_rows, *own_cols], sizes),
+        )
+        yield terms, depth
+
+
+def _own(term: Term, other: Term, kept: Labels) -> list[Label]:
+    return [x for x in kept if x in term.strides and x not in other.strides]
+
+
+def _dense_like(term: Term, dtype: DType, stack: Run, own: Run, depth: Run, sizes: Sizes) -> Term:
+    """The term's fastest group stays so, which spares the copy a transposition."""
+    is_deep = not own or term.by_stride([*own, *depth])[-1] in depth
+    matrix = [*own, *depth] if is_deep else [*depth, *own]
+    return Term.dense(dtype, [*(x for x in stack if x in term.strides), *matrix], sizes)
+
+
+def _runs(labels: Run, terms: Sequence[Term], sizes: Sizes) -> list[list[Label]]:
+    """Splits the labels wherever one stride stops describing them in any of the terms."""
+    runs: list[list[Label]] = []
+    for label in labels:
+        if runs and all(_stride(x, runs[-1]) == _stride(x, [label]) * sizes[label] for x in terms):
+            runs[-1].append(label)
+        else:
+            runs.append([label])
+    return runs
+
+
+def _products(
+    terms: Terms, kept: Labels, depth: Run, sizes: Sizes, dtype: DType
+) -> Iterator[Problem]:
+    a, b, weights, out = terms
+    assert out
+    row_runs, col_runs = (
+        _runs(out.by_stride(_own(x, other, kept)), [x, out], sizes) or [[]]
+        for x, other in ((a, b), (b, a))
+    )
+    for rows, cols in itertools.product(row_runs, col_runs):
+        stack = [x for x in kept if x not in rows and x not in cols]
+        m, n = volume(rows, sizes), volume(cols, sizes)
+        result = _operand(OUT, out, stack, rows, cols)
+        yield _problem(result, [sizes[x] for x in stack], m, n, dtype)._replace(
+            a=_operand(A, a, stack, rows, depth),
+            b=_operand(B, b, stack, depth, cols),
+            weights=weights and _operand(WEIGHTS, weights, stack, depth),
+            k=volume(depth, sizes),
+        )
+
+
+def _cost(problem: Problem) -> int:
+    """In elements copied. Thin matrices cost more, since each reads the other factor again."""
+    problem = simplify_product(problem)
+    m, n, k = problem.m, problem.n, problem.k
+    traffic = problem.count * (m * k + k * n + m * n) // 2
+    launches = cublaslt.ELEMENTS_PER_LAUNCH if dot.suits(problem) else cublaslt.least_cost(problem)
+    return traffic + launches
+
+
+def _stride(term: Term, run: Run) -> int:
+    return term.strides.get(run[-1], 0) if run else 0
+
+
+def _operand(slot: int, term: Term, stack: Run, rows: Run = (), cols: Run = ()) -> Operand:
+    batch = tuple(_stride(term, [label]) for label in stack)
+    row, col = _stride(term, rows), _stride(term, cols)
+    return Operand(slot, term.dtype, batch, row, col, is_conjugated=term.is_conjugated)
+
+
+def _problem(out: Operand, batch: Sequence[int], m: int, n: int, dtype: DType) -> Problem:
+    """With no inputs yet."""
+    return Problem(
+        **NO_OPERANDS._replace(out=out)._asdict(),
+        batch=tuple(batch),
+        m=m,
+        n=n,
+        k=0,
+        alpha=Scale.ONE,
+        beta=Scale.ONE,
+        activation=Activation.NONE,
+        dtype=dtype,
+        result=Array(out.dtype, (*batch, m, n), (*out.batch, out.row, out.col)),
+        aliases=0,
+    )

@@ -1,0 +1,124 @@
+"""The products, copies and other passes that make up a contraction, in order."""
+
+from typing import NamedTuple
+
+from ..._core.call import A_IS_B, DType
+from ..._core.contraction.network import Network, Term, volume
+from ..._core.contraction.pairs import Node
+from ..._core.operands import Operands
+from ..._core.problem import Problem
+from ..draft import SCRATCH_ALIGNMENT, round_up
+from ..words import NOWHERE, Base, Word, operand_address
+from .arrangements import Terms, arranged, sum_of
+
+_NO_ADDRESSES = Operands.filled(NOWHERE)
+
+
+class Stored(NamedTuple):
+    term: Term
+    address: Word
+
+
+class Link(NamedTuple):
+    title: str
+    problem: Problem
+    addresses: Operands[Word]  # of the problem's slots
+    makes_one: bool = False  # stores a one, for a sum to multiply by
+
+
+class Chain:
+    """Its intermediate results take the first `scratch_bytes` of the scratch memory.
+
+    With `is_apart`, the result is written only after every operand has been read.
+    """
+
+    def __init__(
+        self, network: Network, root: Node, twins: tuple[int, ...], is_apart: bool = False
+    ) -> None:
+        self._network, self._sizes = network, network.sizes
+        self._inputs = list(map(Stored, network.terms, map(operand_address, twins)))
+        self.links: list[Link] = []
+        self.scratch_bytes = 0
+        address = operand_address(len(network.terms))
+        if 0 in self._sizes.values():
+            self.result = network.out or Term.dense(network.dtype, network.kept, self._sizes)
+            if 0 not in network.shape:
+                self._add_pass("zeros, for an empty sum", None, Stored(self.result, address))
+        elif is_apart and network.out:
+            self.result = network.out
+            self._add_pass("a copy into out", self._value(root), Stored(self.result, address))
+        else:
+            self.result = self._value(root, network.out, address).term
+
+    def _value(self, node: Node, layout: Term | None = None, address: Word | None = None) -> Stored:
+        """Computes a node, with this layout and at this address if they are given."""
+        if node.operand is not None:
+            return self._inputs[node.operand]
+        factors = [self._value(x) for x in node.factors]
+        if any(label not in node.labels for x in factors for label in x.term.strides):
+            return self._product(node, factors, layout, address)
+        a, *others = sorted(factors, key=lambda x: -volume(x.term.strides, self._sizes))
+        labels = a.term.by_stride(node.labels)
+        out = self._place(layout or Term.dense(self._network.dtype, labels, self._sizes), address)
+        self._add_pass(str(node), a, out, weights=others[0] if others else None)
+        return out
+
+    def _product(
+        self, node: Node, factors: list[Stored], layout: Term | None, address: Word | None
+    ) -> Stored:
+        dtype = self._network.dtype
+        a, b = factors if len(factors) == 2 else (*factors, self._one(dtype))
+        weights = node.weights and self._value(node.weights)
+        given = Terms(a.term, b.term, weights and weights.term, layout)
+        terms, problem = arranged(given, node.labels, self._sizes, dtype)
+        assert terms.out
+        a, b = self._laid_out(a, terms.a), self._laid_out(b, terms.b)
+        weights = weights and terms.weights and self._laid_out(weights, terms.weights)
+        is_direct = layout is None or terms.out is layout
+        out = self._place(terms.out, address if is_direct else None)
+        addresses = _NO_ADDRESSES._replace(
+            a=a.address,
+            b=b.address,
+            weights=weights.address if weights else NOWHERE,
+            out=out.address,
+        )
+        problem = problem._replace(aliases=A_IS_B * (a.address == b.address))
+        self.links.append(Link(str(node), problem, addresses))
+        return out if layout is None else self._laid_out(out, layout, address)
+
+    def _one(self, dtype: DType) -> Stored:
+        one = self._place(Term(dtype, {}))
+        problem = sum_of(None, None, one.term, self._sizes, dtype)
+        addresses = _NO_ADDRESSES._replace(out=one.address)
+        self.links.append(Link("a one, to sum with", problem, addresses, makes_one=True))
+        return one
+
+    def _laid_out(self, given: Stored, layout: Term, address: Word | None = None) -> Stored:
+        if layout is given.term:
+            return given
+        copy = self._place(layout, address)
+        # A factor that keeps its type, as int8 does, is not converted there and back.
+        dtype = layout.dtype if layout.dtype == given.term.dtype else None
+        self._add_pass("a copy in another layout", given, copy, dtype=dtype)
+        return copy
+
+    def _place(self, term: Term, address: Word | None = None) -> Stored:
+        if address is None:
+            address = Word(Base.SCRATCH, self.scratch_bytes)
+            size = volume(term.strides, self._sizes) * term.dtype.itemsize
+            self.scratch_bytes += round_up(size, SCRATCH_ALIGNMENT)
+        return Stored(term, address)
+
+    def _add_pass(
+        self,
+        title: str,
+        a: Stored | None,
+        out: Stored,
+        weights: Stored | None = None,
+        dtype: DType | None = None,
+    ) -> None:
+        dtype = self._network.dtype if dtype is None else dtype
+        problem = sum_of(a and a.term, weights and weights.term, out.term, self._sizes, dtype)
+        given = {"a": a, "weights": weights, "out": out}
+        addresses = _NO_ADDRESSES._replace(**{name: x.address for name, x in given.items() if x})
+        self.links.append(Link(title, problem, addresses))
