@@ -129,6 +129,7 @@ def test_shapes_must_agree_in_each_dimension(any_gpu, left, right):
         (lambda x: gs.matmul(x, None), TypeError, "None is not an array"),
         (lambda x: gs.matmul(x, 2, x), ValueError, "at least one dimension"),
         (lambda x: gs.matmul(x, gs.pack(np.ones((3, 3))), x), TypeError, "Packed .* for the CPU"),
+        (lambda x: gs.nearest(x, x), TypeError, "CPU only, not on a GPU"),
         (lambda x: gs.pack(x), TypeError, "b is on a GPU"),
         (lambda x: np.asarray(gs.conj(x)), TypeError, "on cuda:0 cannot be used on the CPU"),
         (lambda x: gs.add(x, x, gs.conj(x)), TypeError, "cannot be `out`"),
