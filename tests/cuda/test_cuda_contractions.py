@@ -64,8 +64,8 @@ def test_conjugates_and_other_types(gpu):
 def test_tensordot(any_gpu):
     a, b = whole((3, 4, 5)), whole((5, 4, 2))
     x, y, axes = any_gpu.put(a), any_gpu.put(b), ([1, 2], [1, 0])
-    plan = gs.plan(gs.tensordot, x, y, axes)
-    for result in (gs.tensordot(x, y, axes), plan(x, y), plan(x, y, axes)):
+    plan, tuned = gs.plan(gs.tensordot, x, y, axes), gs.tune(gs.tensordot, x, y, axes)
+    for result in (gs.tensordot(x, y, axes), plan(x, y), plan(x, y, axes), tuned(x, y)):
         assert_same(any_gpu.get(result), np.tensordot(a, b, axes))
     assert any_gpu.get(gs.tensordot(x, y, 1)).flags.c_contiguous
 

@@ -93,6 +93,23 @@ class Problem(NamedTuple):
     is_gram: bool = False  # and the diagonal must be real, whatever the values
     is_transposed: bool = False
 
+    @classmethod
+    def step(cls, out: Operand, batch: tuple[int, ...], m: int, n: int, dtype: DType) -> Self:
+        """One step of a contraction, as yet without inputs. The chain allocates its result."""
+        return cls(
+            **NO_OPERANDS._replace(out=out)._asdict(),
+            batch=batch,
+            m=m,
+            n=n,
+            k=0,
+            alpha=Scale.ONE,
+            beta=Scale.ONE,
+            activation=Activation.NONE,
+            dtype=dtype,
+            result=Array(out.dtype, (), ()),
+            aliases=0,
+        )
+
     @property
     def operands(self) -> Operands[Operand | None]:
         return Operands(self.a, self.b, self.c, self.bias, self.weights, self.out)

@@ -59,7 +59,8 @@ def kernel_for(name: str, problem: Problem, piece: Piece, **constants: int) -> K
 def add_launch(draft: Draft, kernel: Kernel, blocks: int, slicing: Slicing | None = None) -> None:
     problem = kernel.problem
     if blocks > _MOST_BLOCKS:
-        raise ValueError(f"a result of shape {problem.result.shape} is too big for one launch")
+        elements = problem.count * problem.m * problem.n
+        raise ValueError(f"a result of {elements} elements is too big for one launch")
 
     def layout(x: Operand | None) -> Layout:
         steps = (x.col, x.row, *reversed(x.batch)) if x else ()

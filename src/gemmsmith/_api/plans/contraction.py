@@ -15,7 +15,7 @@ from ..._cpu.planning.chains.arrangements import Link
 from ..._cpu.planning.chains.planner import Option, Override, options_for
 from ..._cpu.planning.request import Request
 from ..contraction_programs import Handover, Planned, planned
-from ..contractions import host_out, is_on_gpu, on_host
+from ..contractions import host_out, on_host
 from ..cpu_programs import TUNED
 from .cpu import VARIANTS, Plan, require_applicable
 
@@ -32,8 +32,6 @@ class Bound(NamedTuple):
         """With operands that the C entry reads."""
         raw, operands, out = _runtime.bind_contraction(function.__name__, *args, **kwargs)
         spec = Spec.from_runtime(raw)
-        if is_on_gpu(operands, out):
-            raise TypeError(f"{spec.function}: a contraction on a GPU cannot be planned ahead")
         return cls(*on_host(spec, operands), host_out(spec, out))
 
     @property

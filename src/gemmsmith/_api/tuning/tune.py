@@ -4,8 +4,10 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
+from ... import _runtime
 from ..._cpu.planning import saved
 from ..._interop.operands import is_for_gpu, on_host
+from ..contractions import is_on_gpu
 from ..plans import plan
 from ..plans.binding import bind
 from ..plans.contraction import CONTRACTIONS, Bound
@@ -32,9 +34,9 @@ def tune(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
     budget = Budget(SECONDS_EACH, LEAST_CALLS)
     with contextlib.suppress(NothingToTune):
         if function in CONTRACTIONS:
-            bound = Bound.of(function, *args, **kwargs)
-            if saved.is_usable():
-                keep(contraction_search.search(bound, budget))
+            _, operands, out = _runtime.bind_contraction(function.__name__, *args, **kwargs)
+            if not is_on_gpu(operands, out) and saved.is_usable():
+                keep(contraction_search.search(Bound.of(function, *args, **kwargs), budget))
         elif not is_for_gpu(arguments := bind(function, *args, **kwargs)) and saved.is_usable():
             keep(search(on_host(arguments), budget))
     return plan(function, *args, algorithm=None, **kwargs)

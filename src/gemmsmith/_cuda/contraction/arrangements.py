@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..._core.axes import simplify_product
-from ..._core.call import Activation, Array, DType, Scale
+from ..._core.call import DType
 from ..._core.contraction.network import Sizes, Term, volume
 from ..._core.contraction.subscripts import Label, Labels
 from ..._core.operands import OUT, WEIGHTS, A, B
-from ..._core.problem import NO_OPERANDS, Operand, Problem
+from ..._core.problem import Operand, Problem
 from ..algorithms import cublaslt, dot
 
 Run = Sequence[Label]  # slowest first
@@ -56,8 +56,8 @@ def arranged(given: Terms, kept: Labels, sizes: Sizes, dtype: DType) -> Arrangem
 
 def sum_of(a: Term | None, weights: Term | None, out: Term, sizes: Sizes, dtype: DType) -> Problem:
     """out = a * weights, element by element."""
-    stack = list(out.strides)
-    return _problem(_operand(OUT, out, stack), [sizes[x] for x in stack], 1, 1, dtype)._replace(
+    stack, batch = list(out.strides), tuple(sizes[x] for x in out.strides)
+    return Problem.step(_operand(OUT, out, stack), batch, 1, 1, dtype)._replace(
         a=a and _operand(A, a, stack), weights=weights and _operand(WEIGHTS, weights, stack)
     )
 
@@ -127,7 +127,7 @@ def _products(
         stack = [x for x in kept if x not in rows and x not in cols]
         m, n = volume(rows, sizes), volume(cols, sizes)
         result = _operand(OUT, out, stack, rows, cols)
-        yield _problem(result, [sizes[x] for x in stack], m, n, dtype)._replace(
+        yield Problem.step(result, tuple(sizes[x] for x in stack), m, n, dtype)._replace(
             a=_operand(A, a, stack, rows, depth),
             b=_operand(B, b, stack, depth, cols),
             weights=weights and _operand(WEIGHTS, weights, stack, depth),
@@ -152,20 +152,3 @@ def _operand(slot: int, term: Term, stack: Run, rows: Run = (), cols: Run = ()) 
     batch = tuple(_stride(term, [label]) for label in stack)
     row, col = _stride(term, rows), _stride(term, cols)
     return Operand(slot, term.dtype, batch, row, col, is_conjugated=term.is_conjugated)
-
-
-def _problem(out: Operand, batch: Sequence[int], m: int, n: int, dtype: DType) -> Problem:
-    """With no inputs yet."""
-    return Problem(
-        **NO_OPERANDS._replace(out=out)._asdict(),
-        batch=tuple(batch),
-        m=m,
-        n=n,
-        k=0,
-        alpha=Scale.ONE,
-        beta=Scale.ONE,
-        activation=Activation.NONE,
-        dtype=dtype,
-        result=Array(out.dtype, (*batch, m, n), (*out.batch, out.row, out.col)),
-        aliases=0,
-    )

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ...._core.axes import merged_group, with_groups
-from ...._core.call import Activation, Array, DType, Scale
+from ...._core.call import DType
 from ...._core.contraction.network import Sizes, Term, volume
 from ...._core.contraction.subscripts import Label, Labels, spelled
 from ...._core.operands import OUT, WEIGHTS, A, B, C
@@ -163,16 +163,5 @@ def _operand(
 
 def _problem(link: Link, out: Operand, stack: Sequence[Label], m: int, n: int) -> Problem:
     """Without its inputs, but for `out` itself if it accumulates."""
-    return Problem(
-        *(None, None, out._replace(slot=C) if link.accumulates else None, None, None, out),
-        batch=tuple(link.sizes[label] for label in stack),
-        m=m,
-        n=n,
-        k=0,
-        alpha=Scale.ONE,
-        beta=Scale.ONE,
-        activation=Activation.NONE,
-        dtype=link.dtype,
-        result=Array(out.dtype, (), ()),  # the chain allocates it
-        aliases=link.accumulates << C,
-    )
+    problem = Problem.step(out, tuple(link.sizes[label] for label in stack), m, n, link.dtype)
+    return problem._replace(c=out._replace(slot=C), aliases=1 << C) if link.accumulates else problem
