@@ -1,6 +1,5 @@
 """What contractions do not spend: calls into Python, copies, and memory that grows with a label."""
 
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +7,7 @@ from support.families import tiny_caches
 from support.marks import linux_only, sweep
 from support.operands import noise, whole
 from support.oracle import assert_same, assert_same_bits
-from support.processes import isolated, memory
+from support.processes import isolated, memory, python_functions_run_by
 
 import gemmsmith as gs
 
@@ -19,14 +18,6 @@ CHAINS = ["nij,njk,nlk->nil", "ni,ij,nj->n", "nqi,nqj,nq->nij", "nk,ni,nj->kij",
 def operands_of(subscripts, n, make):
     terms = subscripts.partition("->")[0].split(",")
     return [make([n if label == "n" else 3 for label in term]) for term in terms]
-
-
-def python_calls(function, *args, **keywords):
-    names = []
-    sys.setprofile(lambda frame, event, _: event == "call" and names.append(frame.f_code.co_name))
-    function(*args, **keywords)
-    sys.setprofile(None)
-    return names
 
 
 def test_a_repeated_call_does_not_enter_python(own_context):
@@ -42,8 +33,8 @@ def test_a_repeated_call_does_not_enter_python(own_context):
         (gs.tensordot, (a, a), {"axes": ([0], [1])}),
         (gs.plan(gs.einsum, *chain), chain, {}),
     ]:
-        assert python_calls(function, *args, **keywords)
-        assert python_calls(function, *args, **keywords) == []
+        assert python_functions_run_by(function, *args, **keywords)
+        assert python_functions_run_by(function, *args, **keywords) == []
 
 
 @sweep("subscripts", CHAINS, quick=[CHAINS[1], CHAINS[3]])
@@ -52,6 +43,13 @@ def test_the_last_slice_may_be_short(subscripts):
         for n in 4999, 5009:
             operands = operands_of(subscripts, n, whole)
             assert_same(gs.einsum(subscripts, *operands), np.einsum(subscripts, *operands))
+
+
+def test_a_block_of_k_that_alone_fills_the_cache():
+    operands = whole((1501, 5), "u1"), whole((1501, 2), "f4"), whole((1501, 1), "u1")
+    with tiny_caches():
+        result = gs.einsum("nk,ni,nj->kij", *operands, dtype=complex, optimize=False)
+    assert_same(result, np.einsum("nk,ni,nj->kij", *operands, dtype=complex))
 
 
 def test_rounds_that_let_ctrl_c_in_change_no_bit(monkeypatch):
@@ -64,11 +62,13 @@ def test_rounds_that_let_ctrl_c_in_change_no_bit(monkeypatch):
 
 
 def scratch_of(subscripts, *operands):
-    """The result, and the peak memory beyond it."""
+    """The result, and the peak memory beyond it. Compiling takes memory too, so it comes first."""
+    with gs.options(threads=1):
+        plan = gs.plan(gs.einsum, subscripts, *operands)
     Path("/proc/self/clear_refs").write_text("5")  # restarts the high-water mark
     before = memory("VmRSS")
     with gs.options(threads=1):
-        result = gs.einsum(subscripts, *operands)
+        result = plan(subscripts, *operands)
     return result, memory("VmHWM") - before - result.nbytes
 
 
@@ -80,14 +80,14 @@ def test_peak_memory_does_not_follow_a_shared_label(subscripts):
         return np.ones(shape, np.float32)
 
     scratch = []
-    for n in 300_007, 300_007, 3_000_073:  # the first call loads LLVM
+    for n in 300_007, 3_000_073:
         result, peak = scratch_of(subscripts, *operands_of(subscripts, n, ones))
         each = np.einsum(subscripts, *operands_of(subscripts, 1, ones)).flat[0]
         assert (result == each * (1 if "n" in subscripts.partition(">")[2] else n)).all()
         scratch.append(peak)
         del result
-    # The smallest whole intermediate would take 34 MiB. A new kernel takes a few to compile.
-    assert scratch[2] < scratch[1] + (12 << 20), scratch
+    # The smallest whole intermediate would take 34 MiB.
+    assert scratch[1] < max(scratch[0], 0) + (8 << 20), scratch
 
 
 @linux_only
@@ -95,7 +95,6 @@ def test_peak_memory_does_not_follow_a_shared_label(subscripts):
 def test_no_operand_is_copied_whole():
     large = np.ones((72,) * 4, np.float32)  # 103 MiB
     small = np.ones((72, 72, 2), np.float32)
-    gs.einsum("ijk->", small)
     for subscripts, operands in {
         "aebd,dec->cba": (large, small),
         "abcd,dcba->": (large, large),

@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import pickle
-import sys
 import threading
 import time
 import weakref
@@ -11,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support.processes import PATIENCE, in_child
+from support.processes import PATIENCE, in_child, python_functions_run_by
 
 import gemmsmith as gs
 
@@ -54,14 +53,6 @@ def test_a_cache_of_no_plans():
         square(3)
         square(3)
     assert context.cache_info() == (0, 2, 0, 0)
-
-
-def python_functions_run_by(function, *args, **kwargs):
-    names = []
-    sys.setprofile(lambda frame, event, _: event == "call" and names.append(frame.f_code.co_name))
-    function(*args, **kwargs)
-    sys.setprofile(None)
-    return names
 
 
 def test_a_cached_call_runs_no_python():

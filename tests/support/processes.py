@@ -71,6 +71,14 @@ def in_child(work):
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 0
 
 
+def python_functions_run_by(function, *args, **kwargs):
+    names = []
+    sys.setprofile(lambda frame, event, _: event == "call" and names.append(frame.f_code.co_name))
+    function(*args, **kwargs)
+    sys.setprofile(None)
+    return names
+
+
 def memory(field):
     """Bytes, from Linux's VmRSS, VmHWM or VmSize."""
     status = Path("/proc/self/status").read_text()

@@ -182,8 +182,8 @@ def tuning_key(call: Contraction) -> str:
 
 
 def choice_of(step: int, option: Option) -> saved.Choice:
-    variant = f"step {step + 1}, {option.arrangement.name}, {option.candidate.variant}"
-    return saved.Choice(option.candidate.name, variant)
+    parts = f"step {step + 1}", option.arrangement.name, option.candidate.variant
+    return saved.Choice(option.candidate.name, ", ".join(filter(None, parts)))
 
 
 def explored(link: Link, request: Request) -> list[Option]:

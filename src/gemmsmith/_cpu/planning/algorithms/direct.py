@@ -48,7 +48,7 @@ def strategy(problem: Problem, request: Request, most_kc: int | None = None) -> 
 
     # Strips of b go by one after another, so the rows of a and out that they meet must stay cached.
     block_bytes, b_size = int(tuned.l2_share * machine.caches.l2), formula.packed_b.size
-    nc = block_bytes // (kc * b_size)
+    nc = max(1, block_bytes // (kc * b_size))
     row_bytes = kc * a.dtype.itemsize + min(n, nc) * problem.out.dtype.itemsize
     mc = m if n <= reading.tile.nr else max(tuned.least_mc, block_bytes // row_bytes)
     is_unrolled = request.is_hot and k >= tuned.unrolled_depth and not a.col_group
