@@ -9,7 +9,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -69,6 +68,7 @@ void os_join_thread(Thread *thread) {
 
 #ifdef __linux__
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
 static cpu_set_t worker_cpus;
 void os_forget_worker_cpus(void) { CPU_ZERO(&worker_cpus); }

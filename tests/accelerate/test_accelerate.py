@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from support.accelerated import check, takers
+from support.marks import posix_only
 from support.operands import BFLOAT16, DTYPES, LAYOUTS, laid_out, noise, poison, whole
 from support.oracle import assert_same, assert_same_bits
 from support.processes import in_child, isolated, run_python
@@ -65,6 +66,7 @@ def test_it_decorates_a_function():
     assert [decorated(), decorated(), is_accelerated()] == [True, True, False]
 
 
+@posix_only
 def test_it_reaches_other_threads_and_forked_children():
     def child():
         assert is_accelerated()
@@ -307,6 +309,7 @@ def test_a_signal_gets_through_planning(multiply, handler, error, monkeypatch):
     check(multiply, a, whole((3, 31, 32)))
 
 
+@posix_only
 @isolated
 def test_ctrl_c_ends_a_long_product():
     a = np.broadcast_to(1.0, (64, 2**34))  # hours of work

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from support.marks import posix_only
 from support.processes import PATIENCE, in_child, python_functions_run_by
 
 import gemmsmith as gs
@@ -176,6 +177,7 @@ def test_a_factory_may_ask_for_other_resources_but_not_its_own():
     assert context.resource("loop", list) is None
 
 
+@posix_only
 def test_a_child_forked_during_a_factory_makes_its_own_resource():
     context, started, may_end = gs.Context(), threading.Event(), threading.Event()
     with ThreadPoolExecutor(1) as pool:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.marks import posix_only
 from support.processes import finish, isolated, run_python, start_python
 
 import gemmsmith as gs
@@ -134,7 +135,8 @@ def test_another_kernels_file_is_a_miss(entry):
     assert disk_cache.read("other") is None
 
 
-@pytest.mark.parametrize("replace", [os.mkdir, os.mkfifo, lambda x: os.symlink(x, x)])
+@posix_only
+@pytest.mark.parametrize("replace", [os.mkdir, lambda x: os.mkfifo(x), lambda x: os.symlink(x, x)])
 def test_what_is_not_a_file_is_a_miss(entry, replace):
     entry.unlink()
     replace(entry)

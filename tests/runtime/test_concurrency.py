@@ -5,7 +5,6 @@ import ctypes
 import ctypes.util
 import os
 import platform
-import resource
 import signal
 import sys
 import tempfile
@@ -15,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support.marks import linux_only, sweep
+from support.marks import linux_only, posix_only, sweep
 from support.operands import noise, whole
 from support.oracle import assert_same, assert_same_bits
 from support.processes import PATIENCE, finish, in_child, isolated, memory, start_python
@@ -24,6 +23,9 @@ from support.threads import our_workers, status_of, thread_ids, wait_until_aslee
 
 import gemmsmith as gs
 from gemmsmith import _runtime
+
+if sys.platform != "win32":
+    import resource
 
 
 @contextlib.contextmanager
@@ -80,6 +82,7 @@ def test_16_threads_share_a_small_cache_that_is_being_cleared(rounds):
     assert context.cache_info().currsize <= 4
 
 
+@posix_only
 @isolated
 def test_child_and_grandchild_multiply_after_a_fork():
     def twice():
@@ -91,6 +94,7 @@ def test_child_and_grandchild_multiply_after_a_fork():
     check_a_threaded_product()
 
 
+@posix_only
 @isolated
 def test_forks_in_mid_product():
     check_a_threaded_product()
@@ -99,6 +103,7 @@ def test_forks_in_mid_product():
             in_child(check_a_threaded_product)
 
 
+@posix_only
 @isolated
 def test_forks_in_mid_compile():
     def compile_for(dtypes):
@@ -145,6 +150,7 @@ def test_the_caller_does_the_work_if_no_thread_can_start():
     assert thread_ids() <= before
 
 
+@posix_only
 @isolated
 def test_workers_round_as_the_caller_does():
     a, b = noise((500, 500)), noise((500, 500))
@@ -170,6 +176,7 @@ def endless_calls():
     yield gs.einsum, "ni,nj,nk->ijk", rows, rows, rows  # a slice at a time
 
 
+@posix_only
 @sweep("threads", [1, 3], quick=[3])
 @isolated
 def test_ctrl_c_ends_a_long_call(threads):
@@ -186,6 +193,7 @@ def test_ctrl_c_ends_a_long_call(threads):
     check_a_threaded_product()
 
 
+@posix_only
 def test_ctrl_c_from_a_terminal():
     process = start_python(
         f"import signal, {__name__} as x\n"
@@ -200,6 +208,7 @@ def test_ctrl_c_from_a_terminal():
     assert finish(process) == "interrupted"
 
 
+@posix_only
 @isolated
 def test_a_signal_handler_may_multiply_in_the_middle_of_a_product():
     def handler(*_):

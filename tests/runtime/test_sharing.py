@@ -35,8 +35,10 @@ Region = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 def _both_libraries(monkeypatch):
     if not ctypes.util.find_library("gomp"):
         pytest.skip("needs libgomp")
-    if not any(x.get("threading_layer") == "pthreads" for x in threadpoolctl.threadpool_info()):
-        pytest.skip("needs an OpenBLAS with threads of its own")
+    loaded = threadpoolctl.ThreadpoolController().select(internal_api="openblas").lib_controllers
+    numpys = [x for x in loaded if "numpy" in x.filepath and x.threading_layer == "pthreads"]
+    if not any(hasattr(x.dynlib, "gotoblas_pthread") for x in numpys):
+        pytest.skip("needs a NumPy whose OpenBLAS lends its threads")
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
     for name in "OMP_NUM_THREADS", "GEMMSMITH_NUM_THREADS", "GEMMSMITH_BORROW_THREADS":
         monkeypatch.delenv(name, raising=False)

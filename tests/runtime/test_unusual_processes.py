@@ -3,7 +3,6 @@
 import ctypes
 import ctypes.util
 import os
-import pwd
 import signal
 import sys
 import threading
@@ -128,7 +127,7 @@ def test_an_llvmlite_that_lacks_something():
 
 def without_a_home(folder):
     os.chdir(folder)
-    with mock.patch.object(pwd, "getpwuid", side_effect=KeyError):
+    with mock.patch("pwd.getpwuid", side_effect=KeyError):
         a = np.ones((300, 300))
         assert (gs.matmul(a, a + 1) == 600).all()
         assert main(["info"]) == 0

@@ -2,16 +2,25 @@
 
 import ctypes
 import mmap
+import sys
 
 import numpy as np
 
 _PAGE = mmap.PAGESIZE
-_mprotect = ctypes.CDLL(None).mprotect
-_mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 
-def _protect(memory, access):
-    assert _mprotect(memory.ctypes.data, memory.size, access) == 0
+def _pages(size):
+    private = {} if sys.platform == "win32" else {"flags": mmap.MAP_PRIVATE}
+    return np.frombuffer(mmap.mmap(-1, size, **private), np.uint8)
+
+
+def _protect(memory, *, is_readable=False):
+    span = ctypes.c_void_p(memory.ctypes.data), ctypes.c_size_t(memory.size)
+    if sys.platform == "win32":
+        access = 2 if is_readable else 1  # PAGE_READONLY, PAGE_NOACCESS
+        assert ctypes.windll.kernel32.VirtualProtect(*span, access, ctypes.byref(ctypes.c_ulong()))
+    else:
+        assert ctypes.CDLL(None).mprotect(*span, mmap.PROT_READ if is_readable else 0) == 0
 
 
 class Guarded:
@@ -21,7 +30,7 @@ class Guarded:
     def __init__(self, x, end, is_writable=False):
         low, high = np.lib.array_utils.byte_bounds(x)
         room = -(-(high - low) // _PAGE) * _PAGE
-        mapping = np.frombuffer(mmap.mmap(-1, room + 2 * _PAGE, mmap.MAP_PRIVATE), np.uint8)
+        mapping = _pages(room + 2 * _PAGE)
         self._inside = mapping[_PAGE:-_PAGE]
         self._inside[:] = 0xFF
         start = x.ctypes.data - low + (0 if end == "low" else room - (high - low))
@@ -30,10 +39,10 @@ class Guarded:
         self._bytes = np.ndarray(
             (*x.shape, x.itemsize), np.uint8, self._inside, start, (*x.strides, 1)
         )
-        _protect(mapping[:_PAGE], 0)
-        _protect(mapping[-_PAGE:], 0)
+        _protect(mapping[:_PAGE])
+        _protect(mapping[-_PAGE:])
         if not is_writable:
-            _protect(self._inside, mmap.PROT_READ)
+            _protect(self._inside, is_readable=True)
 
     def stray_bytes(self):
         """How many bytes outside the array's own elements have changed."""
@@ -43,6 +52,6 @@ class Guarded:
 def unreadable(shape, dtype="float64"):
     """An array of which no element can be read or written."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    mapping = np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), np.uint8)
-    _protect(mapping, 0)
+    mapping = _pages(size)
+    _protect(mapping)
     return mapping.view(dtype).reshape(shape)

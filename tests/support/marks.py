@@ -6,6 +6,7 @@ import sys
 import pytest
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs forks, signals or modes")
 
 
 def sweep(names, *axes, quick):

@@ -1,7 +1,6 @@
 """The command line refuses what it cannot finish, and `tune` keeps to its budget."""
 
 import itertools
-import resource
 import subprocess
 import sys
 import types
@@ -63,6 +62,8 @@ def test_a_row_is_read_again_under_another_header():
 
 def refusal_under_caps(*words):
     """With 2 GiB, and enough CPU time that only a command which never ends runs out."""
+
+    resource = pytest.importorskip("resource")
 
     def cap():
         resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))

@@ -5,6 +5,7 @@ import hashlib
 import itertools
 import os
 import stat
+import sys
 from pathlib import Path
 
 from .files import replace_file
@@ -77,6 +78,8 @@ def trim(limit: int) -> int:
 
 def _is_private(status: os.stat_result) -> bool:
     """Code that someone else could have written must never be run."""
+    if sys.platform == "win32":  # which has no modes; the default folder is in the user's profile
+        return True
     return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import sys
 from pathlib import Path
 
 from .stack import with_roomy_stack
@@ -14,6 +15,8 @@ def cache_folder() -> Path:
 
 
 def data_folder() -> Path:
+    if sys.platform != "linux" and (chosen := os.environ.get("XDG_DATA_HOME", "").strip()):
+        return Path(chosen, "gemmsmith")  # so that one variable moves it on every system
     return _expanded(_platform_folder("user_data_dir"), "XDG_DATA_HOME")
 
 
@@ -22,7 +25,7 @@ def _platform_folder(kind: str) -> str:
     import platformdirs
 
     try:
-        return str(getattr(platformdirs, kind)("gemmsmith"))
+        return str(getattr(platformdirs, kind)("gemmsmith", appauthor=False))
     except RuntimeError:
         return "~"  # as older versions leave it
 

@@ -1,6 +1,7 @@
 """A plan cache, with the long-lived resources that go with it."""
 
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Hashable
@@ -70,4 +71,5 @@ def _after_fork() -> None:
 
 
 _stores: weakref.WeakSet[PlanStore] = weakref.WeakSet()
-os.register_at_fork(after_in_child=_after_fork)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_after_fork)

@@ -21,7 +21,11 @@ class Variable:
 
 
 class Builder:
-    def __init__(self) -> None:
+    def __init__(self, *, for_windows: bool = False) -> None:
+        self._convention = "win64cc " if for_windows else ""
+        self._attributes = 'nounwind "min-legal-vector-width"="512"'
+        if for_windows:  # whose stacks grow only by touching one page after another
+            self._attributes += ' noredzone "probe-stack"="inline-asm"'
         self._lines: list[str] = []
         self._allocations: list[str] = []
         self._declarations: set[str] = set()
@@ -44,7 +48,7 @@ class Builder:
         parameters = ", ".join(f"i64 %{x}" for x in _PARAMETERS)
         return "\n".join(
             [
-                f'define void @{name}({parameters}) nounwind "min-legal-vector-width"="512" {{',
+                f"define {self._convention}void @{name}({parameters}) {self._attributes} {{",
                 "entry:",
                 re.sub(r"%phi\d+", resolve, body),
                 "ret void\n}\n!0 = !{i32 1}",
@@ -132,7 +136,8 @@ class Builder:
         index: Index = 0,
     ) -> None:
         arguments = ", ".join(str(self.integer(x)) for x in (frame, params, scratch, round, index))
-        self._lines.append(f"call void {self._pointer(kernel).split()[1]}({arguments})")
+        address = self._pointer(kernel).split()[1]
+        self._lines.append(f"call {self._convention}void {address}({arguments})")
 
     def _label(self) -> str:
         return f"b{next(self._numbers)}"

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import mmap
 import os
+import sys
 import threading
 import time
 from typing import Any, Protocol
@@ -35,9 +36,10 @@ class Statistics:
 # They are also made on a thread of our own. LLVM needs a large stack, and an exception from a
 # signal handler, such as KeyboardInterrupt, can make llvmlite free an object twice.
 _lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 _addresses: dict[tuple[type, Kernel], int] = {}
 statistics = Statistics()
 _MOST_KERNELS = 4096
@@ -87,7 +89,7 @@ def _require_room() -> None:
     """LLVM aborts the process when an allocation fails, so find out first."""
     megabytes = 32 if _llvm.cache_info().currsize else 320
     try:
-        mmap.mmap(-1, megabytes << 20, mmap.MAP_PRIVATE).close()
+        mmap.mmap(-1, megabytes << 20, access=mmap.ACCESS_COPY).close()
     except OSError as error:
         raise MemoryError(f"loading a kernel needs {megabytes} MiB of address space") from error
 
@@ -124,7 +126,7 @@ def _load(kernel: Kernel) -> int:
 
 
 def _compile(kernel: Kernel, name: str, emitter: str) -> Any:
-    code = Builder()
+    code = Builder(for_windows=_is_for_windows(kernel.family.architecture))
     kernel.generate(code)
     machine = _target_machine(kernel.family.architecture, kernel.family.features)
     # A context of its own, so that the module's types and constants are freed with it.
@@ -152,9 +154,16 @@ def _llvm() -> Any:
     return llvm
 
 
+def _is_for_windows(architecture: str | None) -> bool:
+    """Such code is compiled as for Linux, but with Windows' calling convention. Compiled for
+    Windows, a large frame would call the system's stack probe, and our loader links no calls."""
+    return sys.platform == "win32" and (architecture or hardware.architecture()) == "x86_64"
+
+
 def _new_target_machine(architecture: str | None, features: str) -> Any:
-    is_native = architecture in (None, hardware.architecture())
-    triple = _llvm().get_process_triple() if is_native else f"{architecture}-unknown-linux-gnu"
+    triple = f"{architecture or hardware.architecture()}-unknown-linux-gnu"
+    if architecture in (None, hardware.architecture()) and not _is_for_windows(architecture):
+        triple = _llvm().get_process_triple()
     return (
         _llvm()
         .Target.from_triple(triple)
@@ -182,5 +191,5 @@ def _engine() -> Any:
 def _toolchain() -> str:
     import llvmlite
 
-    system = os.uname()
-    return f"{llvmlite.__version__} {_llvm().llvm_version_info} {system.sysname} {system.machine}"
+    system = f"{sys.platform} {hardware.architecture()}"
+    return f"{llvmlite.__version__} {_llvm().llvm_version_info} {system}"

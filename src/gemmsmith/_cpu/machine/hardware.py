@@ -6,12 +6,16 @@ import math
 import os
 import platform
 import sys
+import sysconfig
 from pathlib import Path
 from typing import NamedTuple
 
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
 from .openmp import cpus_before_binding
+
+if sys.platform == "win32":
+    from . import windows
 
 LINE = 64  # bytes in a cache line
 
@@ -26,7 +30,9 @@ class Caches(NamedTuple):
 
 @functools.cache
 def architecture() -> str:
-    machine = platform.machine().lower()
+    # On Windows for Arm, platform.machine() says Arm in an emulated x86-64 Python too.
+    is_windows = sys.platform == "win32"
+    machine = sysconfig.get_platform().removeprefix("win-") if is_windows else platform.machine()
     return {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine)
 
 
@@ -38,7 +44,9 @@ def features() -> frozenset[str]:
 
 @functools.cache
 def caches() -> Caches:
-    sizes = {}
+    sizes: dict[str, int] = {}
+    if sys.platform == "win32":
+        sizes = windows.cache_sizes()
     if sys.platform == "darwin":
         for level, name in (("l1", "l1dcachesize"), ("l2", "l2cachesize"), ("l3", "l3cachesize")):
             sizes[level] = int(_sysctl(f"hw.{name}") or 0)
@@ -50,6 +58,8 @@ def caches() -> Caches:
 
 
 def cpu_name() -> str:
+    if sys.platform == "win32":
+        return windows.cpu_name()
     if sys.platform == "darwin":
         return _sysctl("machdep.cpu.brand_string")
     fields = (line.partition(":") for line in _read(Path("/proc/cpuinfo")).splitlines())

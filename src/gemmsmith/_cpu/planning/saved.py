@@ -163,11 +163,10 @@ def record(key: str, choice: Choice | None) -> None:
 @contextlib.contextmanager
 def _locked() -> Iterator[None]:
     """Another process may be saving its own results."""
-    import fcntl
+    import filelock
 
     path().parent.mkdir(parents=True, exist_ok=True)
-    with open(path().with_suffix(".lock"), "ab") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with filelock.FileLock(path().with_suffix(".lock")):
         yield
 
 

@@ -16,6 +16,7 @@ from . import bench, cache, explain, info, run, tune
 from .errors import CommandError
 
 _SUBCOMMANDS = (info, explain, bench, run, tune, cache)
+_SIGPIPE = 13  # which Windows has no name for
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -44,5 +45,5 @@ def _stopping_quietly(args: argparse.Namespace) -> int:
         return 128 + signal.SIGINT
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit
-        return 128 + signal.SIGPIPE
+        return 128 + _SIGPIPE
     return status

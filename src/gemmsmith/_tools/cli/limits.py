@@ -3,7 +3,7 @@
 import contextlib
 import math
 import os
-import resource
+import sys
 from pathlib import Path
 
 from ..._core.dtypes import kind_of, needs_numpy
@@ -41,6 +41,12 @@ def require_fit_to_tune(shape: AnyShape, memory: int) -> None:
 
 def usable_memory() -> int:
     """Bytes: the least of the machine's, the container's and this process's limits."""
+    if sys.platform == "win32":
+        from ..._cpu.machine.windows import physical_memory
+
+        return physical_memory()
+    import resource
+
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     for path in _CGROUP_LIMITS:
