@@ -40,7 +40,15 @@ def test_a_bad_thread_count_is_ignored_with_a_warning(six_cores, monkeypatch, te
 def test_an_unknown_family_is_ignored_with_a_warning(monkeypatch):
     monkeypatch.setenv("GEMMSMITH_KERNEL", "mmx")
     with pytest.warns(UserWarning, match="GEMMSMITH_KERNEL.*generic"):
-        assert options._default_kernel() == 0
+        assert options.default_settings().kernel == 0
+
+
+def test_the_accuracy_comes_from_the_environment(monkeypatch):
+    monkeypatch.setenv("GEMMSMITH_ACCURACY", " Normwise")
+    assert options.default_settings().is_normwise
+    monkeypatch.setenv("GEMMSMITH_ACCURACY", "fast")
+    with pytest.warns(UserWarning, match="GEMMSMITH_ACCURACY.*normwise"):
+        assert not options.default_settings().is_normwise
 
 
 def test_the_variables_reach_a_new_process():

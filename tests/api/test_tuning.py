@@ -281,9 +281,7 @@ def test_everything_that_tuning_could_choose_is_right(monkeypatch, text):
     assert len(set(offered)) == len(offered) > 1
     wrong = []
     for choice in offered:
-        monkeypatch.setattr(
-            saved, "_choices", {saved.problem_key(problem, request.machine.family): choice}
-        )
+        monkeypatch.setattr(saved, "_choices", {saved.problem_key(problem, request): choice})
         plan = gs.plan(function, *inputs, out=out)
         assert TUNED in str(plan)
         out[...] = 77

@@ -10,7 +10,7 @@ import random
 import numpy as np
 import pytest
 from support.algorithms import algorithms_for, cold_plan
-from support.families import tiny_caches
+from support.families import every_scheme, tiny_caches
 from support.operands import BLAS_TYPES, DTYPES, LAYOUTS, laid_out, poison, whole
 from support.oracle import assert_same, expected, result_type
 
@@ -228,7 +228,10 @@ def check(function, seed):
     out = draw.kwargs.get("out")
     before = None if out is None else out.copy()
     caches = tiny_caches() if draw.chance(0.6) else contextlib.nullcontext()
-    with caches, gs.options(threads=draw.choice([1, 2, 3, 8])):
+    threads = draw.choice([1, 2, 3, 8])
+    accuracy = random.Random(seed).choice(["elementwise", "normwise"])
+    schemes = every_scheme() if accuracy == "normwise" else contextlib.nullcontext()
+    with caches, schemes, gs.options(threads=threads, accuracy=accuracy):
         print(f"seed {seed}, {gs.num_threads()} threads: {draw}")  # pytest shows it after a failure
         run = runner(draw)
         for _ in ("planned", "cached"):

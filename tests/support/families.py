@@ -4,7 +4,7 @@ import contextlib
 from unittest import mock
 
 import gemmsmith as gs
-from gemmsmith._cpu.machine import families, hardware
+from gemmsmith._cpu.machine import families, hardware, tuned
 
 FAMILIES = [family.name for family in families.FAMILIES]
 BEST = gs.kernels()[0]
@@ -33,4 +33,14 @@ def tiny_caches():
     """Small problems then span many blocks, and large results are streamed."""
     caches = hardware.Caches(l1=4 << 10, l2=16 << 10, l3=32 << 10)
     with mock.patch.object(hardware, "caches", lambda: caches), gs.Context():
+        yield
+
+
+@contextlib.contextmanager
+def every_scheme():
+    """Offers products in fewer multiplications on any CPU, and at small sizes."""
+    sides = {name: 8 for name in tuned.Bilinear._fields if name.startswith("least_")}
+    eager = tuned.Bilinear(mixed_tile=tuned.ZEN_AVX512.bilinear.mixed_tile, **sides)
+    tables = {name: x._replace(bilinear=eager) for name, x in tuned.BY_FAMILY.items()}
+    with mock.patch.dict(tuned.BY_FAMILY, tables), gs.Context():
         yield

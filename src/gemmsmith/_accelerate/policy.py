@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.call import BULKY, Array, Call
+from .._core.call import BULKY, NORMWISE, Array, Call
 from .._core.operands import A, B
 from .._cpu.machine.families import runnable_families
 from .._cpu.machine.hardware import LINE
@@ -59,7 +59,7 @@ def reason_to_leave(call: Call) -> str | None:
         return "an empty array"
     if not call.aliases & BULKY or arrays[A].dtype != arrays[B].dtype:
         return None
-    return why_blas_wins(call.kernel) if all(map(_suits_blas, arrays)) else None
+    return why_blas_wins(call.kernel % NORMWISE) if all(map(_suits_blas, arrays)) else None
 
 
 def why_blas_wins(kernel: int) -> str | None:

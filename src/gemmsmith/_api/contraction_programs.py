@@ -177,7 +177,7 @@ def _with_cast_operands(
 
 def tuning_key(call: Contraction) -> str:
     network = network_of(call)
-    key = saved.network_key(network, request_for(call, True).machine.family)
+    key = saved.network_key(network, request_for(call, True))
     return f"{key}, lastly {tree_of(network, call.spec.optimize)}"
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from .. import _runtime
 from .._core.axes import overlaps_itself
-from .._core.call import Call, SizeClass
+from .._core.call import NORMWISE, Call, SizeClass
 from .._core.contraction.call import Contraction
 from .._core.dtypes import needs_numpy
 from .._core.lowering import lower
@@ -14,13 +14,17 @@ from .._core.problem import Problem
 from .._core.stack import with_roomy_stack
 from .._cpu.jit import compiler
 from .._cpu.machine import this_machine
-from .._cpu.machine.families import runnable_families
+from .._cpu.machine.families import Family, runnable_families
 from .._cpu.planning import planner, saved
 from .._cpu.planning.request import Candidate, Request, handed_to
 from .by_numpy import run_by_numpy
 from .overlap import run_through_copy
 
 TUNED = "Tuning timed this as the quickest on this machine, which outranks the estimates."
+
+
+def family_of(kernel: int) -> Family:
+    return runnable_families()[kernel % NORMWISE]
 
 
 def request_for(call: Call | Contraction, is_hot: bool | None) -> Request:
@@ -30,8 +34,12 @@ def request_for(call: Call | Contraction, is_hot: bool | None) -> Request:
 
 def request_of(kernel: int, threads: int, is_hot: bool | None) -> Request:
     """All that the planner may know of this machine and this process."""
-    request = Request(this_machine(runnable_families()[kernel]), threads, is_hot=bool(is_hot))
-    return request._replace(is_for_class=is_hot is None, may_specialise=compiler.has_room())
+    request = Request(this_machine(family_of(kernel)), threads, is_hot=bool(is_hot))
+    return request._replace(
+        is_for_class=is_hot is None,
+        may_specialise=compiler.has_room(),
+        is_normwise=kernel >= NORMWISE,
+    )
 
 
 def candidates_for(call: Call, is_hot: bool | None) -> list[Candidate]:
@@ -68,7 +76,7 @@ def _tuned(problem: Problem, request: Request) -> list[Candidate]:
     # A choice for one size cannot apply to its whole class.
     if request.is_for_class or not (choices := saved.choices()):
         return []
-    choice = choices.get(saved.problem_key(problem, request.machine.family))
+    choice = choices.get(saved.problem_key(problem, request))
     offered = explored(problem, request) if choice else []
     return [_marked_as_tuned(x) for x in offered if (x.name, x.variant) == choice][:1]
 

@@ -2,8 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 from .. import _runtime
 from .._core.settings import Scope, Settings, current_settings, whole_number
@@ -11,6 +11,9 @@ from .._core.with_blocks import Pause, block
 from .._cpu.machine.families import runnable_families
 from .context import Context
 from .threads import DEFAULT_THREADS
+
+ACCURACIES = "elementwise", "normwise"
+_Value = TypeVar("_Value")
 
 
 def num_threads() -> int:
@@ -25,7 +28,11 @@ def kernels() -> list[str]:
 
 @block
 def options(
-    *, threads: int | None = None, kernel: str | None = None, tf32: bool | None = None
+    *,
+    threads: int | None = None,
+    kernel: str | None = None,
+    tf32: bool | None = None,
+    accuracy: str | None = None,
 ) -> Iterator[Pause]:
     """Sets options for this thread or task, until the block ends. None inherits."""
     changes: dict[str, Any] = {}
@@ -35,6 +42,8 @@ def options(
         changes["kernel"] = _kernel_index(kernel)
     if tf32 is not None:
         changes["tf32"] = bool(tf32)
+    if accuracy is not None:
+        changes["is_normwise"] = _is_normwise(accuracy)
     scope = Scope.open(current_settings(), **changes)
     try:
         yield scope.paused
@@ -48,13 +57,31 @@ def _kernel_index(name: str) -> int:
     return kernels().index(name)
 
 
-def _default_kernel() -> int:
-    name = os.environ.get("GEMMSMITH_KERNEL", "").strip().lower()
+def _is_normwise(accuracy: str) -> bool:
+    if accuracy not in ACCURACIES:
+        raise ValueError(f"accuracy must be 'elementwise' or 'normwise', not {accuracy!r}")
+    return accuracy == "normwise"
+
+
+def _from_environment(variable: str, read: Callable[[str], _Value], default: _Value) -> _Value:
+    text = os.environ.get(variable, "").strip().lower()
     try:
-        return _kernel_index(name) if name else 0
+        return read(text) if text else default
     except ValueError as error:
-        warnings.warn(f"ignoring GEMMSMITH_KERNEL: {error}", stacklevel=2)
-        return 0
+        warnings.warn(f"ignoring {variable}: {error}", stacklevel=2)
+        return default
 
 
-DEFAULT_SETTINGS = Settings(Context(), DEFAULT_THREADS, _default_kernel(), False)
+def default_settings() -> Settings:
+    kernel = _from_environment("GEMMSMITH_KERNEL", _kernel_index, 0)
+    is_normwise = _from_environment("GEMMSMITH_ACCURACY", _is_normwise, False)
+    return Settings(Context(), DEFAULT_THREADS, kernel, False, is_normwise)
+
+
+def set_default_accuracy(accuracy: str) -> None:
+    """For every thread of this process, and for the processes that it starts."""
+    os.environ["GEMMSMITH_ACCURACY"] = accuracy
+    DEFAULT_SETTINGS.become(DEFAULT_SETTINGS.changed({"is_normwise": _is_normwise(accuracy)}))
+
+
+DEFAULT_SETTINGS = default_settings()

@@ -17,6 +17,7 @@ STORED_PANEL_BYTES = 256  # a row of one of gs.pack's panels: four of the widest
 # Among a call's aliases, after a bit for each slot.
 # BULKY marks a product from NumPy whose sizes are all those that a BLAS is tuned for.
 A_IS_B, FROM_NUMPY, C_IS_HERMITIAN, BULKY = (1 << len(SLOT_NAMES) + bit for bit in range(4))
+NORMWISE = 1 << 8  # added to a kernel family's index, so that both are part of every cache key
 COMPLEX_TYPED = 8  # added to the Scale of a scalar whose type is complex, whatever its value
 
 
@@ -122,7 +123,7 @@ class Call(NamedTuple):
     dtype: DType | None = None
     aliases: int = 0  # bit `slot`: that input starts where `out` does; also A_IS_B, C_IS_HERMITIAN
     threads: int = 1
-    kernel: int = 0
+    kernel: int = 0  # see NORMWISE
     size_class: SizeClass = SizeClass.LARGE
 
     @classmethod

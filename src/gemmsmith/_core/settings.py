@@ -7,17 +7,22 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 from .. import _runtime
+from .call import NORMWISE
 from .plan_store import PlanStore
 
 
 class Settings(_runtime.Settings):
-    __slots__ = ("context", "tf32")
+    __slots__ = ("context", "is_normwise", "kernel", "tf32")
     context: PlanStore
+    kernel: int
+    is_normwise: bool
     tf32: bool
 
-    def __new__(cls, context: PlanStore, threads: int, kernel: int, tf32: bool) -> Self:
-        self = super().__new__(cls, context._cache, None, threads, kernel)
-        self.context, self.tf32 = context, tf32
+    def __new__(
+        cls, context: PlanStore, threads: int, kernel: int, tf32: bool, is_normwise: bool
+    ) -> Self:
+        self = super().__new__(cls, context._cache, None, threads, kernel + NORMWISE * is_normwise)
+        self.context, self.kernel, self.tf32, self.is_normwise = context, kernel, tf32, is_normwise
         return self
 
     def outwards(self) -> Iterator["Settings"]:
@@ -29,8 +34,13 @@ class Settings(_runtime.Settings):
         yield settings
 
     def changed(self, changes: dict[str, Any]) -> dict[str, Any]:
-        names = ("context", "threads", "kernel", "tf32")
+        names = ("context", "threads", "kernel", "tf32", "is_normwise")
         return {name: changes.get(name, getattr(self, name)) for name in names}
+
+    def become(self, values: dict[str, Any]) -> None:
+        """Takes what `changed` returns."""
+        self.context, threads, self.kernel, self.tf32, self.is_normwise = values.values()
+        self.assign(self.context._cache, None, threads, self.kernel + NORMWISE * self.is_normwise)
 
 
 class Scope(Settings):
@@ -91,8 +101,7 @@ class Scope(Settings):
         self._unlink()
         self._link(outer)
         self._former_contexts.add(self.context)
-        self.context, threads, kernel, self.tf32 = outer.changed(self._changes).values()
-        self.assign(self.context._cache, None, threads, kernel)
+        self.become(outer.changed(self._changes))
         for inner in self._inner.copy():
             inner._move_into(self)
 

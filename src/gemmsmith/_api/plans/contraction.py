@@ -10,13 +10,12 @@ from ..._core.call import Arguments, Function
 from ..._core.contraction.call import Contraction, Spec
 from ..._core.settings import current_settings
 from ..._core.stack import with_roomy_stack
-from ..._cpu.machine.families import runnable_families
 from ..._cpu.planning.chains.arrangements import Link
 from ..._cpu.planning.chains.planner import Option, Override, options_for
 from ..._cpu.planning.request import Request
 from ..contraction_programs import Handover, Planned, planned
 from ..contractions import host_out, on_host
-from ..cpu_programs import TUNED
+from ..cpu_programs import TUNED, family_of
 from .cpu import VARIANTS, Plan, require_applicable
 
 CONTRACTIONS = _runtime.einsum, _runtime.tensordot
@@ -79,7 +78,7 @@ class ContractionPlan(Plan):
 
     @property
     def kernel(self) -> str:
-        return runnable_families()[self._planned.call.kernel].name
+        return family_of(self._planned.call.kernel).name
 
     def __str__(self) -> str:
         call, network, way = self._planned.call, self._planned.network, self._planned.way

@@ -6,9 +6,8 @@ from typing import Any, NoReturn, Self
 from ... import _runtime
 from ..._core.call import Arguments, Array, Call, SizeClass
 from ..._core.operands import OUT, SLOT_NAMES
-from ..._cpu.machine.families import runnable_families
 from ..._cpu.planning.request import Candidate
-from ..cpu_programs import candidates_for
+from ..cpu_programs import candidates_for, family_of
 
 # A plan keeps a program for each kind of scalar, layout of `out` and thread count it has met.
 VARIANTS = 32
@@ -46,7 +45,7 @@ class Plan(_runtime.Plan):
 
     @property
     def kernel(self) -> str:
-        return runnable_families()[self._call.kernel].name
+        return family_of(self._call.kernel).name
 
     def _reject(self, description: tuple[Any, ...]) -> NoReturn:
         self._reject_arrays(Call.from_runtime(description).arrays)

@@ -86,7 +86,7 @@ def search(
     for x in (*planner.candidates(problem, request)[:1], *explored(problem, request)):
         entrant = functools.partial(_compiled, x, arguments, call)
         ways.setdefault(Choice(x.name, x.variant), Way(x.cycles, entrant))
-    key = saved.problem_key(problem, request.machine.family)
+    key = saved.problem_key(problem, request)
     return best_of(ways, key, call.threads, budget, started, on_step)
 
 

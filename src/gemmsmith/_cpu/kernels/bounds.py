@@ -1,17 +1,20 @@
-"""Bounds integer factors on each call, and picks the quickest kernel that those bounds allow."""
+"""Bounds the factors on each call, and picks the quickest kernel that those bounds allow."""
 
 from typing import Any, NamedTuple
 
 from ..jit import records
 from ..jit.builder import Builder
 from ..jit.records import AT_RUN_TIME
-from ..jit.values import F64, I64, Type, minimum, select
+from ..jit.values import F64, I64, Type, Value, minimum, select
 from ..machine.families import Family
 from .abi import Frame, Steps
 from .formats import Format, decode
 from .memory import Matrix, spans
 
 SCAN_TASKS = 16  # for each factor; each leaves one word in shared scratch
+
+
+_SAFE_MAGNITUDES = {32: 2.0**40, 64: 2.0**480}
 
 
 class Lines(NamedTuple):
@@ -25,11 +28,16 @@ class Lines(NamedTuple):
 
 
 class Scan(NamedTuple):
-    """Leaves a number that no magnitude in its rows exceeds by more than one."""
+    """Leaves a number that no integer's magnitude in its rows exceeds by more than one.
+
+    For floating-point numbers it leaves 0 if all are so small that no sum of products could
+    overflow, and otherwise 1.
+    """
 
     family: Family
     format: Format
     known: Lines
+    safe_bits: int = 64  # of the floating-point type that the products are summed in
 
     def generate(self, code: Builder) -> None:
         frame, lines = (
@@ -41,7 +49,9 @@ class Scan(NamedTuple):
         lanes = self.family.vector_bytes // self.format.size
         share = lines.rows // SCAN_TASKS + 1
         with code.when(code.round.equals(0)):
-            seen = code.variable(code.constant(Type(False, self.format.bits, lanes), 0))
+            seen = code.variable(
+                code.constant(Type(False, self.format.bits, lanes * self.format.parts), 0)
+            )
             for item in code.range(0, lines.count):
                 for i in code.range(
                     code.index * share, minimum((code.index + 1) * share, lines.rows)
@@ -53,10 +63,17 @@ class Scan(NamedTuple):
                             .load(span, zeroes_rest=True)
                         )
                         x = decode(self.family, raw, self.format)
-                        seen.value |= x ^ (x < 0).to(x.type.by(0)) if self.format.kind == "i" else x
+                        seen.value |= self._magnitudes(x)
             name = f"vector.reduce.or.{seen.value.type.suffix}"
             bound = code.intrinsic(name, seen.value.type.by(0), seen.value).to(I64, signed=False)
             code.store(bound, frame.shared + (lines.role * SCAN_TASKS + code.index) * I64.size)
+
+    def _magnitudes(self, x: Value) -> Value:
+        whole = Type(False, self.format.bits)
+        if self.format.is_float:
+            size = (x.viewed_as(whole) & (1 << whole.bits - 1) - 1).viewed_as(x.type.by(0))
+            return ((size < _SAFE_MAGNITUDES[self.safe_bits]) ^ 1).to(whole, signed=False)
+        return x ^ (x < 0).to(whole) if self.format.kind == "i" else x
 
 
 class Option(NamedTuple):

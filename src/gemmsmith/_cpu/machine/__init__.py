@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from . import hardware
 from .families import Family
-from .tuned import BY_FAMILY, Tuned
+from .tuned import Tuned, tuned_for
 
 
 class Machine(NamedTuple):
@@ -32,4 +32,4 @@ class Machine(NamedTuple):
 
 def this_machine(family: Family) -> Machine:
     detected = hardware.architecture(), hardware.features(), hardware.caches()
-    return Machine(family, *detected, BY_FAMILY[family.name])
+    return Machine(family, *detected, tuned_for(family.name, hardware.is_amd()))

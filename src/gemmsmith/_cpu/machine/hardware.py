@@ -66,6 +66,11 @@ def cpu_name() -> str:
     return next((name.strip() for key, _, name in fields if "model name" in key), architecture())
 
 
+@functools.cache
+def is_amd() -> bool:
+    return "AMD" in cpu_name()
+
+
 def usable_cores() -> int:
     """The smaller of the CPU affinity and the cgroup quota."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

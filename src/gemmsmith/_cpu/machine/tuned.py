@@ -206,6 +206,21 @@ class Search(NamedTuple):
     hit_cycles: int = 25  # for each doubling of k
 
 
+class Bilinear(NamedTuple):
+    """Products in fewer multiplications, measured on an Intel Ice Lake core."""
+
+    # Rows by vectors, for a core whose vector adders are idle beside its multiply-add pipes.
+    mixed_tile: tuple[int, int] | None = None
+    least_mixed_side: int = 384
+    least_complex_side: int = 192
+    least_integer_side: int = 64
+    pair_share: float = 0.8  # of the time that two integer multiplications take
+    pack_cycles: float = 16  # for each vector of a factor
+    l1_share: float = 0.75  # for a panel of a, if it is held
+    a_l2_share: float = 0.35  # for the packed block of a
+    b_l2_share: float = 0.12  # for one panel of b
+
+
 class Tuned(NamedTuple):
     measured_on: str
     core: Core = Core()
@@ -218,13 +233,18 @@ class Tuned(NamedTuple):
     few_rows: FewRows = FewRows()
     split_k: SplitK = SplitK()
     sums: Sums = Sums()
+    bilinear: Bilinear = Bilinear()
     chains: Chains = Chains()
     search: Search = Search()
     across_stack_ahead: int = 1024  # bytes; it has more streams than the hardware follows
     bounded_least_side: int = 32  # scanning and converting cost about this many multiplications
 
 
-WIDE_X86 = Tuned("AMD Zen 4")
+# Its mixed tile reached 85 GFLOP/s in a trial, where the peak is 58. Ours has not been timed there.
+ZEN_AVX512 = Tuned("AMD Zen 4", bilinear=Bilinear(mixed_tile=(16, 1)))
+
+# Its adders share their pipes with the multipliers. What is not set here is as on Zen 4.
+INTEL_AVX512 = Tuned("Intel Ice Lake")
 
 # A small tile does too little with each cache line to wait for L2: AVX2's ran at half speed.
 NARROW_X86 = Tuned(
@@ -262,10 +282,14 @@ ARM = Tuned(
 )
 
 BY_FAMILY = {
-    "avx512": WIDE_X86,
+    "avx512": INTEL_AVX512,
     "avx2": NARROW_X86,
     "avx": NARROW_X86,
     "sse2": NARROW_X86,
     "neon": ARM,
     "generic": NARROW_X86,
 }
+
+
+def tuned_for(family: str, is_amd: bool) -> Tuned:
+    return ZEN_AVX512 if family == "avx512" and is_amd else BY_FAMILY[family]

@@ -7,7 +7,18 @@ from ..._core.problem import Problem
 from ..schedule import steps
 from ..schedule.assembly import Work
 from ..schedule.strategy import Strategy
-from .algorithms import across_stack, blocked, bounded, direct, dots, few_rows, small, split_k, sums
+from .algorithms import (
+    across_stack,
+    bilinear,
+    blocked,
+    bounded,
+    direct,
+    dots,
+    few_rows,
+    small,
+    split_k,
+    sums,
+)
 from .request import Candidate, Request
 
 _PRODUCT_ALGORITHMS = (direct, blocked, dots, few_rows)
@@ -33,10 +44,21 @@ def candidates(problem: Problem, request: Request) -> list[Candidate]:
         request, is_final = request._replace(is_hot=True), True
         best = ranked(problem, request)
     offered = [candidate(strategy, request, is_final) for strategy in best]
-    exact = next((x for x in best if x.name == "blocked"), None)
-    if exact and (guarded := bounded.candidate(exact, request)):
-        offered.append(guarded)
+    if exact := next((x for x in best if x.name == "blocked"), None):
+        offered += _with_other_arithmetic(exact, request)
     return sorted(offered, key=lambda x: x.rank)
+
+
+def _with_other_arithmetic(exact: Strategy, request: Request) -> Iterator[Candidate]:
+    """Relatives of the blocked strategy, which multiply less often or in another type."""
+    for fast in bilinear.strategies(exact, request):
+        if fast.kernel.formula.sums.is_float:
+            yield bilinear.guarded(fast, exact, request)
+        else:
+            yield candidate(fast, request, is_final=True)
+            exact = min(exact, fast, key=lambda x: x.cycles)
+    if narrowed := bounded.candidate(exact, request):
+        yield narrowed
 
 
 def ranked(problem: Problem, request: Request) -> list[Strategy]:

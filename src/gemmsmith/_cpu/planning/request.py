@@ -19,6 +19,7 @@ class Request(NamedTuple):
     is_for_class: bool = False  # asks for the program that small problems borrow
     is_exploring: bool = False  # offer other tiles and block sizes too, for tuning
     may_specialise: bool = True  # False once the process holds too many kernels
+    is_normwise: bool = False  # a large product may trade elementwise accuracy for speed
 
     @property
     def is_small(self) -> bool:

@@ -15,7 +15,7 @@ from ..._core.folders import data_folder
 from ..._core.problem import Operand, Problem
 from ..._core.stack import with_roomy_stack
 from ..machine import hardware
-from ..machine.families import Family
+from .request import Request
 
 FILE_VERSION = 1
 # Parts of a variant's name, as earlier releases saved them.
@@ -49,7 +49,7 @@ def hardware_key() -> str:
     return f"{hardware.cpu_name()}; L1 {l1} KiB, L2 {l2} KiB, L3 {l3} KiB"
 
 
-def problem_key(problem: Problem, family: Family) -> str:
+def problem_key(problem: Problem, request: Request) -> str:
     """Leaves out threads, addresses and overlap, which a result's bits must not follow.
 
     Scalars and what follows a product are left out too, so that `gemm` shares `matmul`'s entry.
@@ -65,7 +65,7 @@ def problem_key(problem: Problem, family: Family) -> str:
     # An `out` that overlaps an input is replaced by a compact one, which keeps only its order.
     order = "N" if abs(problem.out.row) >= abs(problem.out.col) else "T"
     return (
-        f"{family.name}: {problem.dtype} {kind} {shape} of {operands} "
+        f"{_kernels_of(request)}: {problem.dtype} {kind} {shape} of {operands} "
         f"into {problem.out.dtype} {order}"
     )
 
@@ -77,7 +77,7 @@ def tuned_products() -> Iterator[tuple[int, ...]]:
             yield tuple(map(int, found[1].split("x")))
 
 
-def network_key(network: Network, family: Family) -> str:
+def network_key(network: Network, request: Request) -> str:
     """Of a contraction. Like a product's, it has the order of the axes but not their strides."""
 
     def described(term: Term) -> str:
@@ -86,7 +86,13 @@ def network_key(network: Network, family: Family) -> str:
     sizes = " ".join(f"{spelled([label])}={size}" for label, size in sorted(network.sizes.items()))
     out = described(network.out) if network.out else "any layout"
     inputs = ", ".join(map(described, network.terms))
-    return f"{family.name}: {network.dtype} {network.equation} {sizes} of {inputs} into {out}"
+    return (
+        f"{_kernels_of(request)}: {network.dtype} {network.equation} {sizes} of {inputs} into {out}"
+    )
+
+
+def _kernels_of(request: Request) -> str:
+    return request.machine.family.name + " normwise" * request.is_normwise
 
 
 def _described(x: Operand) -> str:

@@ -4,17 +4,20 @@ from typing import Any
 
 from ..._core.call import STORED_PANEL_BYTES
 from ..._core.operands import Operands
-from ..._core.problem import Operand
+from ..._core.problem import Operand, Problem
 from ..jit.compiler import Kernel, address_of
 from ..jit.records import AT_RUN_TIME
 from ..jit.values import ceil_div, round_up
 from ..kernels.abi import NO_STEPS, Box, Steps
+from ..kernels.bilinear import Bilinear
 from ..kernels.dots import Dots
 from ..kernels.driver import Extent, Packing
+from ..kernels.formula import Input
 from ..kernels.microkernel import Microkernel
 from ..kernels.offsets import Tabled
 from ..kernels.pack import Block, Pack
 from ..kernels.pack_groups import PackPanelGroups, PackRowGroups
+from ..kernels.pack_sums import PackSums
 from ..kernels.prefetching import Ahead
 from ..machine.hardware import LINE
 from .driving import NO_PACKING
@@ -35,6 +38,8 @@ def packed(
 ) -> tuple[MainKernel, Packing, Packing, int]:
     """The kernel as it must be to read the copies, how to make each, and the scratch used."""
     problem, blocking, kernel = strategy.problem, strategy.blocking, strategy.kernel
+    if isinstance(kernel, Bilinear):
+        return _packed_sums(kernel, problem, known, call)
     a = b = NO_PACKING
     used = 0 if blocking.packs_b else round_up(strategy.scratch_bytes, LINE)
     if not isinstance(kernel, Microkernel | Dots):
@@ -74,6 +79,22 @@ def packed(
             kernel = kernel._replace(prefetch=kernel.prefetch._replace(a=Ahead(), next_rows=0))
     known = known._replace(geometry=geometry)
     return kernel._replace(formula=formula, known=known), a, b, used
+
+
+def _packed_sums(
+    kernel: Bilinear, problem: Problem, known: Box, call: Extent
+) -> tuple[MainKernel, Packing, Packing, int]:
+    panels, packings, used = kernel.panels, [], round_up(kernel.scratch_bytes, LINE)
+    counts = ceil_div(call.rows, panels.rows), ceil_div(call.cols, panels.cols)
+    for x, count, is_a in zip(problem.factors, counts, (True, False), strict=True):
+        formula = kernel.formula.with_operands(b=Input.of(x)).for_packing()
+        block = _block(general_steps(x))
+        packer = PackSums(kernel.family, formula, block, panels, is_a, x.is_conjugated)
+        packings.append(Packing(address_of(packer), used, panels.size(is_a)))
+        used += (count + 1) * panels.size(is_a)  # the packer needs a panel's room to spare
+    a, b = packings
+    geometry = known.geometry.with_steps(a=NO_STEPS, b=NO_STEPS)
+    return kernel._replace(known=known._replace(geometry=geometry)), a, b, used
 
 
 def _odd(size: int) -> int:

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..._core.problem import Problem
+from ..kernels.bilinear import Bilinear
 from ..kernels.dots import Dots
 from ..kernels.lanes import Lanes
 from ..kernels.microkernel import Microkernel
 from ..kernels.sum import Sum
 
-MainKernel = Microkernel | Dots | Lanes | Sum
+MainKernel = Microkernel | Bilinear | Dots | Lanes | Sum
 
 
 class Blocking(NamedTuple):

@@ -7,7 +7,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..._api.options import kernels, options
+from ..._api.options import ACCURACIES, kernels, options
 from .. import shapes
 from ..words import parse_size
 from .errors import CommandError, reported
@@ -84,12 +84,18 @@ def _names_a_file(word: str) -> bool:
     return os.path.exists(word) or os.sep in word or word.lower().endswith((".txt", ".csv"))
 
 
+def add_accuracy(parser: argparse.ArgumentParser) -> None:
+    purpose = "normwise lets large products use fewer multiplications"
+    parser.add_argument("--accuracy", type=str.lower, choices=ACCURACIES, help=purpose)
+
+
 def add_settings(parser: argparse.ArgumentParser) -> None:
+    add_accuracy(parser)
     parser.add_argument("--threads", type=count, metavar="N", help="the most threads to use")
     parser.add_argument("--kernel", type=str.lower, choices=kernels(), help="the kernel family")
 
 
 @contextlib.contextmanager
 def settings_of(args: argparse.Namespace) -> Iterator[None]:
-    with options(threads=args.threads, kernel=args.kernel):
+    with options(threads=args.threads, kernel=args.kernel, accuracy=args.accuracy):
         yield

@@ -8,12 +8,14 @@ import sys
 from pathlib import Path
 
 from ..._accelerate.switch import accelerate
+from ..._api.options import set_default_accuracy
 from ..._cpu.jit import compiler
 from .. import child_startup, shapes
 from ..recording import Recording, Tally, recording
 from ..script_runner import ProgramNotFound, run_program
 from ..terminal import Subparsers, console, counted, duration, table
 from .errors import CommandError
+from .options import add_accuracy
 
 _MOST_ROWS = 30
 
@@ -22,7 +24,7 @@ def add_parser(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "run",
         help="run a Python program with NumPy's products on gemmsmith",
-        usage="%(prog)s [--report] [--save-shapes FILE] (SCRIPT | -m MODULE) [ARGUMENT ...]",
+        usage="%(prog)s [OPTION ...] (SCRIPT | -m MODULE) [ARGUMENT ...]",
         description="Runs a program, and the Python processes that it starts, inside "
         "gs.accelerate(). What follows its name is passed to it.",
         allow_abbrev=False,
@@ -34,6 +36,7 @@ def add_parser(subparsers: Subparsers) -> None:
     parser.add_argument(
         "--save-shapes", metavar="FILE", help="write the products' shapes, for gemmsmith tune"
     )
+    add_accuracy(parser)
     parser.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     parser.set_defaults(handler=_run)
 
@@ -43,6 +46,9 @@ def _run(args: argparse.Namespace) -> int:
     if not words:
         raise CommandError("name a script, or a module after -m")
     shapes_path = None if args.save_shapes is None else _writable_path(args.save_shapes)
+
+    if args.accuracy:
+        set_default_accuracy(args.accuracy)
 
     # Closed at exit, after the program's own threads and exit handlers have finished.
     ending = contextlib.ExitStack()
