@@ -176,3 +176,15 @@ def test_mistakes_are_named_before_anything_runs(tmp_path, words, cause):
     assert (status, output) == (2, "")
     assert cause in errors and errors.count("\n") == 1
     assert (tmp_path / "a.py").read_text() == "print('ran')"
+
+
+def test_the_accuracy_reaches_threads_and_child_processes(tmp_path):
+    (tmp_path / "show.py").write_text(
+        "import subprocess, sys, threading\n"
+        "from gemmsmith._core.settings import current_settings as now\n"
+        "show = threading.Thread(target=lambda: print(now().is_normwise, flush=True))\n"
+        "show.start(), show.join()\n"
+        "sys.argv[1:] or subprocess.run([sys.executable, __file__, 'child'])\n"
+    )
+    assert run("--accuracy", "normwise", "show.py")[1].split() == ["True", "True"]
+    assert run("show.py")[1].split() == ["False", "False"]
