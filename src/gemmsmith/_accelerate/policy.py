@@ -10,6 +10,7 @@ from .._core.operands import A, B
 from .._cpu.machine.families import runnable_families
 from .._cpu.machine.hardware import LINE
 from .._cpu.machine.tuned import BY_FAMILY
+from .._cpu.planning.small_bounds import BOUNDS
 
 # Libraries that are likely to beat us on dense floats, from this size on. Neither was measured:
 # Accelerate has matrix units that we cannot use, and MKL is tuned for each of Intel's cores.
@@ -41,7 +42,7 @@ def bounds() -> Bounds:
     return Bounds(
         blas_side=_winning_side() or _USUAL_SIDE,
         least_loop_volume=1 << 14,
-        banded_volume=1 << 20,
+        banded_volume=BOUNDS.tiny_volume,
         crowded_stride=way_bytes // 2,
         line_bytes=LINE,
         least_sum=1 << 10,

@@ -26,6 +26,8 @@ from . import planner, saved
 from .request import Candidate, Request
 
 _SPREAD = 2  # a band's top is less than this many times any member's size
+_NARROW_LINES = 32
+_FITTED_CYCLES = 20_000  # a briefer band does not repay a kernel with its own tile
 
 
 class Order(NamedTuple):
@@ -45,7 +47,13 @@ def strategy_for(top: Problem, request: Request) -> Strategy | None:
         return None
     best = planner.ranked(top, request)[0]
     is_long = best.cycles > planner.COMPILE_CYCLES  # next to it, planning costs nothing
-    return None if is_long or best.problem.batch != top.batch else best
+    if is_long or best.problem.batch != top.batch:
+        return None
+    # The usual tile wastes most of its lanes on a narrow result, and can then lose to a BLAS.
+    is_narrow = min(top.m, top.n) <= _NARROW_LINES and best.cycles > _FITTED_CYCLES
+    if is_narrow and request.may_specialise:
+        return planner.ranked(top, request._replace(is_hot=True))[0]
+    return best
 
 
 def _may_hold_tuned_product(top: Problem) -> bool:
