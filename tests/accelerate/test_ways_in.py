@@ -18,7 +18,7 @@ UFUNCS = [getattr(np, x) for x in ("matmul", "vecdot", "matvec", "vecmat") if ha
 PRODUCTS = [dot, np.ndarray.dot, np.inner, np.vdot, *UFUNCS]
 
 
-@pytest.mark.parametrize("function", PRODUCTS, ids=lambda x: x.__qualname__)
+@pytest.mark.parametrize("function", PRODUCTS, ids=lambda x: x.__name__)
 @pytest.mark.parametrize("dtype", ["float64", "complex64"])
 def test_each_is_taken_and_given_back(function, dtype):
     a, b = whole((30, 30), dtype), whole((30, 30), dtype)
