@@ -45,7 +45,14 @@ def test_their_tests_pass(name, tmp_path):
     package, files, selection, least_taken = SUITES[name]
     folder = Path(importlib.util.find_spec(package).origin).parent
     words = ["-q", "-c", os.devnull, "-p", "no:cacheprovider", "--rootdir", str(tmp_path)]
-    words += ["-k", selection, "-m", "not slow", *(str(folder / x) for x in files)]
+    words += [
+        "--assert=plain",
+        "-k",
+        selection,
+        "-m",
+        "not slow",
+        *(str(folder / x) for x in files),
+    ]
     output = run_python(
         f"import os; os.chdir({str(tmp_path)!r})\n"
         "import gemmsmith as gs, pytest\n"
