@@ -15,7 +15,7 @@ SUITES = {
     "numpy products": (
         "numpy",
         [f"_core/tests/test_{x}.py" for x in ("multiarray", "numeric", "ufunc")],
-        f"({PRODUCTS}) and not huge and not big and not multiarray_writable",
+        f"({PRODUCTS}) and not huge and not big",
         1000,
     ),
     "numpy einsum": ("numpy", ["_core/tests/test_einsum.py"], "", 1000),

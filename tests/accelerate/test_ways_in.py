@@ -143,6 +143,12 @@ def test_a_long_pair_is_planned_whole():
         assert [x.algorithm for x in recorder.tallies()] == ["contraction"]
 
 
+def test_dot_raises_what_errstate_asks_for():
+    a = np.full((2, 2), 1e308)
+    with np.errstate(over="raise"):  # which an older NumPy's dot ignores
+        assert not any(compare(dot, a, a))
+
+
 def test_array_function_overrides_still_get_the_call():
     class Overriding(np.ndarray):
         def __array_function__(self, function, *_):
