@@ -55,6 +55,14 @@ def structure(record: Any, name: str = "") -> str:
     return f"typedef struct {{\n{''.join(fields)}}} {name or record.__name__};"
 
 
+def activation_names() -> str:
+    """In the order of their numbers: for looking one up, and for a message."""
+    names = [x.name.lower() for x in call.Activation if x]
+    quoted = ", ".join(f'"{name}"' for name in names)
+    listed = ", ".join(map(repr, names))
+    return f'#define ACTIVATION_NAMES {quoted}\n#define ACTIVATION_LIST "{listed}"'
+
+
 def header() -> str:
     slots = [*operands.SLOT_NAMES, "slots"]
     enumerations = [
@@ -75,6 +83,7 @@ def header() -> str:
         "#ifndef GEMMSMITH_ABI_H\n#define GEMMSMITH_ABI_H",
         "#include <stdint.h>",
         "\n".join(enumerations),
+        activation_names(),
         *map(structure, (abi.Scalar, abi.Frame, abi.Steps, abi.Geometry)),
         *map(structure, (device_words.ScalarWords, device_words.ContextSwitch)),
         *map(structure, (driver.Extent, driver.Packing, driver.Partials, driver.Schedule)),

@@ -8,7 +8,8 @@ typedef enum { MATMUL = 0, GEMM = 1, GRAM = 2, GEAM = 3, ADD = 4, SUBTRACT = 5, 
 typedef enum { LARGE = 0, SMALL = 1, SMALL_DOTS = 2 } SizeClass;
 enum { A = 0, B = 1, C = 2, BIAS = 3, WEIGHTS = 4, OUT = 5, SLOTS = 6 };
 enum { ZERO = 0, ONE = 1, MINUS_ONE = 2, WHOLE = 3, REAL = 4, COMPLEX = 5, COMPLEX_TYPED = 8 };
-enum { ACTIVATION_NONE = 0, ACTIVATION_RELU = 1, ACTIVATION_GELU = 2 };
+enum { ACTIVATION_NONE = 0, ACTIVATION_RELU = 1, ACTIVATION_GELU = 2, ACTIVATION_GELU_ERF = 3,
+       ACTIVATION_SILU = 4, ACTIVATION_SIGMOID = 5, ACTIVATION_TANH = 6 };
 enum { BASE_NULL = 0, BASE_TABLE = 1, BASE_RESULT = 2, BASE_WORKSPACE = 3, BASE_PRIVATE = 4,
        BASE_FIRST_OPERAND = 5 };
 enum { CONJUGATED = 1, PACKED = 2, LABELLED = 4, HERMITIAN = 8 };
@@ -21,6 +22,9 @@ enum { SMALL_VOLUME = 16777216, SMALL_ELEMENTS = 262144, SMALL_DEPTH = 256, SMAL
 enum { WORD_NOTHING = 0, WORD_SCRATCH = 1, WORD_STREAM = 2, WORD_WORDS = 3, WORD_ALPHA = 4, WORD_BETA = 8,
        WORD_FIRST_OPERAND = 12 };
 enum { FULL_ALIGNMENT = 16, MOST_ARGUMENTS = 16, MOST_WORDS = 32 };
+
+#define ACTIVATION_NAMES "relu", "gelu", "gelu_erf", "silu", "sigmoid", "tanh"
+#define ACTIVATION_LIST "'relu', 'gelu', 'gelu_erf', 'silu', 'sigmoid', 'tanh'"
 
 typedef struct {
     double real;

@@ -112,9 +112,10 @@ static int read_scalar(Scalar *scalar, PyObject *number, const char *name) {
 }
 
 static int read_activation(PyObject *name) {
-    if (PyUnicode_Check(name) && PyUnicode_CompareWithASCIIString(name, "relu") == 0) return ACTIVATION_RELU;
-    if (PyUnicode_Check(name) && PyUnicode_CompareWithASCIIString(name, "gelu") == 0) return ACTIVATION_GELU;
-    PyErr_Format(PyExc_ValueError, "activation must be 'relu', 'gelu' or None, not %R", name);
+    static const char *const names[] = {ACTIVATION_NAMES};
+    for (size_t i = 0; PyUnicode_Check(name) && i < Py_ARRAY_LENGTH(names); i++)
+        if (PyUnicode_CompareWithASCIIString(name, names[i]) == 0) return ACTIVATION_NONE + 1 + (int)i;
+    PyErr_Format(PyExc_ValueError, "activation must be " ACTIVATION_LIST " or None, not %R", name);
     return -1;
 }
 

@@ -92,7 +92,8 @@ static PyMethodDef functions[] = {
                " out=None, dtype=None)\n--\n\n"
                "activation(alpha * a @ b + beta * c + bias), in one pass.\n\n"
                "`c` and `bias` are inputs, broadcast to the result; `c=x, out=x` updates x in place.\n"
-               "`activation` is 'relu' or 'gelu'. A zero scalar leaves its operands unread."),
+               "`activation` is one of " ACTIVATION_LIST ".\n"
+               "A zero scalar leaves its operands unread."),
     FAST(gram, "gram($module, a, /, *, weights=None, c=None, alpha=1, beta=1, out=None, dtype=None)"
                "\n--\n\n"
                "alpha * a^H diag(weights) a + beta * c. `weights` are real, one to a row of `a`.\n\n"

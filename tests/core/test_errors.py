@@ -20,7 +20,7 @@ WRONG_VALUES = {
     r"c has shape \(3, 4\), which": (gs.gemm, A, B, {"c": A, "beta": 0}),
     r"bias has shape \(3,\)": (gs.gemm, A, B, {"bias": np.ones(3)}),
     r"inner dimensions 4 and 3": (gs.gemm, A, N, {"alpha": 0}),
-    r"'relu', 'gelu' or None, not 'tanh'": (gs.gemm, A, B, {"activation": "tanh"}),
+    r"'tanh' or None, not 'elu'": (gs.gemm, A, B, {"activation": "elu"}),
     r"fit in a float64": (gs.gemm, A, B, {"alpha": 10**400}),
     r"gram.*two dimensions.*\(4,\)": (gs.gram, A[0], {}),
     r"weights of shape \(4,\).*\(3, 4\)": (gs.gram, A, {"weights": A[0]}),

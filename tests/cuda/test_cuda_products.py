@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from support.operands import BFLOAT16, BLAS_TYPES, HALVES, laid_out, noise, poison, whole
-from support.oracle import accuracy_check, assert_same
+from support.oracle import SMOOTH_ACTIVATIONS, accuracy_check, assert_same
 from support.seeds import generator
 
 import gemmsmith as gs
@@ -168,7 +168,7 @@ def test_zero_and_overlapping_strides(gpu):
     gpu.check(gs.matmul, windows, np.broadcast_to(whole(3), (7, 3)))
 
 
-@pytest.mark.parametrize("activation", [None, "relu", "gelu"])
+@pytest.mark.parametrize("activation", [None, "relu", *SMOOTH_ACTIVATIONS])
 @pytest.mark.parametrize(
     "dtype", ["float32", *(pytest.param(x, marks=slow) for x in ("float64", *HALVES))], ids=str
 )

@@ -135,7 +135,7 @@ def test_shapes_must_agree_in_each_dimension(any_gpu, left, right):
         (lambda x: gs.add(x, x, gs.conj(x)), TypeError, "cannot be `out`"),
         (lambda x: gs.gemm(x, x, alpha=1j, out=x), TypeError, "complex alpha"),
         (lambda x: gs.gemm(x, x, alpha="2", out=x), TypeError, "alpha must be a number"),
-        (lambda x: gs.gemm(x, x, activation="tanh", out=x), ValueError, "'relu', 'gelu' or None"),
+        (lambda x: gs.gemm(x, x, activation="elu", out=x), ValueError, "'tanh' or None"),
         (lambda x: gs.matmul(x, x, dtype=np.longdouble), TypeError, "a GPU cannot compute in"),
         (lambda x: gs.matmul(x, x, dtype=object), TypeError, "a GPU cannot compute in object"),
     ],

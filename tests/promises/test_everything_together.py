@@ -12,7 +12,7 @@ import pytest
 from support.algorithms import algorithms_for, cold_plan
 from support.families import every_scheme, tiny_caches
 from support.operands import BLAS_TYPES, DTYPES, LAYOUTS, laid_out, poison, whole
-from support.oracle import assert_same, expected, result_type
+from support.oracle import SMOOTH_ACTIVATIONS, assert_same, expected, result_type
 
 import gemmsmith as gs
 
@@ -140,7 +140,9 @@ def scalar(draw):
 
 
 def activation(draw):
-    return draw.choice(["relu", "gelu"]) if draw.result_dtype.kind in "fV" else None
+    return (
+        draw.choice(["relu"] * 3 + SMOOTH_ACTIVATIONS) if draw.result_dtype.kind in "fV" else None
+    )
 
 
 def out(draw):
@@ -239,7 +241,7 @@ def check(function, seed):
                 np.copyto(out, before)
             result = run(*draw.args, **draw.kwargs)
             assert out is None or result is out
-            if draw.kwargs.get("activation") == "gelu":
+            if draw.kwargs.get("activation") in SMOOTH_ACTIVATIONS:
                 tolerance = {2: 2e-2, 4: 1e-5, 8: 1e-12}[draw.result_dtype.itemsize]
                 pair = (np.asarray(x).astype(float) for x in (result, wanted))
                 np.testing.assert_allclose(*pair, rtol=tolerance, atol=tolerance)

@@ -1,12 +1,15 @@
 """What each function should return, worked out by NumPy in a wider type."""
 
 import functools
+import math
 
 import numpy as np
 
 import gemmsmith as gs
 
 from .operands import BFLOAT16
+
+SMOOTH_ACTIVATIONS = ["gelu", "gelu_erf", "silu", "sigmoid", "tanh"]
 
 
 def _arrays(args, kwargs):
@@ -50,6 +53,12 @@ def _evaluate(function, args, kwargs, widen):
 def activated(x, activation):
     if activation == "gelu":
         return x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
+    if activation == "gelu_erf":
+        return x / 2 * np.vectorize(math.erfc, [float])(-x / math.sqrt(2))
+    if activation in ("silu", "sigmoid"):
+        return (x if activation == "silu" else 1) / (1 + np.exp(-x))
+    if activation == "tanh":
+        return np.tanh(x)
     return np.maximum(x, 0) if activation == "relu" else x
 
 

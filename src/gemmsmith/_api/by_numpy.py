@@ -7,6 +7,8 @@ import numpy as np
 from .._core.call import Activation, Arguments, DType, Function, Scale
 from .._core.problem import Problem
 
+_TAIL_TERMS = 300
+
 
 def run_by_numpy(problem: Problem, raw: tuple[Any, ...], _plan: object) -> Any:
     arguments = Arguments(*raw)
@@ -37,13 +39,35 @@ def _evaluate(problem: Problem, arguments: Arguments) -> np.ndarray:
         terms.append((b if is_sum else c, problem.beta, arguments.beta))
     if problem.bias:
         terms.append((bias, Scale.ONE, 1))
-    total = _sum(terms, dtype)
-    if problem.activation is Activation.RELU:
-        total = np.maximum(total, 0)
-    elif problem.activation is Activation.GELU:
-        cubic = total + dtype.type("0.044715") * total**3
-        total = total / (1 + np.exp(-np.sqrt(2 / np.arctan(dtype.type(1))) * cubic))
-    return np.asarray(total, dtype)
+    return np.asarray(_activated(problem.activation, _sum(terms, dtype), dtype), dtype)
+
+
+def _activated(activation: Activation, x: Any, dtype: DType) -> Any:
+    match activation:
+        case Activation.RELU:
+            return np.maximum(x, 0)
+        case Activation.GELU:
+            cubic = x + dtype.type("0.044715") * x**3
+            return x / (1 + np.exp(-np.sqrt(2 / np.arctan(dtype.type(1))) * cubic))
+        case Activation.GELU_ERF:
+            tail = _normal_tail(np.abs(np.asarray(x, np.longdouble)))
+            return np.where(tail == 0, np.maximum(x, 0), x * np.where(x < 0, tail, 1 - tail))
+        case Activation.SILU:
+            return np.where(x == -np.inf, 0, x / (1 + np.exp(-np.asarray(x, dtype))))
+        case Activation.SIGMOID:
+            return 1 / (1 + np.exp(-np.asarray(x, dtype)))
+        case Activation.TANH:
+            return np.tanh(np.asarray(x, dtype))
+    return x
+
+
+def _normal_tail(x: np.ndarray) -> Any:
+    """NumPy has no erfc. A series serves near zero, and Laplace's continued fraction beyond."""
+    series, fraction = x, x
+    for i in range(_TAIL_TERMS, 0, -1):
+        series, fraction = x + series * x * x / (2 * i + 1), x + i / fraction
+    density = np.exp(-x * x / 2) / np.sqrt(8 * np.arctan(np.longdouble(1)))
+    return np.where(x < 1.5, 0.5 - density * series, density / fraction)
 
 
 def _sum(terms: list[tuple[Any, Scale, Any]], dtype: DType) -> Any:

@@ -47,7 +47,11 @@ class Scale(IntEnum):
 class Activation(IntEnum):
     NONE = 0
     RELU = 1
-    GELU = 2
+    GELU = 2  # the tanh form
+    GELU_ERF = 3
+    SILU = 4
+    SIGMOID = 5
+    TANH = 6
 
 
 class SizeClass(IntEnum):

@@ -8,8 +8,8 @@
 struct Coordinate { unsigned x; };
 extern "C" Coordinate threadIdx, blockIdx;
 extern "C" void __syncthreads();
-extern "C" float expf(float);
-extern "C" double exp(double);
+extern "C" float expf(float), erfcf(float), tanhf(float);
+extern "C" double exp(double), erfc(double), tanh(double);
 inline void __syncwarp() {} // the kernels use it only to order instructions
 #define memcpy __builtin_memcpy
 inline unsigned __umulhi(unsigned x, unsigned y) { return (unsigned long long)x * y >> 32; }

@@ -97,10 +97,19 @@ template <class R> __device__ Complex<R> weighted(Complex<R> x, Complex<R> weigh
 
 __device__ inline float exponential(float x) { return expf(x); }
 __device__ inline double exponential(double x) { return exp(x); }
+__device__ inline float complementary_error(float x) { return erfcf(x); }
+__device__ inline double complementary_error(double x) { return erfc(x); }
+__device__ inline float hyperbolic_tangent(float x) { return tanhf(x); }
+__device__ inline double hyperbolic_tangent(double x) { return tanh(x); }
 
 template <class R> __device__ R activated_real(R x, int activation) {
     if (activation == RELU) return x < 0 ? 0 : x; // NaN passes
     if (activation == NONE) return x;
+    if (activation == TANH) return hyperbolic_tangent(x);
+    if (activation == SIGMOID) return 1 / (1 + exponential(-x));
+    const R bounded = x < -1000 ? -1000 : x; // so that minus infinity gives zero
+    if (activation == SILU) return bounded / (1 + exponential(-x));
+    if (activation == GELU_ERF) return bounded / 2 * complementary_error(x * (R)-0.7071067811865476);
     // The tanh form as a logistic function, which does not cancel for negative x.
     R twice_argument = (R)1.5957691216057308 * (x + (R)0.044715 * x * x * x);
     return x / (1 + exponential(-twice_argument));
