@@ -25,7 +25,7 @@ device_words = importlib.import_module("gemmsmith._cuda.words")
 driver = importlib.import_module("gemmsmith._cpu.kernels.driver")
 
 HEADER = ROOT / "runtime" / "abi.h"
-FLAGS = "CONJUGATED", "PACKED", "LABELLED", "HERMITIAN"
+FLAGS = "CONJUGATED", "PACKED", "LABELLED", "HERMITIAN", "QUANTIZED", "ROUNDS_ROWS"
 ALIASES = "A_IS_B", "FROM_NUMPY", "C_IS_HERMITIAN", "BULKY"
 DEVICE_LIMITS = "FULL_ALIGNMENT", "MOST_ARGUMENTS", "MOST_WORDS"
 # Every field is one 64-bit word. These are not plain integers in C.

@@ -17,7 +17,7 @@ from ._api.plans.cpu import Plan
 from ._api.routing import run_foreign as _run_foreign
 from ._api.search import nearest
 from ._api.tuning.tune import tune
-from ._interop.packed import Packed, pack
+from ._interop.packed import Packed, pack, quantize
 from ._interop.views import View, adjoint, conj, matrix_transpose
 from ._runtime import add, einsum, geam, gemm, gram, matmul, subtract, tensordot
 from ._version import VERSION as __version__
@@ -45,6 +45,7 @@ __all__ = [
     "options",
     "pack",
     "plan",
+    "quantize",
     "subtract",
     "tensordot",
     "tune",

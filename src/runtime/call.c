@@ -10,11 +10,13 @@
 static PyObject *wrapper_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs)) {
     PyObject *array;
     int flags;
-    if (!PyArg_ParseTuple(args, "Oi", &array, &flags)) return NULL;
+    unsigned long long scales = 0;
+    if (!PyArg_ParseTuple(args, "Oi|K", &array, &flags, &scales)) return NULL;
     Wrapper *self = (Wrapper *)type->tp_alloc(type, 0);
     if (!self) return NULL;
     self->array = Py_NewRef(array);
     self->flags = flags;
+    self->scales = (char *)(uintptr_t)scales;
     return (PyObject *)self;
 }
 
@@ -133,7 +135,7 @@ bool read_operand(Operand *operand, PyObject *object, int slot, Function functio
     operand->flags = 0;
     if (!PyArray_CheckExact(object)) {
         if (slot == OUT || !PyObject_TypeCheck(object, &WrapperType)) return false;
-        operand->flags = ((Wrapper *)object)->flags & (CONJUGATED | PACKED);
+        operand->flags = ((Wrapper *)object)->flags & (CONJUGATED | PACKED | QUANTIZED | ROUNDS_ROWS);
         object = ((Wrapper *)object)->array;
         if (!PyArray_CheckExact(object)) return false;
         if (operand->flags & PACKED && (slot != B || function > GEMM)) return false;
@@ -198,6 +200,8 @@ int read_call(Call *call, const Arguments *arguments) {
         }
     }
     call->aliases = aliases_of(call->operands);
+    if (call->operands[B].dtype && call->operands[B].flags & QUANTIZED)
+        call->operands[WEIGHTS].data = ((Wrapper *)arguments->operands[B])->scales;
     if (flags_of(arguments->operands[C]) & HERMITIAN) call->aliases |= C_IS_HERMITIAN;
     return CALL_READY;
 }

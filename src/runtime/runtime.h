@@ -58,6 +58,7 @@ typedef struct {
     PyObject_HEAD
     PyObject *array;
     int flags;
+    char *scales; /* of a quantised matrix, which keeps them alive */
 } Wrapper;
 
 extern PyTypeObject WrapperType;

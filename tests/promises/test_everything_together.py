@@ -196,8 +196,17 @@ def drawn(function, seed):
         place = draw.randrange(function is gs.einsum, len(draw.args))
         draw.args[place] = gs.conj(draw.args[place])
     elif operands not in (gram, terms) and draw.args[-1].ndim == 2 and draw.chance(0.25):
-        draw.args[-1] = gs.pack(draw.args[-1])
+        draw.args[-1] = packed(draw) if operands is product else gs.pack(draw.args[-1])
     return draw
+
+
+def packed(draw):
+    a, b = draw.args
+    if draw.result_dtype not in ("float32", "float64") or b.dtype.kind != "f" or draw.chance(0.4):
+        return gs.pack(b)
+    if activations := a.dtype.kind == "f" and draw.chance(0.5):
+        a[..., :1] = 127
+    return gs.quantize(full_scale(b), activations=activations)
 
 
 def with_axes_moved(draw, wanted):

@@ -79,3 +79,10 @@ def laid_out(x, layout):
         copy = spread[(slice(None, None, step),) * x.ndim]
     copy[...] = x
     return copy
+
+
+def full_scale(x):
+    """Whole numbers whose columns each reach 127, so that rounding them to int8 changes nothing."""
+    x = np.array(x)
+    x[:1] = 127
+    return x

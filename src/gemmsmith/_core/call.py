@@ -13,7 +13,7 @@ DType = np.dtype[Any]
 
 # Flags of an operand.
 CONJUGATED, PACKED, LABELLED, HERMITIAN = 1, 2, 4, 8
-STORED_PANEL_BYTES = 256  # a row of one of gs.pack's panels: four of the widest vectors
+QUANTIZED, ROUNDS_ROWS = 16, 32  # of a Packed: it holds int8; and a is rounded to int8 too
 # Among a call's aliases, after a bit for each slot.
 # BULKY marks a product from NumPy whose sizes are all those that a BLAS is tuned for.
 A_IS_B, FROM_NUMPY, C_IS_HERMITIAN, BULKY = (1 << len(SLOT_NAMES) + bit for bit in range(4))
@@ -111,7 +111,8 @@ class Array(NamedTuple):
         return span(self.shape, self.strides, self.dtype.itemsize)
 
     def __str__(self) -> str:
-        kind = {CONJUGATED: "conjugated ", PACKED: "packed "}.get(self.flags, "")
+        names = (QUANTIZED, "quantised "), (PACKED, "packed "), (CONJUGATED, "conjugated ")
+        kind = next((name for flag, name in names if self.flags & flag), "")
         return f"{kind}{self.dtype} of shape {self.shape} and strides {self.strides}"
 
 

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from .call import Activation, Call, DType, Function, Scale
+from .call import ROUNDS_ROWS, Activation, Call, DType, Function, Scale
 from .operands import OUT, SLOT_NAMES, WEIGHTS
 
 
@@ -45,6 +45,8 @@ def result_dtype(call: Call) -> DType:
     if out is not None:
         _require_cast(call, "the result to out", result, out)
     _check_scalars(call, result)
+    if call.arrays.b and call.arrays.b.flags & ROUNDS_ROWS:
+        _require_roundable(call, result)
     if call.activation is not Activation.NONE and kind_of(result) != "f":
         raise TypeError(f"gemm: an activation needs a real floating-point result, not {result}")
     return result
@@ -71,6 +73,15 @@ def _require_cast(call: Call, name: str, source: DType, target: DType) -> None:
             f"{call.function}: cannot cast {name} from {source} to {target} "
             "with casting rule 'same_kind'"
         )
+
+
+def _require_roundable(call: Call, result: DType) -> None:
+    for dtype in (result, *(x.dtype for x in call.arrays if x)):
+        if dtype.kind == "c" or needs_numpy(dtype):
+            raise TypeError(
+                f"{call.function}: a product that rounds a to int8 cannot involve {dtype}; "
+                "quantize b with activations=False"
+            )
 
 
 def _check_scalars(call: Call, result: DType) -> None:

@@ -7,6 +7,7 @@ from .call import A_IS_B, C_IS_HERMITIAN, CONJUGATED, PACKED, Array, Call, DType
 from .dtypes import result_dtype
 from .operands import BIAS, OUT, SLOT_NAMES, WEIGHTS, A, B, C
 from .problem import Operand, Problem
+from .storage import LEVELS, SCALES, storage_of
 
 Shape = tuple[int, ...]
 
@@ -55,13 +56,25 @@ def _product(call: Call, dtype: DType) -> Problem:
         bool(call.aliases & A_IS_B)
         and m == n
         and (x.dtype, x.batch, x.row, x.col) == (y.dtype, y.batch, y.col, y.row)
-        and not (c or bias or y.is_packed or call.alpha is Scale.COMPLEX)
+        and not (c or bias or b.flags & PACKED or call.alpha is Scale.COMPLEX)
     )
     out = _operand(OUT, _as_matrices(result, has_rows, has_cols), batch)
     addends = _without_inputs(call, dtype, result, out, (batch, m, n))._replace(c=c, bias=bias)
     if k == 0 or call.alpha is Scale.ZERO:
         return addends
-    return addends._replace(a=x, b=y, k=k, is_symmetric=is_symmetric)
+    problem = addends._replace(a=x, b=y, k=k, is_symmetric=is_symmetric)
+    return _with_packed(problem, b) if b.flags & PACKED else problem
+
+
+def _with_packed(problem: Problem, packed: Array) -> Problem:
+    storage = storage_of(packed.dtype, packed.shape, packed.flags)
+    b = problem.factors[1]._replace(storage=storage)
+    if not storage.width:
+        b = b._replace(row=storage.row * (problem.k > 1), col=storage.col * (problem.n > 1))
+    if not storage.is_quantized:
+        return problem._replace(b=b)
+    scales = Operand(WEIGHTS, SCALES, b.batch, 0, SCALES.itemsize)
+    return problem._replace(b=b._replace(dtype=LEVELS), weights=scales)
 
 
 def _gram(call: Call, dtype: DType) -> Problem:
@@ -199,5 +212,4 @@ def _operand(slot: int, matrices: Array, batch: Shape) -> Operand:
         row,
         col,
         is_conjugated=bool(matrices.flags & CONJUGATED) and matrices.dtype.kind in "cO",
-        is_packed=bool(matrices.flags & PACKED),
     )

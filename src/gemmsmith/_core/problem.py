@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 from .call import Activation, Array, DType, Scale, span
 from .operands import Operands
+from .storage import Storage
 
 # Axes as (length, stride), slowest first, that together make one of m, n and k.
 Group = tuple[tuple[int, int], ...]
@@ -26,7 +27,7 @@ class Operand(NamedTuple):
     row: int
     col: int
     is_conjugated: bool = False
-    is_packed: bool = False
+    storage: Storage | None = None  # of a Packed
     row_group: Group = ()
     col_group: Group = ()
 
@@ -35,6 +36,15 @@ class Operand(NamedTuple):
         return self._replace(
             row=self.col, col=self.row, row_group=self.col_group, col_group=self.row_group
         )
+
+    @property
+    def is_packed(self) -> bool:
+        return self.storage is not None
+
+    @property
+    def panels(self) -> Storage | None:
+        """Its storage, unless strides describe it."""
+        return self.storage if self.storage and self.storage.width else None
 
     @property
     def has_groups(self) -> bool:
@@ -121,6 +131,11 @@ class Problem(NamedTuple):
     @property
     def has_groups(self) -> bool:
         return any(x and (x.row_group or x.col_group) for x in self.operands)
+
+    @property
+    def is_quantized(self) -> bool:
+        """Then b holds int8, and `weights` is a row, which scales its columns."""
+        return bool(self.b and self.b.storage and self.b.storage.is_quantized)
 
     @property
     def factors(self) -> tuple[Operand, Operand]:

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from ..._core.call import STORED_PANEL_BYTES
 from ..._core.operands import BIAS, OUT, WEIGHTS, A, B, C, Operands
 from ..jit import records
 from ..jit.builder import Builder
@@ -180,7 +179,7 @@ class _Block:
                     self.frame.addresses.weights,
                 )
                 if not self.is_sum:
-                    weights = self._address(WEIGHTS, item, (p, depth), (0, 1))
+                    weights = self._address(WEIGHTS, item, (p, depth), across)
                     b = self._packed(plan.b, B, b, depth, cols, weights)
                 for i, rows in _pieces(code, start.rows, stop.rows, plan.call.rows):
                     down = i, rows
@@ -229,7 +228,7 @@ class _Block:
         code, target = self.code, self.code.scratch + packing.offset
         with code.when(packing.kernel.differs(0)):
             steps, weight_step = self.steps[role], self.steps.weights.row
-            panels = self.plan.geometry.k * STORED_PANEL_BYTES, packing.panel
+            panels = self.plan.geometry.steps[role].col, packing.panel
             block = Block(source, target, weights, rows, cols, steps, weight_step, *panels)
             code.call(packing.kernel, 0, records.spill(code, block), 0)
         return select(packing.kernel.differs(0), target, source)

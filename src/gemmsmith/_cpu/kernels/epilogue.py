@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..._core.call import Scale
-from ..._core.operands import OUT
+from ..._core.operands import OUT, WEIGHTS, A
+from ..._core.storage import GROUP, SCALES
 from ..jit.values import F64, I64, Index, Value, times
 from .abi import Box, Frame, Scalar
 from .activations import activate
 from .arithmetic import Arithmetic, conjugate, negated, swap_parts
-from .formats import Format, cast, encode
-from .formula import Activate, Add, Formula, Multiply, MultiplyBy
+from .formats import Format, cast, encode, format_of
+from .formula import Activate, Add, Dequantize, Formula, Multiply, MultiplyBy
 from .memory import Matrix, Span
 
 PARTIAL = OUT + 1  # the partial sums' key in `Results`
@@ -54,6 +55,11 @@ class Finisher:
         address = math.code.integer(self._box.partial)
         partial = Matrix(math.code, math.family, self._partial, address, steps.row, steps.col)
         matrices = [*math.matrices(self._frame, self._box.geometry), partial]
+        if Dequantize(WEIGHTS) in math.formula.epilogue.steps:
+            matrices[WEIGHTS] = matrices[WEIGHTS]._replace(format=format_of(SCALES))
+        if math.formula.rounds_a:
+            ends = matrices[A].at(0, (self._box.geometry.k + (GROUP - 1)) // GROUP)
+            matrices[A] = ends._replace(format=math.formula.accumulator, col=0)
         return Results(
             (role, matrices[role].moved(times(item, self.steps[role].batch)))
             for role in (*math.formula.epilogue.roles, *self._sink_roles)
@@ -107,6 +113,9 @@ class Finisher:
                 case MultiplyBy(role):
                     assert total is not None
                     total = self._multiplied(total, load(role), role)
+                case Dequantize(role):
+                    assert total is not None
+                    total = math.weighted(total, load(role).to(formula.accumulator.number))
                 case Add(role, Scale.MINUS_ONE) if total is not None:
                     total -= self.term(load(role), role)
                 case Add(role, beta):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..._core.call import Activation, Scale
-from ..._core.operands import BIAS, WEIGHTS, C, Operands
+from ..._core.operands import BIAS, WEIGHTS, A, C, Operands
 from ..._core.problem import Operand, Problem
 from ..._core.search import Metric
 from .formats import Format, format_of
@@ -36,6 +36,13 @@ class MultiplyBy:
 
 
 @dataclass(frozen=True)
+class Dequantize:
+    """Scales the total by the weights, a row of float32; or by the scale after each row of a."""
+
+    role: int
+
+
+@dataclass(frozen=True)
 class Add:
     """Adds an operand that has an element for each result, scaled by beta."""
 
@@ -62,7 +69,7 @@ class KeepBest(NamedTuple):
     tile_cols: int
 
 
-Step = Multiply | MultiplyBy | Add | Activate
+Step = Multiply | MultiplyBy | Dequantize | Add | Activate
 
 
 class Epilogue(NamedTuple):
@@ -74,6 +81,8 @@ class Epilogue(NamedTuple):
     @classmethod
     def of(cls, problem: Problem) -> "Epilogue":
         steps: list[Step] = []
+        if problem.is_quantized:
+            steps.append(Dequantize(WEIGHTS))
         if problem.weights and not problem.b:
             steps.append(MultiplyBy(WEIGHTS))
         if problem.a and problem.alpha is not Scale.ONE:
@@ -89,7 +98,7 @@ class Epilogue(NamedTuple):
     @property
     def roles(self) -> list[int]:
         """Of the operands that the steps read."""
-        return [step.role for step in self.steps if isinstance(step, Add | MultiplyBy)]
+        return [step.role for step in self.steps if isinstance(step, Add | MultiplyBy | Dequantize)]
 
 
 class Formula(NamedTuple):
@@ -105,7 +114,8 @@ class Formula(NamedTuple):
     def of(cls, problem: Problem) -> "Formula":
         result = format_of(problem.dtype)
         accumulator = _accumulator(result, is_product=problem.b is not None)
-        return cls(problem.operands.map(Input.of), result, accumulator, Epilogue.of(problem))
+        formula = cls(problem.operands.map(Input.of), result, accumulator, Epilogue.of(problem))
+        return formula.with_operands(weights=None) if problem.is_quantized else formula
 
     @property
     def factors(self) -> tuple[Input, Input]:
@@ -116,6 +126,11 @@ class Formula(NamedTuple):
     @property
     def out(self) -> Format:
         return self.epilogue.sink.format
+
+    @property
+    def rounds_a(self) -> bool:
+        """To int8, a row at a time."""
+        return Dequantize(A) in self.epilogue.steps
 
     @property
     def sums(self) -> Format:

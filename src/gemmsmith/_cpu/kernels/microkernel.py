@@ -7,6 +7,7 @@ from ..._core.operands import OUT, Operands
 from ..jit.builder import Builder
 from ..jit.values import Index, Value, ceil_div, minimum, times
 from ..machine.families import Family
+from ..machine.hardware import LINE
 from .abi import Box, Traits
 from .epilogue import PARTIAL, Results, Sums
 from .formula import Formula
@@ -79,7 +80,7 @@ class _Generator:
         for operands, results in self.task.items():
             self.a, self.b, self.weights = operands.a, operands.b, operands.weights
             self.cursors = self._stack_cursors(operands)
-            if self.spec.panel_width:
+            if self.spec.panel_width and not self.spec.prefetch.next_block:
                 for rows in self._row_groups(0):
                     for j, spans in self._strips(self._needed_columns(rows)):
                         self._tile(rows, j, self._strip_of_b(j, spans), results, spans)
@@ -195,6 +196,7 @@ class _Generator:
             prefetch_block(target, 1, len(spans) * tile.lanes, level=1)
         self.cursors.advance()
         self.next_rows = self._next_rows(top, rows, j)
+        self.next_block = self._share_of_next_block(rows, j)
         parts = range(top.format.parts)
         cells = [
             (i, part, v) for i in range(rows.size) for part in parts for v in range(len(spans))
@@ -262,8 +264,20 @@ class _Generator:
         first = minimum(j // self.tile.nr * share, rows.size - share) if share < rows.size else 0
         return [top.at(rows.size + first).at(i) for i in range(share)]
 
+    def _share_of_next_block(self, rows: _Rows, j: Index) -> Value | None:
+        """The tiles that read one block of a stored panel take turns to ask for the next."""
+        if not (share := self.spec.prefetch.next_block):
+            return None
+        width, row = self.spec.panel_width, self.box.geometry.steps.b.row
+        earlier = j % width * self.b.format.size + rows.first // self.tile.mr * share
+        start: Value = self.b.address + j // width * self.box.panel + (earlier + row) * self.k
+        return start
+
     def _prefetch_factors(self, a: list[Matrix], p: Index, depth: int, vectors: int) -> None:
         prefetch = self.spec.prefetch
+        if self.next_block is not None:
+            for offset in range(0, depth * prefetch.next_block, LINE):
+                self.code.prefetch(self.next_block + p * prefetch.next_block + offset, level=2)
         for row in self.next_rows:
             self.code.prefetch(row.at(0, p).address, level=2)
         if any(prefetch.a):

@@ -27,14 +27,15 @@ class Block(NamedTuple):
     cols: Index
     steps: Steps
     weight_step: Stride
-    stored_panel: Index  # bytes between the source's panels
+    stored_column: Index  # bytes that each column takes in the source's panels
     panel: Index  # bytes between the target's panels, or between its rows if it has none
 
 
 def column_of(source: Matrix, j: Index, stored_width: int, block: Block) -> Matrix:
     if not stored_width:
         return source.at(0, j)
-    return source.moved(j // stored_width * block.stored_panel).at(0, j % stored_width)
+    within = j % stored_width
+    return source.moved((j - within) * block.stored_column).at(0, within)
 
 
 def copy_strip(

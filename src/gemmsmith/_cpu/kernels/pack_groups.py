@@ -13,7 +13,7 @@ from .memory import Matrix, Span, spans
 from .pack import Block, column_of
 from .transpose import rows_of
 
-_FLIP = 0x80
+FLIP = 0x80
 
 
 def _narrowed(family: Family, raw: Value, source: Format, grouping: Grouping) -> Value:
@@ -42,7 +42,7 @@ class PackRowGroups(NamedTuple):
                 if not span.is_whole:
                     narrow = select(span.mask(code, 1), narrow, 0)
                 place = block.target + i * block.panel + j * grouping.element.size
-                code.store(narrow ^ _FLIP if grouping.flips_a else narrow, place)
+                code.store(narrow ^ FLIP if grouping.flips_a else narrow, place)
 
 
 class PackPanelGroups(NamedTuple):
@@ -64,7 +64,7 @@ class PackPanelGroups(NamedTuple):
         for j, span in spans(code, block.cols, lanes):
             target = block.target + j // self.width * block.panel + j % self.width * I32.size
             offset = code.variable(code.constant(I32.by(lanes), 0))
-            flip = code.constant(I32.by(lanes), _FLIP * 0x01010101)
+            flip = code.constant(I32.by(lanes), FLIP * 0x01010101)
             for group, vector in self._groups(
                 column_of(source, j, self.stored_width, block), block.rows, span
             ):

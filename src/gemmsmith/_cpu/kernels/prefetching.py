@@ -24,6 +24,8 @@ class Prefetch(NamedTuple):
     results: bool = False
     next_rows: int = 0  # of a; each tile of a row of tiles takes this many of them
     stack: int = 0  # how far ahead in a stack, in bytes; needs sizes and strides compiled in
+    # Of the stored block of b that follows, the bytes that each tile asks for with each term.
+    next_block: int = 0
 
 
 def prefetch_block(matrix: Matrix, rows: int, cols: int, level: int = 2) -> None:

@@ -133,6 +133,15 @@ class FewRows(NamedTuple):
     col_unit_tiles: int = 8
 
 
+class Stored(NamedTuple):
+    """Products with a Packed, measured on an Intel Ice Lake core."""
+
+    least_streamed_bytes: int = 128 << 10  # with other layers in between, it has left L2
+    most_streamed_rows: int = 96  # with more, waiting for b is a small part of the time
+    ahead_bytes: int = 4096  # when a single tile reads each line
+    dot_rows: int = 4  # dot products keep to the order that suits this many rows
+
+
 class SplitK(NamedTuple):
     """The slices set the order of the sums, so they suit many cores whatever the thread count."""
 
@@ -231,6 +240,7 @@ class Tuned(NamedTuple):
     blocked: Blocked = Blocked()
     dots: Dots = Dots()
     few_rows: FewRows = FewRows()
+    stored: Stored = Stored()
     split_k: SplitK = SplitK()
     sums: Sums = Sums()
     bilinear: Bilinear = Bilinear()

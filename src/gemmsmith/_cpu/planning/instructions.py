@@ -1,7 +1,9 @@
 """Which grouping instruction, if any, this CPU has for a pair of narrow factors."""
 
+from ..._core.operands import A
+from ..._core.storage import GROUP
 from ..kernels.formats import Format
-from ..kernels.formula import Formula
+from ..kernels.formula import Dequantize, Formula, Input
 from ..kernels.groupings import Grouping
 from ..machine import Machine
 
@@ -53,6 +55,21 @@ def in_pairs(machine: Machine, formula: Formula) -> tuple[Machine, Formula] | No
     else:
         instruction = "pmaddwd"
     return machine, formula._replace(grouping=Grouping(instruction, 2), working=_SUMS)
+
+
+def for_rounded(machine: Machine, formula: Formula) -> tuple[Machine, Formula]:
+    """Rounds a to int8, for a b that is stored in groups. Every CPU has some way to do it."""
+    levels = Input(Format("i", 8))
+    integers = formula.with_operands(a=levels, b=levels)._replace(result=_SUMS)
+    own, family = grouped(machine, integers), machine.family
+    if own and own[1].grouping and own[1].grouping.size == GROUP:
+        machine, grouping = own[0], own[1].grouping
+    else:
+        grouping = Grouping("pmaddubsw" if family.name == "avx2" else "pmaddwd", GROUP)
+        grouping = grouping if own else Grouping("mul", GROUP)
+    epilogue = formula.epilogue._replace(steps=(Dequantize(A), *formula.epilogue.steps))
+    working = _SUMS._replace(is_widened=formula.result.is_half)  # lanes are never rounded to halves
+    return machine, formula._replace(grouping=grouping, working=working, epilogue=epilogue)
 
 
 def _extended(machine: Machine, feature: str) -> Machine:

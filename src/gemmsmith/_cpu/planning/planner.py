@@ -15,6 +15,7 @@ from .algorithms import (
     direct,
     dots,
     few_rows,
+    packed,
     small,
     split_k,
     sums,
@@ -91,8 +92,8 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
         yield from sums.strategies(simplify_sum(problem), request)
         return
     problem = simplify_product(problem)
-    if problem.factors[1].is_packed:
-        yield from blocked.strategies(problem, request)
+    if packed.has_own_strategies(problem):
+        yield from packed.strategies(problem, request)
         return
     wholes = [
         strategy

@@ -98,6 +98,8 @@ def _kernels_of(request: Request) -> str:
 def _described(x: Operand) -> str:
     layout = "N" if x.has_dense_rows else "T" if x.has_dense_columns else "strided"
     traits = {"conjugated": x.is_conjugated, "packed": x.is_packed, "shared": 0 in x.batch}
+    traits["quantised"] = bool(x.storage and x.storage.is_quantized)
+    traits["in groups"] = bool(x.storage and x.storage.is_grouped)
     return " ".join([str(x.dtype), layout, *(name for name, holds in traits.items() if holds)])
 
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from ..._core.call import STORED_PANEL_BYTES
 from ..._core.operands import Operands
 from ..._core.problem import Operand, Problem
 from ..jit.compiler import Kernel, address_of
@@ -17,6 +16,7 @@ from ..kernels.microkernel import Microkernel
 from ..kernels.offsets import Tabled
 from ..kernels.pack import Block, Pack
 from ..kernels.pack_groups import PackPanelGroups, PackRowGroups
+from ..kernels.pack_rounded import SPARE_BYTES, PackRounded
 from ..kernels.pack_sums import PackSums
 from ..kernels.prefetching import Ahead
 from ..machine.hardware import LINE
@@ -30,7 +30,7 @@ _COMMON_ROW_BYTES = 2048
 
 def stored_width(b: Operand) -> int:
     """Of the panels that gs.pack made; 0 for a plain operand."""
-    return STORED_PANEL_BYTES // b.dtype.itemsize if b.is_packed else 0
+    return b.panels.width if b.panels else 0
 
 
 def packed(
@@ -55,19 +55,20 @@ def packed(
         packer = _panel_packer(kernel, problem.factors[1], sources)
         b = Packing(address_of(packer), used, _odd(rows * row))
         used += ceil_div(call.cols, width) * b.panel
-        geometry = geometry.with_steps(b=Steps(0, row, copy.format.size), weights=NO_STEPS)
+        geometry = geometry.with_steps(b=Steps(0, row, copy.format.size))
+        geometry = geometry if problem.is_quantized else geometry.with_steps(weights=NO_STEPS)
         formula = formula.with_operands(b=copy, weights=None)
         prefetch = kernel.prefetch._replace(b=Ahead())
         kernel = kernel._replace(panel_width=width, stages_b=False, prefetch=prefetch)
-    elif problem.factors[1].is_packed:
-        b = b._replace(panel=problem.k * STORED_PANEL_BYTES)
-        geometry = geometry.with_steps(
-            b=Steps(0, STORED_PANEL_BYTES, formula.factors[1].format.size)
-        )
+    elif panels := problem.factors[1].panels:
+        b = b._replace(panel=panels.panel_bytes)
+        geometry = geometry.with_steps(b=Steps(0, panels.row, panels.col))
+        if panels.is_grouped:
+            formula = formula.with_operands(b=formula.converted(formula.factors[1]))
 
     if blocking.packs_a:
         copy = formula.converted(formula.factors[0])
-        row = depth * copy.format.size
+        row = depth * copy.format.size + SPARE_BYTES * formula.rounds_a
         # The kernel has this length compiled in, so one that serves every k needs a common one.
         is_tight = isinstance(geometry.k, int) and row < 256
         row = _odd(row if is_tight else round_up(row, _COMMON_ROW_BYTES))
@@ -108,7 +109,7 @@ def _block(steps: Steps, weight_step: Any = AT_RUN_TIME) -> Block:
 
 
 def _panel_packer(kernel: Microkernel, b: Operand, sources: Operands[Steps]) -> Kernel:
-    steps = Steps(0, STORED_PANEL_BYTES, b.dtype.itemsize) if b.is_packed else sources.b
+    steps = Steps(0, b.panels.row, b.panels.col) if b.panels else sources.b
     weight_step = sources.weights.row
     block = _block(steps, weight_step if isinstance(weight_step, Tabled) else AT_RUN_TIME)
     family, formula, tile = kernel.family, kernel.formula, kernel.tile
@@ -120,6 +121,9 @@ def _panel_packer(kernel: Microkernel, b: Operand, sources: Operands[Steps]) -> 
 
 def _row_packer(kernel: MainKernel, a: Steps) -> Kernel:
     family, formula = kernel.family, kernel.formula
+    if formula.grouping and formula.rounds_a:
+        source, flips = formula.factors[0].format, formula.grouping.flips_a
+        return PackRounded(family, source, formula.accumulator, flips, _block(a))
     if formula.grouping:
         return PackRowGroups(family, formula.factors[0].format, formula.grouping, _block(a))
     lanes = max(1, family.vector_bytes // max(formula.converted(formula.factors[0]).format.size, 4))

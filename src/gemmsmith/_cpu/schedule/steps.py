@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from ..._core.call import STORED_PANEL_BYTES
 from ..._core.operands import A, B
 from ..jit.records import AT_RUN_TIME
 from ..jit.values import ceil_div, round_up
@@ -69,9 +68,9 @@ def work_of(machine: Machine, layout: Layout, is_hot: bool) -> Work:
     partials, private_bytes, shared_bytes = partial_sums.placed(
         machine, strategy, layout.storage, task, packed_bytes
     )
-    if problem.b and problem.b.is_packed:
+    if problem.b and (panels := problem.b.panels):
         # With these steps, the driver finds a panel as it would find a column.
-        stored = Steps(0, STORED_PANEL_BYTES, problem.k * problem.b.dtype.itemsize)
+        stored = Steps(0, panels.row, panels.panel_bytes // panels.width)
         geometry = geometry.with_steps(b=stored)
 
     schedule = schedule_of(problem, geometry, kernel, task, call, kernel.traits.is_lower)

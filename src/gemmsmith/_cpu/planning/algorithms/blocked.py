@@ -34,7 +34,7 @@ _USUAL = Variant()
 
 def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     formula = Formula.of(problem)
-    if problem.factors[1].is_packed:
+    if problem.factors[1].panels:
         yield strategy(problem, request, formula, Variant(packs_b=False))
     yield strategy(problem, request, formula)
     if narrow := instructions.grouped(request.machine, formula):
@@ -65,7 +65,7 @@ def strategy(
         fitted = fitted._replace(lanes=usual.lanes)
     is_narrow = n < tuned.narrow_tiles * usual.nr or m < tuned.narrow_tiles * usual.mr
     tile = variant.tile or (fitted if is_narrow and request.is_hot else usual)
-    if b.is_packed:
+    if b.panels:
         vectors = min(tile.vectors, stored_width(b) // tile.lanes)
         tile = tile._replace(vectors=1 << vectors.bit_length() - 1)  # it must divide a panel
 

@@ -36,11 +36,14 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
             yield strategy(problem, request, kc)._replace(variant=f"depth {kc}")
 
 
-def strategy(problem: Problem, request: Request, most_kc: int | None = None) -> Strategy:
+def strategy(
+    problem: Problem, request: Request, most_kc: int | None = None, chains: int | None = None
+) -> Strategy:
     machine, formula, a = request.machine, Formula.of(problem), problem.factors[0]
     m, n, k, tuned = problem.m, problem.n, problem.k, machine.tuned.direct
     reading = _reading(problem, request, formula)
     tile = tiles.product_tile(machine, formula, problem, request.is_hot, not request.is_small)
+    tile = tile._replace(chains=chains or tile.chains)
     most_kc = most_kc or _usual_kc(problem, request, reading)
     kc = balanced(k, most_kc * tile.chains, kc_unit(problem))
     if request.is_hot and _is_plain_stack(problem, reading, kc):
@@ -83,7 +86,9 @@ def _reading(problem: Problem, request: Request, formula: Formula) -> _Reading:
     b = problem.factors[1]
     is_dense = b.has_dense_rows or problem.n == 1
     changes_b = (
-        problem.weights is not None or formula.converts(formula.factors[1]) or bool(b.col_group)
+        formula.operands.weights is not None
+        or formula.converts(formula.factors[1])
+        or bool(b.col_group)
     )
     stages_b = not is_dense or (reuses_b and changes_b)
     return _Reading(tile, reuses_b, stages_b, not reuses_b and problem.n <= tile.nr)

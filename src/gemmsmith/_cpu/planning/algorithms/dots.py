@@ -21,10 +21,10 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     suits_a = a.has_dense_rows or problem.m <= tuned.most_copied_rows
     suits_b = b.has_dense_columns or problem.n <= tuned.most_gathered_cols
     if suits_a and suits_b and problem.k >= tuned.least_depth:
-        yield _strategy(problem, request)
+        yield strategy(problem, request)
 
 
-def _strategy(problem: Problem, request: Request) -> Strategy:
+def strategy(problem: Problem, request: Request) -> Strategy:
     machine, formula, (a, b) = request.machine, Formula.of(problem), problem.factors
     family, tuned, m, n, k = machine.family, machine.tuned.dots, problem.m, problem.n, problem.k
     fitted = tiles.dot_tile(family, formula, m, n, is_hot=True)
