@@ -161,6 +161,15 @@ def run_on_device(
     call: tuple[Any, ...], plan: Plan | None, library: Any, launches: bool, /
 ) -> Any: ...
 def current_settings() -> Any: ...
+def serve_tensors(
+    dlpack_table: object,
+    tensor: type,
+    parameter: type,
+    from_floats: Callable[[Any], Any],
+    from_any: Callable[[Any], Any],
+    is_recording: Callable[[], bool | None],
+    /,
+) -> None: ...
 def set_hooks(
     default_settings: Settings,
     planner: _Planner,

@@ -102,6 +102,8 @@ NOINLINE static PyObject *dispatch_foreign(const Arguments *arguments, Plan *pla
     PyObject *result = dispatch_on_device(arguments, plan);
     if (result != Py_NotImplemented) return result;
     Py_DECREF(result);
+    if (!plan && (result = dispatch_on_tensors(arguments)) != Py_NotImplemented) return result;
+    if (!plan) Py_DECREF(result);
     return call_hook(hooks.foreign, arguments, plan);
 }
 

@@ -199,6 +199,11 @@ PyObject *dispatch_on_device(const Arguments *arguments, Plan *plan);
 PyObject *serve_devices(PyObject *module, PyObject *args);
 PyObject *run_on_device(PyObject *module, PyObject *args);
 
+/* ---- tensor_call.c: calls on PyTorch's CPU tensors. ---- */
+
+PyObject *dispatch_on_tensors(const Arguments *arguments);
+PyObject *serve_tensors(PyObject *module, PyObject *args);
+
 /* ---- gs.accelerate. The rest of it is in accelerate.h. ---- */
 
 Program *plan_cheaply(const Call *call, SizeClass size_class, const Geometry *geometry, Cache *cache, bool is_new);

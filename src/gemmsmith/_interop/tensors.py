@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import _runtime
 from .._core.call import Arguments, DType, Function
 from .._core.dtypes import is_bfloat16
 from .._core.operands import SLOT_NAMES, WEIGHTS
@@ -105,6 +106,21 @@ def as_array(tensor: Any) -> np.ndarray:
     return array.view(dtype) if is_bfloat16(dtype) else array
 
 
+@functools.cache
+def _serve_from_c(torch: Any) -> None:
+    """From here on, the C entry reads plain float32 and float64 tensors by itself."""
+    forward_ad, is_grad_enabled = torch.autograd.forward_ad, torch.is_grad_enabled
+    is_in_transform = torch._C._are_functorch_transforms_active
+
+    def is_recording() -> bool | None:
+        return None if forward_ad._current_level >= 0 or is_in_transform() else is_grad_enabled()
+
+    table = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+    if type(table).__name__ == "PyCapsule":  # older versions of PyTorch have none
+        types = torch.Tensor, torch.nn.Parameter
+        _runtime.serve_tensors(table, *types, torch.from_numpy, from_array, is_recording)
+
+
 def share_plain(arguments: Arguments) -> tuple[Any, ...] | None:
     """A short cut for the usual call: the arguments with NumPy's arrays in place of tensors.
 
@@ -132,6 +148,7 @@ def share_plain(arguments: Arguments) -> tuple[Any, ...] | None:
 
 
 def from_array(result: np.ndarray | np.generic) -> Any:
+    _serve_from_c(_torch())
     array = np.asarray(result)
     if array.dtype.char in "fdFD":
         return _torch().from_numpy(array)
