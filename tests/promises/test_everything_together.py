@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from support.algorithms import algorithms_for, cold_plan
 from support.families import every_scheme, tiny_caches
-from support.operands import BLAS_TYPES, DTYPES, LAYOUTS, laid_out, poison, whole
+from support.operands import BLAS_TYPES, DTYPES, LAYOUTS, full_scale, laid_out, poison, whole
 from support.oracle import SMOOTH_ACTIVATIONS, assert_same, expected, result_type
 
 import gemmsmith as gs
