@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import runpy
+from pathlib import Path
 
 import pytest
 import torch
@@ -129,3 +131,11 @@ def test_the_real_minilm():
         convert(model, precision=precision)
         assert not torch.allclose(embeddings(), wanted, atol=1e-5)
         assert (embeddings() * wanted).sum(1).min() >= 0.99
+
+
+@pytest.mark.slow
+def test_the_semantic_search():
+    pytest.importorskip("transformers")
+    example = runpy.run_path(Path(__file__).parents[2] / "examples" / "semantic_search.py")
+    found = example["search"](["fixing a flat bicycle", "baking bread"], example["PASSAGES"])
+    assert [best[0][1] for best in found] == [example["PASSAGES"][i] for i in (2, 0)]
