@@ -231,30 +231,3 @@ PyObject *describe_call(const Call *call) {
                          call->dtype ? (PyObject *)call->dtype : Py_None, call->aliases, call->threads,
                          call->kernel, size_class_of(&geometry, call));
 }
-
-typedef struct {
-    uintptr_t start, end;
-} Span;
-
-static Span span_of(const Operand *operand) {
-    Span span = {(uintptr_t)operand->data, (uintptr_t)operand->data + PyDataType_ELSIZE(operand->dtype)};
-    for (int axis = 0; axis < operand->ndim; axis++) {
-        if (operand->shape[axis] == 0) return (Span){0, 0};
-        npy_intp reach = (operand->shape[axis] - 1) * operand->strides[axis];
-        *(reach < 0 ? &span.start : &span.end) += reach;
-    }
-    return span;
-}
-
-bool spans_meet(const Operand *x, const Operand *y) {
-    Span first = span_of(x), second = span_of(y);
-    return first.start < second.end && second.start < first.end;
-}
-
-/* A bit for each input whose range of addresses meets out's. */
-int overlapping_inputs(const Call *call) {
-    int inputs = 0;
-    for (int slot = 0; slot < OUT; slot++)
-        if (call->operands[slot].dtype && spans_meet(&call->operands[slot], &call->operands[OUT])) inputs |= 1 << slot;
-    return inputs;
-}

@@ -97,15 +97,42 @@ NOINLINE static Program *program_for(const Contraction *call, int64_t number, co
 
 bool overlaps_out(const Contraction *call, const Operand *operands) {
     for (Py_ssize_t i = 0; call->out && i < call->count; i++)
-        if (spans_meet(&operands[i], &operands[call->count])) return true;
+        if (may_overlap(&operands[i], &operands[call->count])) return true;
     return false;
+}
+
+/* Whether each operand is a plain array, or one that conversion.c may make into one. */
+static bool is_convertible(const Contraction *call) {
+    for (Py_ssize_t i = 0; i < call->count; i++)
+        if (!PyArray_CheckExact(call->operands[i]) && !is_array_like(call->operands[i])) return false;
+    return !call->out || PyArray_CheckExact(call->out) || is_plain_subclass(call->out);
+}
+
+/* No number is weak here, as none is in np.einsum. */
+NOINLINE static PyObject *contract_converted(const Contraction *call) {
+    PyObject *arrays = PyTuple_New(call->count + (call->out != NULL));
+    for (Py_ssize_t i = 0; arrays && i < PyTuple_GET_SIZE(arrays); i++) {
+        PyObject *array = as_array(i < call->count ? call->operands[i] : call->out);
+        if (array)
+            PyTuple_SET_ITEM(arrays, i, array);
+        else
+            Py_CLEAR(arrays);
+    }
+    if (!arrays) return NULL;
+    Contraction plain = *call;
+    plain.operands = PySequence_Fast_ITEMS(arrays);
+    if (call->out) plain.out = plain.operands[call->count];
+    PyObject *result = contract(&plain);
+    if (result && call->out) Py_SETREF(result, Py_NewRef(call->out));
+    Py_DECREF(arrays);
+    return result;
 }
 
 NOINLINE static PyObject *run_foreign(const Contraction *call) {
     PyObject *result = contract_on_device(call);
     if (result != Py_NotImplemented) return result;
     Py_DECREF(result);
-    return call_hook(contraction_hooks.foreign, call);
+    return is_convertible(call) ? contract_converted(call) : call_hook(contraction_hooks.foreign, call);
 }
 
 static PyObject *run(const Contraction *call, Operand *operands, char **bases) {

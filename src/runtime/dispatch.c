@@ -100,6 +100,7 @@ static PyObject *find_and_run(Call *call, const Arguments *arguments, Plan *plan
 
 NOINLINE static PyObject *dispatch_foreign(const Arguments *arguments, Plan *plan) {
     PyObject *result = dispatch_on_device(arguments, plan);
+    if (result == Py_NotImplemented) Py_SETREF(result, dispatch_converted(arguments, plan));
     if (result != Py_NotImplemented) return result;
     Py_DECREF(result);
     if (!plan && (result = dispatch_on_tensors(arguments)) != Py_NotImplemented) return result;

@@ -134,7 +134,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "gemmsmith._ru
                                  .m_methods = functions};
 
 PyMODINIT_FUNC PyInit__runtime(void) {
-    if (PyArray_ImportNumPyAPI() < 0 || init_arguments() < 0) return NULL;
+    if (PyArray_ImportNumPyAPI() < 0 || init_arguments() < 0 || init_conversion() < 0) return NULL;
     if (init_pool() != 0) return PyErr_NoMemory();
     if (!(settings_variable = PyContextVar_New("gemmsmith.settings", NULL))) return NULL;
 

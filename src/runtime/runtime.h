@@ -71,7 +71,11 @@ bool read_operand(Operand *operand, PyObject *object, int slot, Function functio
 int flags_of(PyObject *operand);
 PyObject *describe_operand(const Operand *operand);
 PyObject *describe_call(const Call *call);
+
+/* ---- overlap.c ---- */
+
 bool spans_meet(const Operand *x, const Operand *y);
+bool may_overlap(const Operand *x, const Operand *y);
 int overlapping_inputs(const Call *call);
 
 /* ---- key.c ---- */
@@ -192,6 +196,14 @@ Program *find_program(Call *call, const Key *key, Settings *settings);
 PyObject *dispatch_pair(Function function, PyObject *a, PyObject *b);
 PyObject *dispatch(const Arguments *arguments, Plan *plan);
 PyObject *enter(const Arguments *arguments, Plan *plan);
+
+/* ---- conversion.c: operands that are not arrays yet. ---- */
+
+int init_conversion(void);
+bool is_plain_subclass(PyObject *x);
+bool is_array_like(PyObject *x);
+PyObject *as_array(PyObject *x);
+PyObject *dispatch_converted(const Arguments *arguments, Plan *plan);
 
 /* ---- device_call.c: calls on a GPU. ---- */
 
