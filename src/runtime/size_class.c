@@ -30,9 +30,11 @@ static SizeClass class_of_product(const Geometry *geometry, const Call *call) {
 
     /* A small product keeps one order of summation for good, so it must not be one that a better
      * order would gain much on: by bfloat16's own instruction, by making one product of dot products
-     * with a shared factor, or by sweeping a matrix beyond L2 a few rows at a time. */
+     * with a shared factor, by mirroring a Hermitian triangle, or by sweeping a matrix beyond L2 a
+     * few rows at a time. */
+    bool is_hermitian = call->aliases & A_IS_B && m == n && PyDataType_ISCOMPLEX(a->dtype) && (a->flags ^ b->flags) & CONJUGATED;
     bool has_shared_factor = geometry->count > 1 && !(geometry->steps[A].batch && geometry->steps[B].batch);
-    bool has_better_order = PyDataType_ISUSERDEF(a->dtype) || (has_shared_factor && is_dots);
+    bool has_better_order = PyDataType_ISUSERDEF(a->dtype) || (has_shared_factor && is_dots) || is_hermitian;
     if (volume_of(geometry) > (has_better_order ? TINY_VOLUME : SMALL_VOLUME)) return LARGE;
     bool sweeps = k > LONGER_DOT && Py_MIN(m, n) <= FEW_LINES && !is_dots;
     if (sweeps && Py_MAX(m, n) * k * PyDataType_ELSIZE((m < n ? b : a)->dtype) > SMALL_SWEPT_BYTES) return LARGE;

@@ -144,3 +144,16 @@ def test_another_process_with_an_empty_kernel_cache_and_a_full_one(tmp_path):
     for threads in 1, 5:
         variables = {"GEMMSMITH_CACHE_DIR": tmp_path, "GEMMSMITH_NUM_THREADS": threads}
         assert run_python(f"import {__name__} as x; print(x.digest())", **variables) == digest()
+
+
+@pytest.mark.parametrize("transpose", [np.transpose, gs.adjoint])
+def test_a_medium_complex_product_by_its_own_transpose_takes_one_triangle(transpose):
+    z = noise((150, 150), "complex128")
+    z[::3].imag, z[1::7] = 0, 1e-170 * z[1::7]  # for zeros of both signs
+    with gs.Context():
+        first = gs.matmul(z, transpose(z))
+    planned = gs.plan(gs.matmul, z, transpose(z))
+    assert "one triangle" in str(planned)
+    assert_same_bits(planned(z, transpose(z)), first)
+    assert_same_bits(cold_plan(gs.matmul, z, transpose(z))(z, transpose(z)), first)
+    np.testing.assert_allclose(first, z @ np.asarray(transpose(z)), atol=1e-11)

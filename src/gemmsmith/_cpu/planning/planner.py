@@ -64,8 +64,9 @@ def _with_other_arithmetic(exact: Strategy, request: Request) -> Iterator[Candid
 
 def ranked(problem: Problem, request: Request) -> list[Strategy]:
     """The best orientation of each algorithm; when exploring, all of them."""
-    if request.is_small and problem.dtype.kind == "c":
-        problem = problem._replace(is_symmetric=False)  # mirroring could change the sign of a zero
+    if request.is_small and problem.b and len({x.is_conjugated for x in problem.factors}) > 1:
+        # A conjugating mirror could change the sign of a zero. A plain one copies the same bits.
+        problem = problem._replace(is_symmetric=False)
     best: dict[tuple[str, str], Strategy] = {}
     for strategy in sorted(strategies(problem, request), key=lambda x: x.rank):
         if request.is_small and not small.keeps_bits(problem, request, strategy):
