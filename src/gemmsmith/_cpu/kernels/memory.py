@@ -91,6 +91,12 @@ class Matrix(NamedTuple):
         """Whether it is quicker to load columns and transpose them."""
         return self.T.run(lanes) > self.run(lanes)
 
+    def visits_every_lane(self, span: Span) -> bool:
+        """Whether a load of a length that is not compiled in fetches each lane, used or not."""
+        if isinstance(span.used, int) or isinstance(self.col, Cursor) or self.col == 0:
+            return False
+        return not (self.has_dense_rows and self._can_mask(span))
+
     def at(self, i: Index, j: Index = 0) -> "Matrix":
         down, row = advanced(self.code, self.row, i)
         address = self.address + down

@@ -221,7 +221,14 @@ class _Generator:
         for j, span in spans(self.code, stop, self.spec.lanes, start):
             place = _at(row, 0, j)
             self._prefetch(place)
-            place.out.store(self._vector(place, span), span)
+            present = (x for x, used in zip(place, self.spec.formula.operands, strict=True) if used)
+            if any(x.visits_every_lane(span) for x in present):
+                # A short row, such as a pixel's colours, must not cost as much as a whole vector.
+                for lane in self.code.range(0, span.used):
+                    element, one = _at(place, 0, lane), Span.whole(1)
+                    element.out.store(self._vector(element, one), one)
+            else:
+                place.out.store(self._vector(place, span), span)
 
     def _prefetch(self, place: Matrices) -> None:
         """A tile's rows are too short for the hardware to get ahead by itself."""
