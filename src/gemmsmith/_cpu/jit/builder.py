@@ -167,9 +167,18 @@ class Builder:
                 variable.value = self.emit(old.type, f"phi {old.type} {incoming}")
 
     def range(
-        self, start: Index, stop: Index, step: Index = 1, *, is_unrolled: bool = False
+        self,
+        start: Index,
+        stop: Index,
+        step: Index = 1,
+        *,
+        is_unrolled: bool = False,
+        until: Callable[[], Value] | None = None,
     ) -> Iterator[Index]:
-        """A loop in the generated code: the body of the `for` is emitted once, unless unrolled."""
+        """A loop in the generated code: the body of the `for` is emitted once, unless unrolled.
+
+        `until` emits a condition, after the body, that ends the loop early.
+        """
         if is_unrolled:
             assert isinstance(start, int) and isinstance(stop, int) and isinstance(step, int)
             yield from range(start, stop, step)
@@ -179,7 +188,11 @@ class Builder:
             return
         with self.when(start < stop):
             counter = self.variable(start)
-            for _ in self.repeat(lambda: counter.value < stop):
+
+            def goes_on() -> Value:
+                return (counter.value < stop) & (until() ^ 1) if until else counter.value < stop
+
+            for _ in self.repeat(goes_on):
                 yield counter.value
                 counter.value += step
 

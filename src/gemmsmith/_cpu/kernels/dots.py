@@ -7,12 +7,15 @@ from ..jit.builder import Builder
 from ..jit.values import Index, Value, ceil_power_of_two, minimum
 from ..machine.families import Family
 from ..machine.hardware import LINE
+from . import settling
 from .abi import Box, Traits
 from .arithmetic import Arithmetic
 from .epilogue import Sums
 from .formula import Formula, KeepBest
 from .memory import Matrix, Span, spans
 from .task import Task
+
+_FIRST_LOOK = 2  # steps, after which a tile of bools may be all true
 
 
 class DotTile(NamedTuple):
@@ -105,9 +108,13 @@ class Dots(NamedTuple):
                         total = chains[chain][i, part, j]
                         total.value = math.multiply_add(x, b, total.value)
 
+        def is_settled() -> Value:
+            totals = (math.total([x[cell].value for x in chains]) for cell in cells)
+            return settling.every(settling.has_true_lane(code, x) for x in totals)
+
         stride = lanes * len(chains)
         shared = k - k % stride
-        for p in code.range(0, shared, stride):
+        for p in settling.terms(math, 0, shared, stride, _FIRST_LOOK * stride, is_settled):
             for line in (*rows, *columns) if self.prefetch_bytes else ():
                 for offset in range(0, stride * line.format.size, LINE):
                     code.prefetch(line.at(0, p).address + (self.prefetch_bytes + offset))

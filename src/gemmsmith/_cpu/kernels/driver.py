@@ -1,6 +1,7 @@
 """The loops around every kernel: finds a task's block, packs its factors and calls the kernel.
 
-It knows no dtype and no size, so one compiled copy serves every product of plain matrices.
+It knows no dtype and no size, so one compiled copy serves every product of plain matrices. Bools
+have a second, which stops early.
 """
 
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from ..machine.families import Family
 from .abi import Box, Frame, Geometry, Steps
 from .offsets import GroupAxis, Table
 from .pack import Block
+from .settling import Scan
 
 
 class Storage(IntEnum):
@@ -86,6 +88,7 @@ class Driver(NamedTuple):
     family: Family
     is_sum: bool = False  # a and the weights have the shape of the result
     tables: tuple[TableSpec, ...] = ()
+    settles: bool = False  # the sums are of bools, so a task is over once they are all true
 
     def generate(self, code: Builder) -> None:
         frame, plan = (
@@ -114,7 +117,7 @@ class Driver(NamedTuple):
             for outer in code.range(first, minimum(first + plan.outer_run, plan.outer_items)):
                 addresses = _outer_addresses(code, frame, plan, axes, outer)
                 block = _Block(code, frame._replace(addresses=addresses), plan, tables, self.is_sum)
-                block.run(start, stop, outer, slice_)
+                block.run(start, stop, outer, slice_, self.settles)
 
     def _tables(self, code: Builder, record: Value) -> tuple[Tables, Value]:
         """And the address that follows their records."""
@@ -164,7 +167,7 @@ class _Block:
             own = self.steps[role]._replace(**{direction: table.address})
             self.steps = self.steps.replaced(role, own)
 
-    def run(self, start: Extent, stop: Extent, outer: Index, slice_: Value) -> None:
+    def run(self, start: Extent, stop: Extent, outer: Index, slice_: Value, settles: bool) -> None:
         code, plan, geometry, partials = (
             self.code,
             self.plan,
@@ -173,7 +176,13 @@ class _Block:
         )
         j, cols = across = start.cols, stop.cols - start.cols
         for item, items in _pieces(code, start.items, stop.items, plan.call.items):
-            for p, depth in _pieces(code, start.depth, stop.depth, plan.call.depth):
+            along_k = start.depth, stop.depth, plan.call.depth
+            if settles:
+                scan = self._scan(start, stop, outer, slice_, item)
+                blocks = scan.blocks(*along_k, slice_ * plan.task.depth)
+            else:
+                blocks = _pieces(code, *along_k)
+            for p, depth in blocks:
                 b, weights = (
                     self._address(B, item, (p, depth), across),
                     self.frame.addresses.weights,
@@ -192,16 +201,11 @@ class _Block:
                         self._address(role, item, down, across) for role in (C, BIAS, OUT)
                     )
                     is_shared = partials.storage.equals(Storage.SHARED)
-                    shared = self.frame.shared + slice_ * partials.slice_bytes
-                    shared = _offset(shared, partials.steps, outer * geometry.count + item, i, j)
-                    private = code.scratch + partials.offset
-                    private = _offset(private, partials.steps, 0, i - start.rows, 0)
-                    unshared = select(partials.storage.equals(Storage.OUT), out, private)
                     box = Box(
                         Geometry(items, rows, cols, depth, self.steps),
                         resumes=select(p > slice_ * plan.task.depth, 1, 0),
                         finishes=select(is_shared | (p + depth < geometry.k), 0, 1),
-                        partial=select(is_shared, shared, unshared),
+                        partial=self._partial(start, outer, slice_, item, i, out),
                         partial_steps=partials.steps,
                         panel=plan.b.panel,
                         diagonal=i - j,
@@ -209,6 +213,26 @@ class _Block:
                     frame = self.frame._replace(addresses=Operands(a, b, c, bias, weights, out))
                     spilled = records.spill(code, frame), records.spill(code, box)
                     code.call(plan.kernel, *spilled, code.scratch)
+
+    def _partial(
+        self, start: Extent, outer: Index, slice_: Value, item: Index, i: Index, out: Value
+    ) -> Value:
+        """Where the task's partial sums of row i wait. `out` is that row's place in the result."""
+        partials, count = self.plan.partials, self.plan.geometry.count
+        shared = self.frame.shared + slice_ * partials.slice_bytes
+        shared = _offset(shared, partials.steps, outer * count + item, i, start.cols)
+        private = _offset(self.code.scratch + partials.offset, partials.steps, 0, i - start.rows, 0)
+        unshared = select(partials.storage.equals(Storage.OUT), out, private)
+        return select(partials.storage.equals(Storage.SHARED), shared, unshared)
+
+    def _scan(self, start: Extent, stop: Extent, outer: Index, slice_: Value, item: Index) -> Scan:
+        def row_at(i: Index) -> tuple[Value, Index]:
+            steps = self.plan.geometry.steps.out  # partial sums never wait in a group of axes
+            out = _offset(self.frame.addresses.out, steps, item, i, start.cols)
+            right = select(self.plan.is_lower > 0, minimum(stop.cols, i + 1), stop.cols)
+            return self._partial(start, outer, slice_, item, i, out), right - start.cols
+
+        return Scan(self.code, (start.rows, stop.rows), row_at)
 
     def _address(self, role: int, item: Index, rows: _Range, cols: _Range) -> Value:
         """Of the first element of that part of an operand. Its tables then cover the part."""

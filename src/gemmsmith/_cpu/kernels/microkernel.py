@@ -8,6 +8,7 @@ from ..jit.builder import Builder
 from ..jit.values import Index, Value, ceil_div, minimum, times
 from ..machine.families import Family
 from ..machine.hardware import LINE
+from . import settling
 from .abi import Box, Traits
 from .epilogue import PARTIAL, Results, Sums
 from .formula import Formula
@@ -20,6 +21,7 @@ from .task import Task
 from .transpose import rows_of
 
 _LEFTOVER_ROWS = 2  # at a time, when m is not compiled in
+_FIRST_LOOK = 48  # terms; with half of each bool factor true, a tile is then almost surely all true
 UNROLLED_DEPTH = 8  # a known k up to this needs no loop, and b stays in registers
 
 RowOfB = Callable[[Index], list[Value]]
@@ -225,6 +227,15 @@ class _Generator:
                         total = chains[chain][i, part, v]
                         total.value = math.multiply_add(x, y, total.value)
 
+        def is_settled() -> Value:
+            def column(v: int) -> Value:
+                totals = ([x[i, 0, v].value for x in chains] for i in range(rows.size))
+                return settling.every(map(math.total, totals))
+
+            return settling.every(
+                settling.is_all_true(code, column(v), span) for v, span in enumerate(spans)
+            )
+
         # Which chain takes a term must not depend on the unrolling.
         shared = self.k - self.k % tile.chains
         if self.is_unrolled:
@@ -235,7 +246,8 @@ class _Generator:
             done: Index = 0
             for stride in dict.fromkeys((unroll, tile.chains, 1)):
                 begin, done = done, self.k - self.k % stride
-                for p in code.range(begin, done, stride):
+                loop = settling.terms(math, begin, done, stride, _FIRST_LOOK, is_settled)
+                for p in loop if stride == unroll else code.range(begin, done, stride):
                     here = rows_at(p)
                     if stride == unroll:
                         self._prefetch_factors(here, p, stride, len(spans))

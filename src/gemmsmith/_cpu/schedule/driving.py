@@ -50,5 +50,6 @@ def driven(problem: Problem, schedule: Schedule, tables: Tables, offset: int) ->
     axes = (Axis(axis.size, Operands.of(axis.strides)) for axis in outer)
     records, private_bytes = tables.placed(offset)
     # It does no arithmetic, so the plainest family serves.
-    driver = Driver(FAMILIES[-1], problem.b is None, tables.specs)
+    settles = problem.b is not None and problem.dtype.kind == "b"
+    driver = Driver(FAMILIES[-1], problem.b is None, tables.specs, settles)
     return Step(driver, task_count(schedule), (schedule, *records, *axes)), private_bytes

@@ -13,7 +13,7 @@ _FOR_THREADS = Rule(0.95, "The result is too small to share among many threads, 
 
 
 def strategies(whole: Strategy, request: Request) -> Iterator[Strategy]:
-    """The same kernel, run on slices. Their number follows from the problem alone."""
+    """The same kernel, run on slices. For numbers, how many follows from the problem alone."""
     problem, blocking, tuned = whole.problem, whole.blocking, request.machine.tuned.split_k
     m, n, k, count = problem.m, problem.n, problem.k, problem.count
     widest = 8 * whole.kernel.formula.sums.parts  # a partial sum, in bytes
@@ -35,6 +35,9 @@ def strategies(whole: Strategy, request: Request) -> Iterator[Strategy]:
     is_long = k > 2 * max(m, n) or whole.name == "few_rows"
     is_scarce = count * m * n < tuned.ample_results and count < tuned.ample_stack and is_long
     is_needed = slices > 1 and (is_scarce or k > _ENDLESS_DEPTH)
+    if problem.dtype.kind == "b":
+        # Bools have no order to keep, and each slice has to find its own true terms.
+        slices = min(slices, request.threads)
 
     def story() -> list[str]:
         merging = f"k is cut into at most {slices} slices, whose sums are added in a fixed order."
