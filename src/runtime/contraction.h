@@ -43,6 +43,7 @@ typedef PyObject *(*Use)(const Contraction *call);
 /* Each reads a call's arguments, and returns what `use` makes of them. */
 PyObject *with_einsum(Use use, Settings *settings, PyObject *const *args, Py_ssize_t count, PyObject *names);
 PyObject *with_tensordot(Use use, Settings *settings, PyObject *const *args, Py_ssize_t count, PyObject *names);
+bool has_numpys_dtype(PyObject *spec);
 int add_contractions(PyObject *module);
 
 #endif

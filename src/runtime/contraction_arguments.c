@@ -29,6 +29,17 @@ static PyObject *frozen(PyObject *value, bool is_notation) {
     return tuple;
 }
 
+/* False for another library's dtype, which only Python reads. */
+bool has_numpys_dtype(PyObject *spec) {
+    PyArray_Descr *dtype = NULL;
+    PyObject *given = PySequence_GetItem(spec, DTYPE);
+    bool is_numpys = given && PyArray_DescrConverter2(given, &dtype);
+    if (!is_numpys) PyErr_Clear();
+    Py_XDECREF(given);
+    Py_XDECREF(dtype);
+    return is_numpys;
+}
+
 /* A field that is NULL takes its default. */
 static PyObject *use_spec(Use use, Contraction *call, PyObject *defaults, PyObject *const *fields) {
     PyObject *spec = PyTuple_New(FIELDS);

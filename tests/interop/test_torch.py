@@ -203,3 +203,8 @@ def test_matmuls_keywords():
     wanted = np.matmul(a, a, dtype="int32", **keywords)
     assert_same(result, wanted)
     assert result.strides == wanted.strides
+
+
+def test_lists_take_a_dtype_of_torchs():
+    assert gs.matmul([[1, 2]], [3, 4], dtype=torch.float32).dtype == np.float32
+    assert gs.einsum("ij->i", [[True, True]], dtype=torch.float32).tolist() == [2.0]
