@@ -74,7 +74,9 @@ class Scan:
         for _ in code.range(start, stop, step, until=lambda: position.value >= stop):
             with code.when(position.value > first_term):
                 self._advance()
-            last = maximum(stop - 1 & -_LAST_TERMS, stop - 1 - (stop - 1 - start) % step)
+            last = maximum(
+                stop - 1 & -_LAST_TERMS, stop - 1 - code.integer(stop - 1 - start) % step
+            )
             here = select(self._row.value >= self._stop, last, position.value)
             position.value = here + step
             yield here, minimum(stop - here, step)
