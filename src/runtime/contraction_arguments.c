@@ -31,6 +31,7 @@ static PyObject *frozen(PyObject *value, bool is_notation) {
 
 /* False for another library's dtype, which only Python reads. */
 bool has_numpys_dtype(PyObject *spec) {
+    if (!PyTuple_Check(spec)) return true; /* only subscripts */
     PyArray_Descr *dtype = NULL;
     PyObject *given = PySequence_GetItem(spec, DTYPE);
     bool is_numpys = given && PyArray_DescrConverter2(given, &dtype);
