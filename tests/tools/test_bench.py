@@ -17,6 +17,7 @@ from gemmsmith._tools.bench import (
     cases,
     comparison,
     families,
+    odd_strides,
     peak,
     peers,
     random_problems,
@@ -37,8 +38,6 @@ ONE_CALL = Effort(rounds=1, span=0, warm_up=0)
 @pytest.fixture(autouse=True)
 def _briefly(monkeypatch):
     monkeypatch.setattr(modes, "USUAL_EFFORT", ONE_CALL)
-    for look in ("_FIRST_LOOK", "_SECOND_LOOK"):
-        monkeypatch.setattr(random_problems, look, ONE_CALL)
     monkeypatch.setattr(families, "_ROUNDS", 1)
     for module in (families, sweep):
         monkeypatch.setattr(module, "_SPAN_SECONDS", 0)
@@ -186,11 +185,34 @@ def test_random_problems_repeat_and_cover_every_kind():
     assert len({x.dtype for x in shapes}) == 4 and len({x.layout for x in shapes}) == 18
 
 
-def test_a_random_loser_is_timed_again_and_the_worst_comes_first(times, monkeypatch):
+def test_random_cases_are_of_every_kind_and_dtype():
+    def names(count, **given):
+        return [case.name for case in random_problems.cases(count, seed=3, **given)]
+
+    drawn = names(400)
+    assert drawn[:23] == names(23) and drawn[::5] == list(map(str, random_problems.shapes(80, 3)))
+    assert {x.split()[0] for x in drawn} == set(random_problems.every_dtype())
+    for mark in (" + ", "einsum", *odd_strides.STRIDES):
+        assert any(mark in x for x in drawn)
+    assert all(x.startswith("int8 ") for x in names(20, dtype="int8"))
+
+
+@pytest.mark.parametrize(
+    ("name", "steps"), [("padded", (6, 1)), ("strided", (6, 2)), ("reversed", (3, -1))]
+)
+def test_odd_strides_keep_the_values(name, steps):
+    x = np.arange(6, dtype="u1").reshape(2, 3)
+    for copy in odd_strides.restrided(x, name), odd_strides.restrided(x.T, name).T:
+        assert copy.strides == steps and (copy == x).all()
+    case = odd_strides.strided_case(parse("complex64 add 3 CN"), "", 0, name)
+    assert agrees(case.prepare())
+
+
+def test_each_random_case_is_timed_once_and_the_worst_comes_first(times, monkeypatch):
     monkeypatch.setattr(random_problems, "LARGEST", 30)
-    times += [{"gemmsmith": 1, "NumPy": x} for x in (3, 0.1, 0.5, 2, 0.9)]
+    times += [{"gemmsmith": 1, "NumPy": x} for x in (3, 0.9, 2)]
     lines = words_by_line(output_of("bench", "--random", "3"))
-    assert [x.split(" s ")[-1] for x in lines[1:] if " @ " in x][1:] == ["2.00x", "3.00x"]
+    assert [x.split(" s ")[-1] for x in lines if " 1 s " in x][1:] == ["2.00x", "3.00x"]
     assert "The worst 3 of 3; 1 under 0.95x." in lines and "worst 0.90x" in lines[-1]
 
 
@@ -244,6 +266,8 @@ def test_a_sweep_sees_through_a_machine_that_slows_down(monkeypatch):
     points = sweep.run(sweep.Line("m", parse("6x1x1")))
     assert [x.size for x in points if x.threads_harm] == [2]
     assert [x.size for x in points if x.is_cliff] == [4]
+    # Doubtful or not, each point has four turns a round; the first has no point before it.
+    assert next(slowness) == 1.01 ** ((4 * len(points) - 1) * sweep._ROUNDS)
 
 
 def test_a_sweep_grows_each_size_in_turn(monkeypatch):

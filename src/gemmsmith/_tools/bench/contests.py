@@ -34,10 +34,15 @@ class Contest(NamedTuple):
 
 
 def contest_for(shape: Shape) -> Contest:
-    _, inputs, out = given = sample(shape)
+    given = sample(shape)
+    return contest_on(shape, given, target_for(shape, given))
+
+
+def target_for(shape: Shape, given: Sample) -> np.ndarray | None:
+    _, inputs, out = given
     is_small = all(np.prod(x.shape) <= _SMALL_ELEMENTS for x in (*inputs, out))
     has_result_layout = len(shape.layout) > len(inputs)
-    return contest_on(shape, given, None if is_small and not has_result_layout else out)
+    return None if is_small and not has_result_layout else out
 
 
 def contest_on(shape: Shape, given: Sample, target: np.ndarray | None) -> Contest:

@@ -25,7 +25,7 @@ CLIFF = 1.25
 # Two threads do harm when they take this many times as long as one.
 HARM = 1.05
 _SIZES_PER_DOUBLING = 2
-_FIRST_ROUNDS, _SECOND_ROUNDS = 3, 21
+_ROUNDS = 9
 _SPAN_SECONDS = 0.002
 
 # The sizes that grow from one, the far end, and the layout. `s` is the length of a stack.
@@ -123,14 +123,12 @@ def is_cliff(before: Point, after: Point) -> bool:
 
 
 def run(line: Line) -> list[Point]:
-    """A point that looks wrong is timed again for longer, and the second time stands."""
+    """Each point is timed once, and all alike."""
     points = []
     before = None
     for size in sizes_along(line.length, lambda size: _algorithm(line.at(size))):
         untimed, contest = _prepared(line, size)
-        point = _timed(untimed, contest, before, _FIRST_ROUNDS)
-        if point.is_cliff or point.threads_harm:
-            point = _timed(untimed, contest, before, _SECOND_ROUNDS)
+        point = _timed(untimed, contest, before)
         points.append(point)
         before = point, contest.ours
     return points
@@ -152,14 +150,12 @@ def _prepared(line: Line, size: int) -> tuple[Point, Contest]:
     return Point(size, planned.algorithm, shape.flops(), 0, 0, 0, agrees(contest)), contest
 
 
-def _timed(
-    point: Point, contest: Contest, before: tuple[Point, Timed] | None, rounds: int
-) -> Point:
+def _timed(point: Point, contest: Contest, before: tuple[Point, Timed] | None) -> Point:
     """Compares only times from one round, the size before's included: machines drift."""
     turns = [(contest.ours, 1), (contest.ours, 2), (contest.numpy[0], 1)]
     if before:
         turns.append((before[1], 1))
-    times = np.array([[_seconds(*turn) for turn in turns] for _ in range(rounds)])
+    times = np.array([[_seconds(*turn) for turn in turns] for _ in range(_ROUNDS)])
     ratios = np.median(times / times[:, :1], axis=0)
     one, two, numpy, *earlier = (ratios * times[:, 0].min()).tolist()
     point = point._replace(one_thread=one, two_threads=two, numpy=numpy)

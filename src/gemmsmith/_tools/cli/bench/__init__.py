@@ -42,7 +42,7 @@ def add_parser(subparsers: Subparsers) -> None:
 
     modes = parser.add_argument_group("other benchmarks").add_mutually_exclusive_group()
     modes.add_argument(
-        "--random", type=options.count, metavar="N", help="N random products, worst first"
+        "--random", type=options.count, metavar="N", help="N random calls, worst first"
     )
     for name, purpose in {
         "families": "each kernel family against its own multiply-add peak",

@@ -147,12 +147,11 @@ def _picture_path(typed: str) -> Path:
 def _random(args: argparse.Namespace) -> Report:
     options.require_few(args.random)
     with reported(ValueError):
-        dtypes = [parse_dtype(args.dtype).name] if args.dtype else random_problems.BLAS_DTYPES
+        dtype = parse_dtype(args.dtype).name if args.dtype else None
     setup = _setup(seed=args.seed or 0)
     with peers.limited_to(num_threads(), with_torch=False):
-        results = random_problems.run(
-            random_problems.shapes(args.random, setup["seed"], dtypes), track
-        )
+        chosen = random_problems.cases(args.random, setup["seed"], dtype)
+        results = random_problems.run(chosen, USUAL_EFFORT, track)
     return Report(setup, [x.as_json() for x in results], tables.worst_of(results))
 
 
