@@ -1,7 +1,7 @@
 """What may follow a product. NaN passes through each."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..._core.call import Activation
@@ -43,7 +43,11 @@ _TANH_IS_ONE = 20.0  # from here on, even in float64
 _SILU_IS_ZERO = -1000.0
 
 
-def activate(activation: Activation, x: Value) -> Value:
+MultiplyAdd = Callable[[Value, Value, Value], Value]
+
+
+def activate(activation: Activation, x: Value, fused: MultiplyAdd) -> Value:
+    """`fused` is the family's quickest multiply-add."""
     match activation:
         case Activation.RELU:
             return select(x < 0, 0, x)
@@ -51,7 +55,7 @@ def activate(activation: Activation, x: Value) -> Value:
             # (1 + tanh(u)) / 2 is 1 / (1 + exp(-2u)), which does not cancel.
             return x / (_exp(x * (x * x * _GELU_CUBIC + 1.0) * (-2 * _GELU_SLOPE)) + 1.0)
         case Activation.GELU_ERF:
-            return _gelu_erf(x)
+            return _gelu_erf(x, fused)
         case Activation.SILU:
             return select(x < _SILU_IS_ZERO, _SILU_IS_ZERO, x) / (_exp(-x) + 1.0)
         case Activation.SIGMOID:
@@ -61,7 +65,7 @@ def activate(activation: Activation, x: Value) -> Value:
     return x
 
 
-def _gelu_erf(x: Value) -> Value:
+def _gelu_erf(x: Value, fused: MultiplyAdd) -> Value:
     """From the tail, since 1 + erf(x) cancels for negative x."""
     precision = _PRECISIONS[x.type.bits]
     # Any further, and the exponential would be subnormal.
@@ -71,11 +75,12 @@ def _gelu_erf(x: Value) -> Value:
     size = select(is_far, most, size)
     # The exponential magnifies the rounding of a square, so the leading half is squared exactly.
     high = _masked(size, -1 << precision.fraction_bits // 2 + 1)
-    exact, small = high * high * -0.5, (high - size) * (high + size) * 0.5
-    whole, power = _nearest_power(exact + small)
-    bell = _exp_series(exact - whole * _LN2_HIGH + (small - whole * _LN2_LOW))
+    exact, small = high * high, (size - high) * (size + high)
+    whole, power = _nearest_power(size * size, -0.5)
+    exact = fused(whole, x.like(2 * _LN2_HIGH), exact)
+    bell = _exp_series((exact + fused(whole, x.like(2 * _LN2_LOW), small)), fused, scale=-0.5)
     inverse = x.like(1.0) / (size + _TAIL_CENTRE)
-    ratio = _polynomial(precision.tail, (size - _TAIL_CENTRE) * inverse)
+    ratio = _polynomial(precision.tail, (size - _TAIL_CENTRE) * inverse, fused)
     lost = select(is_far, 0, size * inverse * ratio * bell * power)
     return select(x < 0, -lost, x - lost)
 
@@ -100,10 +105,10 @@ def _exp(x: Value) -> Value:
     return select(x > largest, math.inf, series * power)
 
 
-def _nearest_power(x: Value) -> tuple[Value, Value]:
-    """The whole number n nearest to x / ln(2), and 2^n."""
+def _nearest_power(x: Value, scale: float = 1) -> tuple[Value, Value]:
+    """The whole number n nearest to scale * x / ln(2), and 2^n."""
     precision = _PRECISIONS[x.type.bits]
-    shifted = x * (1 / math.log(2)) + rounder(x)
+    shifted = x * (scale / math.log(2)) + rounder(x)
     exponent = _bits(shifted) + precision.exponent_bias << precision.fraction_bits
     return shifted - rounder(x), exponent.viewed_as(x.type.by(0))
 
@@ -113,16 +118,20 @@ def rounder(x: Value) -> float:
     return 1.5 * 2.0 ** _PRECISIONS[x.type.bits].fraction_bits
 
 
-def _exp_series(x: Value, skipped: int = 0) -> Value:
-    """Without its first terms, and divided by the power of x that the rest share."""
+def _apart(x: Value, y: Value, total: Value) -> Value:
+    return x * y + total
+
+
+def _exp_series(x: Value, step: MultiplyAdd = _apart, skipped: int = 0, scale: float = 1) -> Value:
+    """For scale * x. Without its first terms, it is divided by the power that the rest share."""
     powers = range(skipped, _PRECISIONS[x.type.bits].terms)
-    return _polynomial([1 / math.factorial(power) for power in powers], x)
+    return _polynomial([scale**power / math.factorial(power) for power in powers], x, step)
 
 
-def _polynomial(coefficients: Sequence[float], x: Value) -> Value:
+def _polynomial(coefficients: Sequence[float], x: Value, step: MultiplyAdd) -> Value:
     total = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
-        total = total * x + coefficient
+        total = step(total, x, x.like(coefficient))
     return total
 
 

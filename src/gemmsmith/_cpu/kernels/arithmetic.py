@@ -79,6 +79,10 @@ class Arithmetic(NamedTuple):
     def multiply_add(self, x: Value, y: Value, total: Value) -> Value:
         if self.formula.grouping:
             return self.formula.grouping.multiply_add(self.code, x, y, total)
+        return self.fused(x, y, total)
+
+    def fused(self, x: Value, y: Value, total: Value) -> Value:
+        """Lane by lane, and in one instruction where the family has it."""
         if x.type.is_float and self.family.has_fma:
             return self.code.intrinsic(f"fma.{x.type.suffix}", x.type, x, y, total)
         return self.add(total, self.multiply(x, y))

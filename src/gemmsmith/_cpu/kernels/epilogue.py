@@ -123,7 +123,7 @@ class Finisher:
                     # Adding to zeros would lose the sign of a negative zero.
                     total = term if total is None else math.add(total, term)
                 case Activate(activation):
-                    total = activate(activation, zeros if total is None else total)
+                    total = activate(activation, zeros if total is None else total, math.fused)
         total = zeros if total is None else total
         if formula.out._replace(is_swapped=False) == formula.result:
             return encode(math.family, total, formula.accumulator, formula.out)

@@ -75,6 +75,9 @@ def _streamed(strategy: Strategy, request: Request, storage: Storage) -> Strateg
     is_wide = kernel.panel_width == storage.width
     if blocking.packs_b or not (is_large and is_wide) or problem.m > tuned.most_streamed_rows:
         return strategy
+    vectors = storage.width // tile.lanes
+    if request.is_hot and problem.m == 1 and 2 * vectors <= kernel.family.registers:
+        tile = tile._replace(vectors=vectors)  # skipping half of each row took twice as long
     groups, strip_bytes = ceil_div(problem.m, tile.mr), tile.nr * storage.col
     prefetch = Prefetch(next_block=ceil_div(strip_bytes, groups))
     if groups == 1 and tile.nr == storage.width:
@@ -82,8 +85,8 @@ def _streamed(strategy: Strategy, request: Request, storage: Storage) -> Strateg
     if problem.k > blocking.kc and not blocking.packs_a:
         blocking = blocking._replace(nc=storage.width)
     elif problem.k > blocking.kc:  # a narrow block would copy a again for each panel
-        return strategy
-    kernel = kernel._replace(prefetch=prefetch)
+        prefetch = prefetch._replace(next_block=0)
+    kernel = kernel._replace(tile=tile, prefetch=prefetch)
     return strategy._replace(kernel=kernel, blocking=blocking, gains_from_sizes=True)
 
 
