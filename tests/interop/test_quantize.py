@@ -54,10 +54,10 @@ def test_stacks_layouts_and_overlap(activations):
 @sweep("family", FAMILIES, quick=[BEST])
 def test_the_largest_levels_do_not_saturate(family):
     signs = np.array([[1], [-1]], np.float32)
-    q = gs.quantize((signs * np.full(133_144, 127, np.float32)).T, activations=True)
+    q = gs.quantize((signs * np.full(66_572, 127, np.float32)).T, activations=True)
     with family_in_force(family):
-        result = gs.matmul(signs * np.full(133_144, 127, np.float32), q)
-    assert_same(result, signs * signs.T * np.float32(133_144 * 127**2))
+        result = gs.matmul(signs * np.full(66_572, 127, np.float32), q)
+    assert_same(result, signs * signs.T * np.float32(66_572 * 127**2))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -71,7 +71,8 @@ def test_a_product_is_one_with_the_matrix_that_it_stands_for(dtype):
 def test_each_row_is_rounded_by_its_own_scale():
     a = noise((9, 301), "float32") * np.geomspace(1e-20, 1e20, 9, dtype="float32")[:, None]
     q = gs.quantize(noise((301, 70), "float32"), activations=True)
-    step = abs(a).max(axis=1, keepdims=True).astype(float) / 127
+    a[::2] = np.maximum(a[::2], 0)
+    step = np.ptp(a.astype(float), axis=1, keepdims=True) / 254
     wanted = np.rint(a / step) * step @ np.asarray(q)
     np.testing.assert_allclose(gs.matmul(a, q) / step, wanted / step, atol=1e-2)
 
@@ -108,7 +109,7 @@ def test_refusals():
     with pytest.raises(ValueError, match=r"\(3,\)"):
         gs.quantize(np.ones(3))
     with pytest.raises(ValueError, match="overflow"):
-        gs.quantize(np.ones((133_145, 1)), activations=True)
+        gs.quantize(np.ones((66_573, 1)), activations=True)
     with pytest.raises(TypeError, match="complex"):
         gs.quantize([[1j]])
     with pytest.raises(TypeError, match="True or False"):

@@ -205,7 +205,7 @@ def packed(draw):
     if draw.result_dtype not in ("float32", "float64") or b.dtype.kind != "f" or draw.chance(0.4):
         return gs.pack(b)
     if activations := a.dtype.kind == "f" and draw.chance(0.5):
-        a[..., :1] = 127
+        a[..., :1], a[..., 1:2] = 127, -127
     return gs.quantize(full_scale(b), activations=activations)
 
 

@@ -82,7 +82,7 @@ def laid_out(x, layout):
 
 
 def full_scale(x):
-    """Whole numbers whose columns each reach 127, so that rounding them to int8 changes nothing."""
+    """Whole numbers whose columns each reach 127 both ways, so that int8 holds them exactly."""
     x = np.array(x)
-    x[:1] = 127
+    x[:1], x[1:2] = 127, -127
     return x

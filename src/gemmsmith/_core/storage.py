@@ -24,7 +24,7 @@ class Storage(NamedTuple):
     row: int  # strides in bytes, within a panel
     col: int
     is_quantized: bool = False
-    is_grouped: bool = False  # a row holds GROUP terms of each column, and a last one the offsets
+    is_grouped: bool = False  # a row holds GROUP terms of each column, and a last one their sums
 
     @property
     def panel_bytes(self) -> int:

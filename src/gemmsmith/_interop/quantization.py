@@ -5,7 +5,7 @@ import numpy as np
 from .._core.dtypes import kind_of
 from .._core.storage import GROUP, LEVELS, MOST_LEVEL, SCALES
 
-_MOST_ROUNDED_TERMS = (2**31 - 1) // MOST_LEVEL**2
+_MOST_ROUNDED_TERMS = (2**31 - 1) // (2 * MOST_LEVEL**2)  # a row of one sign has twice the levels
 # Without these bits of a scale, its product with any level is exact in float32.
 _DROPPED_BITS = MOST_LEVEL.bit_length()
 _ELEMENTS_AT_ONCE = 1 << 18
@@ -43,14 +43,14 @@ def _shortened(scales: np.ndarray) -> np.ndarray:
 
 
 def in_groups(levels: np.ndarray) -> np.ndarray:
-    """As int32, GROUP rows to a row. A last row undoes the 128 that makes a's bytes unsigned."""
+    """As int32, GROUP rows to a row. A last row holds the columns' sums, for a's shifts."""
     k, n = levels.shape
     groups = np.zeros((-(-k // GROUP) + 1, n, GROUP), LEVELS)
     for place in range(GROUP):
         rows = levels[place::GROUP]
         groups[: len(rows), :, place] = rows
     lanes = groups.view(np.int32)[..., 0]
-    lanes[-1] = -128 * levels.sum(axis=0, dtype=np.int32)
+    lanes[-1] = levels.sum(axis=0, dtype=np.int32)
     return lanes
 
 

@@ -58,7 +58,7 @@ class Finisher:
         if Dequantize(WEIGHTS) in math.formula.epilogue.steps:
             matrices[WEIGHTS] = matrices[WEIGHTS]._replace(format=format_of(SCALES))
         if math.formula.rounds_a:
-            ends = matrices[A].at(0, (self._box.geometry.k + (GROUP - 1)) // GROUP)
+            ends = matrices[A].at(0, (self._box.geometry.k + (GROUP - 1)) // GROUP + 1)
             matrices[A] = ends._replace(format=math.formula.accumulator, col=0)
         return Results(
             (role, matrices[role].moved(times(item, self.steps[role].batch)))

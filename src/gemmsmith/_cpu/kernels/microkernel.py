@@ -206,8 +206,13 @@ class _Generator:
         grouping = self.spec.formula.grouping
         zeros = [math.zeros(tile.lanes)] * len(spans)
         start = row_of_b(self.k) if grouping and grouping.flips_a else zeros
+        starts = [start] * rows.size
+        if self.spec.formula.rounds_a:  # each row's shift, times the sums of b's columns
+            shifts = [math.broadcast(row.at(0, self.k), 0, tile.lanes) for row in a]
+            starts = [[shift * x for x in row_of_b(self.k)] for shift in shifts]
         chains = [
-            {cell: code.variable(start[cell[-1]]) for cell in cells} for _ in range(tile.chains)
+            {cell: code.variable(starts[cell[0]][cell[-1]]) for cell in cells}
+            for _ in range(tile.chains)
         ]
 
         def rows_at(p: Index) -> list[Matrix]:

@@ -1,4 +1,7 @@
-"""Packs a for a quantised product: each row is rounded to int8, and its scale follows it."""
+"""Packs a for a quantised product: the range of each row, zero included, is spread over int8.
+
+After a row's last group come the shift that its levels lack, as an int32, and then its scale.
+"""
 
 import math
 from typing import NamedTuple
@@ -8,7 +11,7 @@ import numpy as np
 from ..._core.storage import GROUP, MOST_LEVEL
 from ..jit import records
 from ..jit.builder import Builder
-from ..jit.values import I8, Type, Value, select
+from ..jit.values import I8, I32, Type, Value, select
 from ..machine.families import Family
 from .activations import rounder
 from .formats import Format, cast, decode
@@ -16,7 +19,7 @@ from .memory import Matrix, Span, spans
 from .pack import Block
 from .pack_groups import FLIP
 
-SPARE_BYTES = 16  # after a row's last group: for its scale, and for the rest of its last vector
+SPARE_BYTES = 16  # after a row's last group: for those two, and for the rest of its last vector
 
 
 class PackRounded(NamedTuple):
@@ -36,22 +39,37 @@ class PackRounded(NamedTuple):
             raw = place.load(span, zeroes_rest=True)
             return cast(family, decode(family, raw, self.source), self.source, self.scale)
 
+        def reduced(name: str, x: Value) -> Value:
+            return code.intrinsic(f"vector.reduce.{name}.{x.type.suffix}", whole, x).splat(1)
+
         for i in code.range(0, block.rows):
-            # Sizes are in the order of their bits, where NaN comes after infinity.
-            least = MOST_LEVEL * float(np.finfo(f"f{number.size}").tiny)
-            most = code.variable(code.constant(number.by(lanes), least).viewed_as(whole))
+            # As signed integers, the largest bits are the highest value's; as unsigned, the most
+            # negative's. NaN comes after infinity in both.
+            zeros, sign = code.constant(whole.by(lanes), 0), 1 << whole.bits - 1
+            above, below = code.variable(zeros), code.variable(zeros)
             for j, span in spans(code, block.cols, lanes):
-                size = load(source.at(i, j), span).viewed_as(whole) & (1 << whole.bits - 1) - 1
-                most.value = select(size > most.value, size, most.value)
-            code.forget([most])
-            name = f"vector.reduce.smax.{most.value.type.suffix}"
-            largest = code.intrinsic(name, whole, most.value).splat(1).viewed_as(number)
-            factor = (largest.like(MOST_LEVEL) / largest).shuffle([0] * lanes)
+                bits = load(source.at(i, j), span).viewed_as(whole)
+                for most, x in (above, bits), (below, bits ^ sign):
+                    most.value = select(x > most.value, x, most.value)
+            code.forget([above, below])
+            high, low = (reduced("smax", x.value).viewed_as(number) * 0.5 for x in (above, below))
+            least = MOST_LEVEL * float(np.finfo(f"f{number.size}").tiny)
+            reach = select(high + low < least, least, high + low)
+            factor = reach.like(MOST_LEVEL) / reach
+            middle = _nearest_level((high - low) * factor)
 
             row = block.target + i * block.panel
+            factors, middles = (x.shuffle([0] * lanes) for x in (factor, middle))
             for j, span in spans(code, block.cols, lanes):
-                scaled = load(source.at(i, j), span) * factor
-                levels = (scaled + rounder(scaled)).viewed_as(whole).to(I8)
+                levels = _nearest_level(load(source.at(i, j), span) * factors) - middles
+                levels = select(levels > MOST_LEVEL, MOST_LEVEL, levels).to(I8)
                 code.store(levels ^ FLIP if self.flips else levels, row + j)
-            scale = select(largest < math.inf, largest / largest.like(MOST_LEVEL), math.nan)
-            code.store(scale, row + (block.cols + (GROUP - 1) & -GROUP))
+            end = row + (block.cols + (GROUP - 1) & -GROUP)
+            code.store(middle - FLIP * self.flips, end)
+            scale = select(reach < math.inf, reach / reach.like(MOST_LEVEL), math.nan)
+            code.store(scale, end + I32.size)
+
+
+def _nearest_level(x: Value) -> Value:
+    whole = Type(False, x.type.bits)
+    return ((x + rounder(x)).viewed_as(whole) - x.like(rounder(x)).viewed_as(whole)).to(I32)
