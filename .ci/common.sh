@@ -22,14 +22,23 @@ need_packages() {
         apt-get install -y -qq --no-install-recommends "$@" >/dev/null
 }
 
-# Prints the interpreter for a version such as 3.13, from pyenv or the PATH.
+# conda_create FOLDER ARGUMENTS...: an environment from conda-forge, for what Debian and PyPI lack.
+conda_create() {
+    command -v micromamba >/dev/null || { echo "this step needs micromamba on the PATH" >&2 && return 1; }
+    local folder=$1
+    shift
+    flock "$CI_WORK/conda.lock" micromamba create -q -y -p "$folder" --override-channels -c conda-forge "$@" >/dev/null
+}
+
+# Prints the interpreter for a version such as 3.13, from pyenv, the PATH or conda-forge.
 find_python() {
     local candidate
     for candidate in "${PYENV_ROOT:-$HOME/.pyenv}/versions/$1".*/bin/python "python$1"; do
         "$candidate" -c 'import sys; print(sys.executable)' 2>/dev/null && return
     done
-    echo "CI needs Python $1" >&2
-    return 1
+    candidate=$CI_WORK/python-$1/bin/python
+    [ -x "$candidate" ] || conda_create "$CI_WORK/python-$1" "python=$1" python-gil
+    echo "$candidate"
 }
 
 # enter_venv NAME PYTHON: activates that environment, which is made if it is new.

@@ -5,7 +5,7 @@ import mmap
 import numpy as np
 import pytest
 from support.algorithms import results
-from support.marks import sweep
+from support.marks import posix_only, sweep
 from support.operands import whole
 from support.oracle import assert_same
 
@@ -86,6 +86,7 @@ def test_zero_times_infinity():
     check(np.full(2, np.nan), gs.matmul, np.zeros(1), np.full((1, 2), np.inf))
 
 
+@posix_only  # on Windows the file would really be written
 @sweep("dtype", ["float32", "int8"], quick=["float32"])
 def test_rows_more_than_two_to_the_31_elements_apart(dtype, tmp_path):
     compact = whole((3, 20), dtype)
