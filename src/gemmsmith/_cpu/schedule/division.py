@@ -101,7 +101,11 @@ def _divisions(
     aspect = b_cycles * m / (a_cycles * n) if a_cycles and threads > tuned.few else 1
     while True:
         down, across = ceil_div(m, rows), ceil_div(n, cols)
-        if strategy.kernel.traits.is_lower and threads > 1:
+        is_uneven = strategy.kernel.traits.is_lower and threads > 1
+        if is_uneven and down * across > 2 * _MOST_SIMULATED * threads:
+            tasks = ceil_div(down * across, 2) * runs * slices  # too many blocks to list
+            balance = tasks / (tasks + threads)
+        elif is_uneven:
             areas = _lower_areas(n, rows, cols)
             tasks, balance = len(areas) * runs * slices, _balance(areas, runs * slices, threads)
         else:
