@@ -17,11 +17,10 @@ from support.processes import in_child, isolated, run_python
 
 import gemmsmith as gs
 from gemmsmith._accelerate import planning, policy, switch
+from gemmsmith._api.cpu_programs import request_for
 from gemmsmith._api.plans.binding import bind
 from gemmsmith._core.call import Call
 from gemmsmith._core.lowering import lower
-from gemmsmith._core.settings import current_settings
-from gemmsmith._cpu.machine.families import runnable_families
 from gemmsmith._cpu.planning import saved
 from gemmsmith._tools.recording import recording
 
@@ -325,8 +324,8 @@ def test_tuning_reaches_a_shape_already_planned(monkeypatch):
     a, b = noise((3000, 4)).T, noise((3000, 4))
     with gs.accelerate():
         default = a @ b
-        problem = lower(Call.of(bind(gs.matmul, a, b)))
-        key = saved.problem_key(problem, runnable_families()[current_settings().kernel])
+        call = Call.of(bind(gs.matmul, a, b))
+        key = saved.problem_key(lower(call), request_for(call, False))
         monkeypatch.setattr(saved, "_choices", {key: saved.Choice("blocked", "as given")})
         gs.current_context().cache_clear()  # as gs.tune does
         tuned = gs.matmul(a, b)

@@ -51,7 +51,7 @@ def test_in_other_dtypes(dtype, shape):
 
 
 @pytest.mark.parametrize("packer", PACKERS)
-@pytest.mark.parametrize("shape", [(100_000, 1), (20_000, 65), (4000, 257), (1, 100_000)], ids=str)
+@pytest.mark.parametrize("shape", [(60_000, 1), (20_000, 65), (4000, 257), (1, 100_000)], ids=str)
 def test_it_takes_little_more_memory_than_its_elements(packer, shape):
     b = np.ones(shape, np.int8)
     tracemalloc.start()

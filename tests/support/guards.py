@@ -59,11 +59,11 @@ def unreadable(shape, dtype="float64"):
 
 def true_with_a_hole(shape, start, stop):
     """Row-major bools, all true. Of each row, the pages within [start, stop) cannot be read."""
-    mapping = np.frombuffer(mmap.mmap(-1, int(np.prod(shape)), mmap.MAP_PRIVATE), np.uint8)
+    mapping = _pages(int(np.prod(shape)))
     mapping[:] = 1
     for row in mapping.reshape(shape):
         hole = row[start:stop]
         hole = hole[-hole.ctypes.data % _PAGE :]
         assert hole.size >= _PAGE
-        _protect(hole[: hole.size // _PAGE * _PAGE], 0)
+        _protect(hole[: hole.size // _PAGE * _PAGE])
     return mapping.view(bool).reshape(shape)
