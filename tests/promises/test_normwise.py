@@ -60,12 +60,13 @@ def with_lines_of_zeros(a, b):
     return a, b
 
 
-HARD = [scaled_lines, unlike_factors, graded_along_k, nearly_cancelling, with_lines_of_zeros]
+CHANGES = scaled_lines, unlike_factors, graded_along_k, nearly_cancelling, with_lines_of_zeros
+HARD = {change.__name__: change for change in CHANGES}
 
 
 @sweep(("change", "dtype"), HARD, BLAS_TYPES, quick=[(x, "float32") for x in HARD])
 def test_the_bound(change, dtype):
-    assert_within_the_bound(*change(noise((M, K), dtype), noise((K, N), dtype)))
+    assert_within_the_bound(*HARD[change](noise((M, K), dtype), noise((K, N), dtype)))
 
 
 @sweep(
