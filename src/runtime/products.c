@@ -10,8 +10,7 @@ static bool suits_as_out(PyObject *object, const PyArray_Descr *dtype, int ndim,
 
 static bool overlaps(PyObject *out, const Operand *a, const Operand *b) {
     Operand result;
-    read_plain(&result, out);
-    return spans_meet(a, &result) || spans_meet(b, &result);
+    return !read_plain(&result, out) || spans_meet(a, &result) || spans_meet(b, &result);
 }
 
 /* The result is row-major, and a scalar if it has no axes. */
