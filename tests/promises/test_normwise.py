@@ -47,6 +47,16 @@ def unlike_factors(a, b):
     return a * 2.0**30, b * 2.0**-60
 
 
+def subnormal_rows(a, b):
+    """Their products are normal numbers."""
+    limits = np.finfo(a.dtype)
+    return a * (limits.smallest_subnormal * 64), b * 2.0 ** (limits.maxexp // 4 + 4)
+
+
+def subnormal_columns(a, b):
+    return subnormal_rows(b, a)[::-1]
+
+
 def graded_along_k(a, b):
     return a * grades(K, a.dtype, 4), b * grades(K, a.dtype, -4)[:, None]
 
@@ -60,7 +70,15 @@ def with_lines_of_zeros(a, b):
     return a, b
 
 
-CHANGES = scaled_lines, unlike_factors, graded_along_k, nearly_cancelling, with_lines_of_zeros
+CHANGES = (
+    scaled_lines,
+    unlike_factors,
+    subnormal_rows,
+    subnormal_columns,
+    graded_along_k,
+    nearly_cancelling,
+    with_lines_of_zeros,
+)
 HARD = {change.__name__: change for change in CHANGES}
 
 

@@ -145,7 +145,9 @@ class _Generator:
             ]
             if panels.is_scaled:
                 a_scale = self._broadcast(a + panels.scales(True) + row * self.size)
-                parts = [x * a_scale * self._vector(b + panels.scales(False), v) for x in parts]
+                # Alone, one scale could make a sum underflow that the other brings back.
+                scale = a_scale * self._vector(b + panels.scales(False), v)
+                parts = [x * scale for x in parts]
             sums = interleave(*parts) if scheme.parts > 1 else parts[0]
             return [sums.shuffle(range(x * lanes, (x + 1) * lanes)) for x in range(scheme.parts)]
 

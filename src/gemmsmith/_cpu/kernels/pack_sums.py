@@ -71,15 +71,15 @@ class _Packer:
         depth, pitch = depth_of(panels, k), panels.scheme.parts * panels.a_row
         copy = self._copied(source, rows, k, spare, pitch, mr, depth + self.lanes)
         for i in code.range(0, mr):
-            factor = None
+            factors: list[Value] = []
             if panels.is_scaled:
                 largest = self._largest(copy.at(i), depth, self.lanes)
                 name = f"vector.reduce.umax.{largest.type.suffix}"
                 largest = code.intrinsic(name, largest.type.by(0), largest).splat(self.lanes)
-                factor, scale = self._powers_of_two(largest)
+                factors, scale = self._powers_of_two(largest)
                 code.store(scale.shuffle([0]), panel + panels.scales(True) + i * self.size)
             for p in code.range(0, depth, self.lanes):
-                sums = self._sums(copy.at(i, p), factor)
+                sums = self._sums(copy.at(i, p), factors)
                 for index, vector in enumerate(sums):
                     row = panel + index * panels.a_factor + i * panels.a_row
                     code.store(vector, row + p * self.size)
@@ -94,12 +94,12 @@ class _Packer:
         depth, pitch = depth_of(panels, k), panels.scheme.parts * panels.b_row
         copy = self._copied(source, k, cols, spare, pitch, depth, nr)
         for j in code.range(0, nr, self.lanes):
-            factor = None
+            factors: list[Value] = []
             if panels.is_scaled:
-                factor, scale = self._powers_of_two(self._largest(copy.at(0, j), k, 1))
+                factors, scale = self._powers_of_two(self._largest(copy.at(0, j), k, 1))
                 code.store(scale, panel + panels.scales(False) + j * self.size)
             for p in code.range(0, depth):
-                sums = self._sums(copy.at(p, j), factor)
+                sums = self._sums(copy.at(p, j), factors)
                 for index, vector in enumerate(sums):
                     row = panel + index * panels.b_factor + p * panels.b_row
                     code.store(vector, row + j * self.size)
@@ -130,14 +130,14 @@ class _Packer:
                 copy.at(i, j).store(self.zeros, span)
         return copy
 
-    def _sums(self, place: Matrix, factor: Value | None) -> list[Value]:
+    def _sums(self, place: Matrix, factors: list[Value]) -> list[Value]:
         """One vector for each product."""
         scheme, numbers = self.panels.scheme, place.load(Span.whole(self.lanes))
         parts = [
             numbers.shuffle(range(part, numbers.type.lanes, scheme.parts))
             for part in range(scheme.parts)
         ]
-        if factor is not None:
+        for factor in factors:
             parts = [x * factor for x in parts]
         if self.spec.is_conjugated:
             parts[1:] = [-x for x in parts[1:]]
@@ -155,18 +155,24 @@ class _Packer:
         code.forget([largest])
         return largest.value
 
-    def _powers_of_two(self, largest: Value) -> tuple[Value, Value]:
-        """The factor that brings a line's largest number to between 1 and 2, and its inverse.
+    def _powers_of_two(self, largest: Value) -> tuple[list[Value], Value]:
+        """Factors that bring a line's largest number to between 1 and 2, and the scale back.
 
-        The inverse is zero for a line of zeros, whose results are then exactly zero.
+        A subnormal line needs two, since their product would overflow. The scale is zero for a
+        line of zeros, whose results are then exactly zero.
         """
-        fraction = _FRACTION_BITS[self.vector.bits]
+        fraction, number = _FRACTION_BITS[self.vector.bits], self.vector.by(0)
         bias = (1 << self.vector.bits - fraction - 2) - 1
-        exponent = largest >> fraction
-        exponent = select(exponent < 1, 1, exponent)
-        factor, inverse = (x << fraction for x in (2 * bias - exponent, exponent))
-        number = self.vector.by(0)
-        return factor.viewed_as(number), select(largest > 0, inverse, 0).viewed_as(number)
+
+        def power(exponent: Value) -> Value:
+            """Of a biased exponent, where 0 gives zero."""
+            return (exponent << fraction).viewed_as(number)
+
+        lift = select(largest < 1 << fraction, self.code.constant(largest.type, fraction), 0)
+        lifted = largest.viewed_as(number) * power(bias + lift)
+        exponent = lifted.viewed_as(largest.type.by(0)) >> fraction
+        factors = [power(bias + lift), power(2 * bias - exponent)]
+        return factors, power(exponent) * power(bias - lift)
 
     def _row_correction(self, row: Value, pairs: Index) -> Value:
         code, number = self.code, self.panels.number
