@@ -18,6 +18,7 @@ from support.processes import PATIENCE, run_python
 
 import gemmsmith as gs
 import gemmsmith.dask as gd
+from gemmsmith._core.settings import current_settings
 from gemmsmith.dask import _blocks
 
 WORKERS, MEMORY_LIMIT = 2, 400_000_000
@@ -237,6 +238,16 @@ def test_a_block_gets_one_thread_unless_configured(monkeypatch):
             assert threads_seen() == 3
         with dask.config.set({"gemmsmith.threads": 0}), pytest.raises(ValueError, match="threads"):
             gd.gram(np.ones((2, 2)))
+
+
+def test_an_array_keeps_the_accuracy_it_was_built_under(monkeypatch):
+    monkeypatch.setattr(_blocks, "gram", lambda a, **_: a * current_settings().is_normwise)
+    a = cut(np.ones((1, 1)), 1)
+    usual = gd.gram(a)
+    with gs.options(accuracy="normwise"):
+        fast = gd.gram(a)
+        assert dask.compute(usual, fast, scheduler="sync") == (0, 1)
+    assert dask.compute(usual, fast, scheduler="sync") == (0, 1)
 
 
 def test_without_dask_the_import_names_the_extra():

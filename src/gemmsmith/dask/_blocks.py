@@ -15,7 +15,11 @@ AxisPairs = tuple[tuple[tuple[int, int], tuple[int, int]], ...]
 
 
 def run(
-    threads: int, unchecked: AxisPairs, function: Callable[..., Any], *blocks: Any, **keywords: Any
+    settings: dict[str, Any],
+    unchecked: AxisPairs,
+    function: Callable[..., Any],
+    *blocks: Any,
+    **keywords: Any,
 ) -> Any:
     for pair in unchecked:
         first, last = (blocks[place].shape[axis] for place, axis in pair)
@@ -24,7 +28,7 @@ def run(
                 f"an axis of unknown length is cut differently in the operands: a block of "
                 f"{first} met one of {last}; {WAY_OUT}"
             )
-    with options(threads=threads):
+    with options(**settings):
         return function(*blocks, **keywords)
 
 

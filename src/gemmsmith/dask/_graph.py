@@ -11,9 +11,10 @@ import numpy as np
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
-from .._api.options import options
+from .._api.options import ACCURACIES, options
 from .._core.call import DType
 from .._core.dtypes import kind_of
+from .._core.settings import current_settings
 from . import _blocks
 
 Index = tuple[int, ...]
@@ -24,13 +25,23 @@ Task = tuple[Any, ...]  # a function, then the keys of its arguments
 _FAN_IN = 4
 
 
+def block_options() -> dict[str, Any]:
+    """Tasks carry these, since only some schedulers would pass on the options in force.
+
+    Dask already keeps every core busy, so a block gets one thread unless configured.
+    """
+    return {
+        "threads": dask.config.get("gemmsmith.threads", 1),
+        "accuracy": ACCURACIES[current_settings().is_normwise],
+    }
+
+
 def block_function(
     function: Callable[..., Any], unchecked: _blocks.AxisPairs = (), **keywords: Any
 ) -> Callable[..., Any]:
-    """Dask already keeps every core busy, so a block gets one thread unless configured."""
-    threads = dask.config.get("gemmsmith.threads", 1)
-    with options(threads=threads):  # a bad setting fails here and not on a worker
-        return functools.partial(_blocks.run, threads, unchecked, function, **keywords)
+    settings = block_options()
+    with options(**settings):  # a bad setting fails here and not on a worker
+        return functools.partial(_blocks.run, settings, unchecked, function, **keywords)
 
 
 def unrounded(dtype: DType) -> DType:
@@ -64,7 +75,7 @@ class Graph:
         self._inputs, self._chunks, self._dtype = inputs, tuple(chunks), dtype
         self.term_dtype = unrounded(dtype) if terms > 1 else dtype
         self._label = f"gemmsmith-{label}"
-        self._token = tokenize(*inputs, dtype, dask.config.get("gemmsmith.threads", 1), *details)
+        self._token = tokenize(*inputs, dtype, block_options(), *details)
         self._add = block_function(_blocks.total, dtype=self.term_dtype)
         self._add_last = block_function(_blocks.total, dtype=dtype)
         self._tasks: dict[Key, Task] = {}

@@ -6,7 +6,6 @@ import math
 import operator
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
@@ -15,7 +14,7 @@ from dask.highlevelgraph import HighLevelGraph
 from .._api import search
 from .._core.search import Metric, checked_k, metric_named, score_dtype
 from ._blocks import WAY_OUT
-from ._graph import Key, Task, block_function
+from ._graph import Key, Task, block_function, block_options
 from ._operands import lazy
 
 Found = tuple[np.ndarray, np.ndarray]  # scores and indices
@@ -38,7 +37,7 @@ def nearest(
     dtype = score_dtype(queries.dtype, points.dtype)
     queries, points = (x if x.numblocks[1] == 1 else x.rechunk({1: -1}) for x in (queries, points))
 
-    token = tokenize(queries, points, k, metric, dask.config.get("gemmsmith.threads", 1))
+    token = tokenize(queries, points, k, metric, block_options())
     name, tasks = f"gemmsmith-nearest-{token}", dict[Key, Task]()
     sizes = points.chunks[0]
     searches = {
