@@ -127,7 +127,7 @@ def test_kernels_with_their_sizes_compiled_in(family, dtype):
 @sweep(("dtype", "layout"), ["float32", "complex128"], [BY_ROWS, BY_COLUMNS], quick=[])
 def test_this_machines_own_block_edges(dtype, layout):
     """Each axis in turn, at the length of a block and of two."""
-    layouts, usual = (layout, BY_ROWS, BY_ROWS), {"rows": 29, "cols": 131, "depth": 300}
+    layouts, usual = (layout, BY_ROWS, BY_ROWS), {"mc": 29, "nc": 131, "kc": 300}
     for axis in usual:
         m, n, k = (usual | {axis: 1 << 15}).values()
         a, b = laid_out(np.ones((m, k), dtype), layout), np.ones((k, n), dtype)
