@@ -4,10 +4,10 @@ import contextlib
 
 import numpy as np
 import pytest
-from support.algorithms import algorithms_for, cold_plan
+from support.algorithms import algorithms_for, check_exact, cold_plan
 from support.families import BEST, FAMILIES, every_scheme, family_in_force, tiny_caches
 from support.marks import sweep
-from support.operands import BLAS_TYPES, noise, whole
+from support.operands import BLAS_TYPES, noise, poison, whole
 from support.oracle import assert_same
 
 import gemmsmith as gs
@@ -143,6 +143,13 @@ def test_gram_stays_hermitian(dtype):
     result = by_scheme(gs.gram, a)
     assert_same(result, result.conj().T)
     np.testing.assert_allclose(result, a.conj().T @ a, atol=K * 30 * np.finfo(dtype).eps)
+
+
+@sweep(("dtype", "k"), [*BLAS_TYPES, "int64"], [8, 40], quick=[("float32", 8)])
+def test_a_shallow_symmetric_product_fills_both_triangles(dtype, k):
+    a = whole((108, k), dtype)
+    with normwise():
+        check_exact(gs.matmul, a, a.T, out=poison((108, 108), dtype))
 
 
 @sweep("dtype", BLAS_TYPES, quick=["float32"])

@@ -33,6 +33,8 @@ def strategies(exact: Strategy, request: Request) -> Iterator[Strategy]:
     tuned, (a, b) = machine.tuned.bilinear, problem.factors
     if problem.weights or problem.has_groups or b.is_packed or formula.grouping or request.is_small:
         return
+    if problem.is_symmetric and not exact.kernel.traits.is_lower:
+        return  # a scheme needs the mirroring step, and its closing steps are those of `exact`
     side = min(problem.m, problem.n, problem.k)
     usual = machine.family.real_tile
     if formula.sums.kind == "i":
