@@ -59,26 +59,29 @@ class _Generator:
             a, b = operands.a.address, operands.b.address
             self.ahead = code.variable(b)
             if self.spec.holds_a:
-                for i in code.range(0, geometry.m, panels.rows):
-                    for j in code.range(0, geometry.n, panels.cols):
+                for i in code.range(0, geometry.m, panels.tile.mr):
+                    for j in code.range(0, geometry.n, panels.tile.nr):
                         self._tile(a, b, results, i, j)
                 continue
-            for j in code.range(0, geometry.n, panels.cols):
-                self.ahead.value = b + (j // panels.cols + 1) * panels.size(False)
-                for i in code.range(0, geometry.m, panels.rows):
+            for j in code.range(0, geometry.n, panels.tile.nr):
+                self.ahead.value = b + (j // panels.tile.nr + 1) * panels.size(False)
+                for i in code.range(0, geometry.m, panels.tile.mr):
                     self._tile(a, b, results, i, j)
 
     def _tile(self, a: Value, b: Value, results: Results, i: Index, j: Index) -> None:
         code, panels, box = self.code, self.panels, self.box
-        a, b = a + i // panels.rows * panels.size(True), b + j // panels.cols * panels.size(False)
-        rows = minimum(box.geometry.m - i, panels.rows)
-        cols, results = minimum(box.geometry.n - j, panels.cols), results.at(i, j)
-        with code.when(i + panels.rows + box.diagonal > j if self.spec.is_lower else True):
-            share = -(-panels.rows // panels.scheme.rank)
+        a, b = (
+            a + i // panels.tile.mr * panels.size(True),
+            b + j // panels.tile.nr * panels.size(False),
+        )
+        rows = minimum(box.geometry.m - i, panels.tile.mr)
+        cols, results = minimum(box.geometry.n - j, panels.tile.nr), results.at(i, j)
+        with code.when(i + panels.tile.mr + box.diagonal > j if self.spec.is_lower else True):
+            share = -(-panels.tile.mr // panels.scheme.rank)
             for index in code.range(0, panels.scheme.rank):
                 for row in code.range(index * share, minimum(rows, (index + 1) * share)):
                     target = results[OUT if box.resumes == 0 else PARTIAL].at(row)
-                    prefetch_block(target, 1, panels.cols)
+                    prefetch_block(target, 1, panels.tile.nr)
                 self._product(a, b, index)
             for row in code.range(0, rows):
                 self._deliver_row(a, b, results.at(row), row, cols)
@@ -151,7 +154,7 @@ class _Generator:
             sums = interleave(*parts) if scheme.parts > 1 else parts[0]
             return [sums.shuffle(range(x * lanes, (x + 1) * lanes)) for x in range(scheme.parts)]
 
-        is_whole = code.integer(cols).equals(panels.cols)
+        is_whole = code.integer(cols).equals(panels.tile.nr)
         with code.when(is_whole):
             every = [piece for v in range(self.tile.vectors) for piece in pieces(v)]
             self.task.finisher.deliver(

@@ -49,7 +49,7 @@ class PackSums(NamedTuple):
         packer = _Packer(Arithmetic(code, self.family, self.formula), self)
         source_format = self.formula.factors[1].format
         source = Matrix(code, self.family, source_format, block.source, *block.steps[1:])
-        count, step = (block.rows, panels.rows) if self.is_a else (block.cols, panels.cols)
+        count, step = (block.rows, panels.tile.mr) if self.is_a else (block.cols, panels.tile.nr)
         for line in code.range(0, count, step):
             panel, used = block.target + line // step * block.panel, minimum(count - line, step)
             if self.is_a:

@@ -48,14 +48,6 @@ class Panels(NamedTuple):
         return self.number.is_float and self.terms > 1
 
     @property
-    def rows(self) -> int:
-        return self.tile.mr
-
-    @property
-    def cols(self) -> int:
-        return self.tile.nr
-
-    @property
     def depth(self) -> int:
         """The most terms in each of the products."""
         return round_up(self.kc, self.terms)
@@ -86,5 +78,5 @@ class Panels(NamedTuple):
         return self.corrections(is_a) + self.scheme.rank * lines * self.number.size
 
     def size(self, is_a: bool) -> int:
-        lines = self.rows if is_a else self.cols
+        lines = self.tile.mr if is_a else self.tile.nr
         return round_up(self.scales(is_a) + lines * self.number.size, LINE) | LINE

@@ -86,7 +86,7 @@ def _packed_sums(
     kernel: Bilinear, problem: Problem, known: Box, call: Extent
 ) -> tuple[MainKernel, Packing, Packing, int]:
     panels, packings, used = kernel.panels, [], round_up(kernel.scratch_bytes, LINE)
-    counts = ceil_div(call.rows, panels.rows), ceil_div(call.cols, panels.cols)
+    counts = ceil_div(call.rows, panels.tile.mr), ceil_div(call.cols, panels.tile.nr)
     for x, count, is_a in zip(problem.factors, counts, (True, False), strict=True):
         formula = kernel.formula.with_operands(b=Input.of(x)).for_packing()
         block = _block(general_steps(x))

@@ -97,23 +97,21 @@ def _strategy(
         else min(machine.caches.l3 // 3, _MOST_B_BYTES)
     )
     # The driver starts a triangle's rows where its columns start. A scheme's bits follow its grid.
-    col_unit = math.lcm(panels.rows, panels.cols) if problem.is_symmetric else panels.cols
-    mc = max(1, a_bytes // panels.size(True)) * panels.rows
-    nc = max(col_unit, b_bytes // panels.size(False) * panels.cols // col_unit * col_unit)
-    blocking = Blocking(mc, nc, kc, panels.rows, col_unit, packs_a=True, packs_b=True)
+    col_unit = math.lcm(tile.mr, tile.nr) if problem.is_symmetric else tile.nr
+    mc = max(1, a_bytes // panels.size(True)) * tile.mr
+    nc = max(col_unit, b_bytes // panels.size(False) * tile.nr // col_unit * col_unit)
+    blocking = Blocking(mc, nc, kc, tile.mr, col_unit, packs_a=True, packs_b=True)
     unroll = machine.family.unroll if terms == 1 else 1
     kernel = Bilinear(
         *(machine.family, formula, UNKNOWN_BOX, panels),
         unroll=unroll,
         holds_a=holds_a,
-        ahead_bytes=0
-        if holds_a
-        else round_up(ceil_div(unroll * panels.b_row, mc // panels.rows), 16),
+        ahead_bytes=0 if holds_a else round_up(ceil_div(unroll * panels.b_row, mc // tile.mr), 16),
         is_lower=problem.is_symmetric,
         is_wide=sums_wide(problem, formula, kc),
     )
 
-    tiles = ceil_div(m, panels.rows) * ceil_div(n, panels.cols) * scheme.rank
+    tiles = ceil_div(m, tile.mr) * ceil_div(n, tile.nr) * scheme.rank
     multiplications = tiles * tile.mr * tile.vectors * round_up(k, step)
     share = {1: 1, 2: tuned.pair_share, 3: 2 / 3}[terms]
     arithmetic = multiplications * share * costs.multiply_cycles(machine, formula)
