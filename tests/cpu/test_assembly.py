@@ -13,7 +13,9 @@ from support.operands import BFLOAT16
 import gemmsmith as gs
 from gemmsmith._cpu.jit.compiler import assembly_of
 from gemmsmith._cpu.machine.families import FAMILIES
+from gemmsmith._cpu.machine.tuned import ZEN_AVX512
 from gemmsmith._cpu.planning import planner
+from gemmsmith._cpu.planning.algorithms import guarded
 from gemmsmith._cpu.planning.request import Request
 from gemmsmith._cpu.schedule import assembly, driving, packing
 
@@ -34,7 +36,7 @@ class Kernels(NamedTuple):
     every: list
 
 
-def kernels_for(family, function, *args, algorithm, features=(), hot=False, **kwargs):
+def kernels_for(family, function, *args, algorithm, features=(), hot=False, tuned=None, **kwargs):
     """What the planner would compile on a machine of that family."""
     problem, kernels = problem_of(function, *args, **kwargs), []
 
@@ -43,15 +45,18 @@ def kernels_for(family, function, *args, algorithm, features=(), hot=False, **kw
         return 0
 
     with (
+        mock.patch.object(guarded, "address_of", collect),
         mock.patch.object(packing, "address_of", collect),
         mock.patch.object(driving, "address_of", collect),
         mock.patch.object(assembly, "address_of", collect),
     ):
-        candidates = planner.candidates(
-            problem, Request(machine(family.name, features=features), is_hot=hot)
-        )
+        target = machine(family.name, features=features)
+        target = target._replace(tuned=tuned or target.tuned)
+        request = Request(target, is_hot=hot, is_normwise=algorithm == "bilinear")
+        candidates = planner.candidates(problem, request)
         next(x for x in candidates if x.name == algorithm).build()
-    main = next(x for x in kernels if type(x).__name__ in ("Microkernel", "Dots", "Sum"))
+    kinds = ("Bilinear", "Microkernel", "Dots", "Sum")
+    main = next(x for x in kernels if type(x).__name__ in kinds)
     return Kernels(main, [x for x in kernels if type(x).__name__ != "Driver"])
 
 
@@ -91,6 +96,14 @@ def test_a_tile_fitted_to_few_rows_stays_in_registers(name, rows, dtype):
     a, b = np.empty((rows, 200), dtype), np.empty((200, 384), dtype)
     kernel = kernels_for(BY_NAME[name], gs.matmul, a, b, algorithm="direct", hot=True).main
     assert count(VECTOR_ON_STACK, hottest_loop(kernel, MULTIPLIES[name])) == 0
+
+
+def test_the_mixed_tile_neither_spills_nor_copies_its_sums():
+    a, family = np.empty((1024, 1024)), BY_NAME["avx512"]
+    kernel = kernels_for(family, gs.matmul, a, a.copy(), algorithm="bilinear", tuned=ZEN_AVX512)
+    loop = hottest_loop(kernel.main, MULTIPLIES["avx512"])
+    assert count(MULTIPLIES["avx512"], loop) == count("vaddpd", loop) == 24
+    assert count(VECTOR_ON_STACK, loop) == count(r"vmov\w+\s+%zmm\d+, %zmm", loop) == 0
 
 
 @pytest.mark.parametrize("name", BY_NAME)

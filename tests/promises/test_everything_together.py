@@ -241,7 +241,9 @@ def check(function, seed):
     caches = tiny_caches() if draw.chance(0.6) else contextlib.nullcontext()
     threads = draw.choice([1, 2, 3, 8])
     accuracy = random.Random(seed).choice(["elementwise", "normwise"])
-    schemes = every_scheme() if accuracy == "normwise" else contextlib.nullcontext()
+    schemes = (
+        every_scheme(is_mixed=seed % 3 > 0) if accuracy == "normwise" else contextlib.nullcontext()
+    )
     with caches, schemes, gs.options(threads=threads, accuracy=accuracy):
         print(f"seed {seed}, {gs.num_threads()} threads: {draw}")  # pytest shows it after a failure
         run = runner(draw)

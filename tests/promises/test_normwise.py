@@ -16,23 +16,30 @@ M, K, N = 70, 601, 85
 
 
 @contextlib.contextmanager
-def normwise():
-    with every_scheme(), gs.options(accuracy="normwise"):
+def normwise(is_mixed=True):
+    with every_scheme(is_mixed), gs.options(accuracy="normwise"):
         yield
 
 
-def by_scheme(function, *args, **kwargs):
-    with normwise():
+def mixings(x):
+    """A complex product has a scheme without the mixed tile too."""
+    return (True, False) if x.dtype.kind == "c" else (True,)
+
+
+def by_scheme(function, *args, is_mixed=True, **kwargs):
+    with normwise(is_mixed):
         return cold_plan(function, *args, algorithm="bilinear", **kwargs)(*args, **kwargs)
 
 
 def assert_within_the_bound(a, b):
     """The bound without its factor of k + 400, which only contrived roundings need."""
     wide = np.complex128 if a.dtype.char in "fF" else np.clongdouble
-    error = abs(by_scheme(gs.matmul, a, b) - a.astype(wide) @ b.astype(wide))
+    exact = a.astype(wide) @ b.astype(wide)
     sizes = np.outer(abs(a).max(1).astype(float), abs(b).max(0))
-    assert error.any()
-    assert (error <= len(b) * np.finfo(a.dtype).eps * sizes).all()
+    for is_mixed in mixings(a):
+        error = abs(by_scheme(gs.matmul, a, b, is_mixed=is_mixed) - exact)
+        assert error.any()
+        assert (error <= len(b) * np.finfo(a.dtype).eps * sizes).all()
 
 
 def grades(count, dtype, decades):
@@ -70,7 +77,16 @@ def with_lines_of_zeros(a, b):
     return a, b
 
 
+def one_part_far_larger(a, b):
+    """A line's scale must follow whichever part is the larger."""
+    unit = 1j if a.dtype.kind == "c" else 1
+    a[::2] += a[::2].real * (unit * 2.0**20)
+    b[:, ::3] += b[:, ::3].real * (unit * 2.0**12)
+    return a, b
+
+
 CHANGES = (
+    one_part_far_larger,
     scaled_lines,
     unlike_factors,
     subnormal_rows,
@@ -82,7 +98,12 @@ CHANGES = (
 HARD = {change.__name__: change for change in CHANGES}
 
 
-@sweep(("change", "dtype"), HARD, BLAS_TYPES, quick=[(x, "float32") for x in HARD])
+@sweep(
+    ("change", "dtype"),
+    HARD,
+    BLAS_TYPES,
+    quick=[*((x, "float32") for x in HARD), ("one_part_far_larger", "complex64")],
+)
 def test_the_bound(change, dtype):
     assert_within_the_bound(*HARD[change](noise((M, K), dtype), noise((K, N), dtype)))
 
@@ -93,7 +114,8 @@ def test_the_bound(change, dtype):
 def test_whole_numbers_come_out_exact_across_blocks(family, dtype):
     a, b = whole((M, K), dtype), whole((N, K), dtype).T
     with family_in_force(family), tiny_caches():
-        assert_same(by_scheme(gs.matmul, a, gs.conj(b)), a @ b.conj())
+        for is_mixed in mixings(a):
+            assert_same(by_scheme(gs.matmul, a, gs.conj(b), is_mixed=is_mixed), a @ b.conj())
 
 
 @pytest.mark.parametrize("dtype", ["int64", "uint64"])
@@ -140,9 +162,10 @@ def test_special_values_go_where_they_go_by_default(value, dtype):
 @sweep("dtype", BLAS_TYPES, quick=["complex64"])
 def test_gram_stays_hermitian(dtype):
     a = noise((K, 150), dtype)
-    result = by_scheme(gs.gram, a)
-    assert_same(result, result.conj().T)
-    np.testing.assert_allclose(result, a.conj().T @ a, atol=K * 30 * np.finfo(dtype).eps)
+    for is_mixed in mixings(a):
+        result = by_scheme(gs.gram, a, is_mixed=is_mixed)
+        assert_same(result, result.conj().T)
+        np.testing.assert_allclose(result, a.conj().T @ a, atol=K * 30 * np.finfo(dtype).eps)
 
 
 @sweep(("dtype", "k"), [*BLAS_TYPES, "int64"], [8, 40], quick=[("float32", 8)])

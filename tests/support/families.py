@@ -4,6 +4,7 @@ import contextlib
 from unittest import mock
 
 import gemmsmith as gs
+from gemmsmith._cpu import machine
 from gemmsmith._cpu.machine import families, hardware, tuned
 
 FAMILIES = [family.name for family in families.FAMILIES]
@@ -37,10 +38,13 @@ def tiny_caches():
 
 
 @contextlib.contextmanager
-def every_scheme():
+def every_scheme(is_mixed=True):
     """Offers products in fewer multiplications on any CPU, and at small sizes."""
     sides = {name: 8 for name in tuned.Bilinear._fields if name.startswith("least_")}
-    eager = tuned.Bilinear(mixed_tile=tuned.ZEN_AVX512.bilinear.mixed_tile, **sides)
-    tables = {name: x._replace(bilinear=eager) for name, x in tuned.BY_FAMILY.items()}
-    with mock.patch.dict(tuned.BY_FAMILY, tables), gs.Context():
+    tile = tuned.ZEN_AVX512.bilinear.mixed_tile if is_mixed else None
+
+    def eager(*kind):
+        return tuned.tuned_for(*kind)._replace(bilinear=tuned.Bilinear(mixed_tile=tile, **sides))
+
+    with mock.patch.object(machine, "tuned_for", eager), gs.Context():
         yield

@@ -3,7 +3,7 @@
 import itertools
 from typing import NamedTuple
 
-from ..jit.builder import Builder
+from ..jit.builder import Builder, Variable
 from ..jit.values import Index, Value, ceil_power_of_two, minimum
 from ..machine.families import Family
 from ..machine.hardware import LINE
@@ -25,6 +25,13 @@ class DotTile(NamedTuple):
     chains: int = 1
 
 
+class Lookahead(NamedTuple):
+    """Asks for later columns in the order they are stored. Zeros for none."""
+
+    ahead: int = 0  # bytes from a tile's first column
+    share: int = 0  # bytes for each step; the tiles that read the same columns take turns
+
+
 class Dots(NamedTuple):
     """The order of each sum follows from `lanes` and `chains` alone."""
 
@@ -34,7 +41,8 @@ class Dots(NamedTuple):
     tile: DotTile
     is_lower: bool = False
     is_wide: bool = False
-    prefetch_bytes: int = 0
+    prefetch_bytes: int = 0  # along each row and column
+    lookahead: Lookahead = Lookahead()
     staged_row_bytes: int = 0  # a is first copied to scratch, in rows this far apart
 
     @property
@@ -56,12 +64,13 @@ class Dots(NamedTuple):
             for j in code.range(0, geometry.n, cols):
                 across = Span(ceil_power_of_two(cols), _used(geometry.n, j, cols))
                 columns = [b.T.at(j + across.clamp(x)) for x in range(cols)]
+                later = code.variable(columns[0].address + self.lookahead.ahead)
                 for i in code.range(0, geometry.m, rows):
                     down = Span(rows, _used(geometry.m, i, rows))
                     lines = [i + down.clamp(x) for x in range(rows)]
                     with code.when(i + rows + box.diagonal > j if self.is_lower else True):
                         sums = self._sums(
-                            math, [a.at(x) for x in lines], columns, weights.T, geometry.k
+                            math, [a.at(x) for x in lines], columns, weights.T, geometry.k, later
                         )
                         places = [results.at(x, j) for x in lines]
                         squares = sums[rows] if self._sums_squares else None
@@ -81,7 +90,13 @@ class Dots(NamedTuple):
         return copy
 
     def _sums(
-        self, math: Arithmetic, rows: list[Matrix], columns: list[Matrix], weights: Matrix, k: Index
+        self,
+        math: Arithmetic,
+        rows: list[Matrix],
+        columns: list[Matrix],
+        weights: Matrix,
+        k: Index,
+        later: Variable,
     ) -> list[Value]:
         """For each row, a vector of its dot products with the columns."""
         code, lanes = math.code, self.tile.lanes
@@ -95,6 +110,9 @@ class Dots(NamedTuple):
 
         def step(p: Index, span: Span, chain: int) -> None:
             p = p.hidden() if isinstance(p, Value) else p
+            for offset in range(0, self.lookahead.share, LINE):
+                code.prefetch(later.value + offset, level=2)
+            later.value += self.lookahead.share
 
             def load(line: Matrix) -> Value:
                 return math.load(line.at(0, p), span, zeroes_rest=True)

@@ -144,16 +144,18 @@ class _Packer:
         return [signed_sum(signs, parts.__getitem__) for signs in scheme.factors]
 
     def _largest(self, line: Matrix, count: Index, step: int) -> Value:
-        """The bits of the largest magnitude in each lane, along a row of a or columns of b."""
-        code, bits = self.code, Type(False, self.vector.bits)
-        largest = code.variable(code.constant(bits.by(self.lanes), 0))
+        """The bits of the largest real or imaginary part in each lane, along a row of a or columns of b."""
+        code, bits, parts = self.code, Type(False, self.vector.bits), self.panels.scheme.parts
+        largest = code.variable(code.constant(bits.by(parts * self.lanes), 0))
         for p in code.range(0, count, step):
             place = line.at(0, p) if self.spec.is_a else line.at(p)
             magnitudes = place.load(Span.whole(self.lanes)).viewed_as(bits)
             magnitudes &= (1 << bits.bits - 1) - 1
             largest.value = select(magnitudes > largest.value, magnitudes, largest.value)
         code.forget([largest])
-        return largest.value
+        lanes = range(parts * self.lanes)
+        first, last = (largest.value.shuffle(lanes[x::parts]) for x in (0, parts - 1))
+        return select(first > last, first, last)
 
     def _powers_of_two(self, largest: Value) -> tuple[list[Value], Value]:
         """Factors that bring a line's largest number to between 1 and 2, and the scale back.

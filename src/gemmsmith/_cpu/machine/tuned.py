@@ -114,6 +114,9 @@ class Dots(NamedTuple):
     # The hardware follows a few short lines as one stream. Eight took up to 70% longer.
     short_lines: int = 4
     short_lines_from_memory: int = 2
+    # Asking for b in storage order halved the time from memory, for columns up to this long.
+    most_line_bytes: int = 32768
+    lookahead_bytes: int = 16384
     triangle_side: int = 8
     triangle_depth: int = 512
     many_rows_slowdown: float = 1.05
@@ -203,7 +206,6 @@ class Search(NamedTuple):
 
     most_dotted_rows: int = 16  # more queries repay packing the points
     least_dotted_depth: int = 16
-    most_ahead_bytes: int = 8192  # asking for the next tile's points gained 12 to 55%
     least_prefetched_depth: int = 64
     points_l2_share: float = 0.4  # for a packed block
     queries_l2_share: float = 2  # they stream past it, so may lie in L3
@@ -225,9 +227,12 @@ class Bilinear(NamedTuple):
     least_integer_side: int = 64
     pair_share: float = 0.8  # of the time that two integer multiplications take
     pack_cycles: float = 16  # for each vector of a factor
-    l1_share: float = 0.75  # for a panel of a, if it is held
+    l1_share: float = 0.75  # for a panel of integers of a
     a_l2_share: float = 0.35  # for the packed block of a
     b_l2_share: float = 0.12  # for one panel of b
+    # Measured on Zen 4: Winograd's strip of b, and the block of a that passes the mixed tile's.
+    strip_l2_share: float = 0.35
+    mixed_a_l2_share: float = 2
 
 
 class Tuned(NamedTuple):
@@ -250,8 +255,8 @@ class Tuned(NamedTuple):
     bounded_least_side: int = 32  # scanning and converting cost about this many multiplications
 
 
-# Its mixed tile reached 85 GFLOP/s in a trial, where the peak is 58. Ours has not been timed there.
-ZEN_AVX512 = Tuned("AMD Zen 4", bilinear=Bilinear(mixed_tile=(16, 1)))
+# Its 64-bit multiply is as quick as an add, so pairs of integers gain nothing.
+ZEN_AVX512 = Tuned("AMD Zen 4", bilinear=Bilinear(mixed_tile=(12, 1), pair_share=1))
 
 # Its adders share their pipes with the multipliers. What is not set here is as on Zen 4.
 INTEL_AVX512 = Tuned("Intel Ice Lake")

@@ -97,10 +97,14 @@ def is_beyond_l2(machine: Machine, problem: Problem) -> bool:
     return sum(traffic(problem)) > machine.caches.l2
 
 
-def is_beyond_caches(machine: Machine, problem: Problem) -> bool:
+def cached_bytes(machine: Machine) -> int:
+    """How much one core can expect to find cached."""
     caches = machine.caches
-    share_of_l3 = min(caches.l3 // 2, machine.tuned.memory.most_cached_bytes)
-    return sum(traffic(problem)) > max(caches.l2, share_of_l3)
+    return max(caches.l2, min(caches.l3 // 2, machine.tuned.memory.most_cached_bytes))
+
+
+def is_beyond_caches(machine: Machine, problem: Problem) -> bool:
+    return sum(traffic(problem)) > cached_bytes(machine)
 
 
 def of_stack(machine: Machine, problem: Problem, each: Cost, is_lower: bool = False) -> Cost:

@@ -23,6 +23,7 @@ from ..schedule.division import LONGEST_TASK_CYCLES, balanced, useful_threads
 from ..schedule.search import Sweep, chain_for
 from ..schedule.strategy import Blocking, Cost, Strategy
 from . import tiles
+from .algorithms.dots import lookahead_for
 from .planner import COMPILE_CYCLES, calls_until_hot
 from .request import Request
 
@@ -130,9 +131,8 @@ def _kernel(metric: Metric, problem: Problem, request: Request) -> Microkernel |
     is_too_wide = tile.nr * problem.k * estimates.size > machine.caches.l2
     if is_too_wide or (is_few and points.has_dense_columns):
         dots = _dot_tile(request, m, tile.lanes)
-        is_far = problem.n * problem.k * points.dtype.itemsize > machine.caches.l2
-        ahead = min(ceil_power_of_two(dots.cols * abs(points.col)), tuned.most_ahead_bytes) * is_far
-        return Dots(family, with_sink(dots.cols), UNKNOWN_BOX, dots, prefetch_bytes=ahead)
+        lookahead = lookahead_for(machine, problem, dots)
+        return Dots(family, with_sink(dots.cols), UNKNOWN_BOX, dots, lookahead=lookahead)
     unroll = tiles.unroll_for(family, formula) if request.is_hot else 1
     prefetch = Prefetch(next_rows=int(request.is_hot and problem.k >= tuned.least_prefetched_depth))
     return Microkernel(family, with_sink(tile.nr), UNKNOWN_BOX, tile, unroll, prefetch=prefetch)

@@ -10,9 +10,11 @@ from collections.abc import Iterator
 from ...jit.values import ceil_div, round_up
 from ...kernels.abi import UNKNOWN_BOX
 from ...kernels.bilinear import Bilinear
+from ...kernels.formats import Format
 from ...kernels.formula import Formula
 from ...kernels.microkernel import Tile
 from ...kernels.schemes import PLAIN, THREE_MULTIPLICATIONS, Panels, Scheme
+from ...machine import Machine
 from ...schedule import steps
 from ...schedule.assembly import Work
 from ...schedule.division import balanced
@@ -22,8 +24,8 @@ from ..request import Candidate, Request
 from .common import sums_wide
 from .guarded import Limited, guarded_work
 
-# The error bound in docs/numerics.md is derived for blocks no deeper than this.
-_MOST_KC = 512
+# The error bound in docs/numerics.md is derived for blocks no deeper than these.
+_MOST_KC, _MOST_MIXED_KC = 512, 384
 _MOST_B_BYTES = 16 << 20
 
 
@@ -41,19 +43,18 @@ def strategies(exact: Strategy, request: Request) -> Iterator[Strategy]:
         if formula.sums.bits == 64 and side >= tuned.least_integer_side:
             # A pair takes twice the registers for b, and two more for its sums.
             mr = max(1, (machine.family.registers - 4) // usual[1] - 3)
-            yield _strategy(exact, request, "pairs", PLAIN, 2, (mr, usual[1]))
+            yield _strategy(exact, request, PLAIN, 2, (mr, usual[1]))
         return
     is_plain_float = all(x.dtype.kind in "fc" and x.dtype.itemsize >= 4 for x in (a, b))
     is_plain_float &= a.dtype.kind == b.dtype.kind and not formula.sums.is_widened
     if not (request.is_normwise and is_plain_float) or len(problem.batch) > 1:
         return
-    if a.dtype.kind == "c":
-        if side >= tuned.least_complex_side:
-            yield _strategy(
-                exact, request, "three multiplications", THREE_MULTIPLICATIONS, 1, usual
-            )
-    elif tuned.mixed_tile and side >= tuned.least_mixed_side:
-        yield _strategy(exact, request, "mixed tile", PLAIN, 3, tuned.mixed_tile)
+    is_complex = a.dtype.kind == "c"
+    scheme = THREE_MULTIPLICATIONS if is_complex else PLAIN
+    if tuned.mixed_tile and side >= tuned.least_mixed_side:
+        yield _strategy(exact, request, scheme, 3, tuned.mixed_tile)
+    elif is_complex and side >= tuned.least_complex_side:
+        yield _strategy(exact, request, scheme, 1, usual)
 
 
 def guarded(fast: Strategy, exact: Strategy, request: Request) -> Candidate:
@@ -74,39 +75,43 @@ def guarded(fast: Strategy, exact: Strategy, request: Request) -> Candidate:
     return Candidate(fast.name, fast.problem, cycles, work, story)
 
 
+def _most_kc(machine: Machine, scheme: Scheme, tile: Tile, number: Format, terms: int) -> int:
+    tuned, caches = machine.tuned.bilinear, machine.caches
+    if terms == 3:
+        return _MOST_MIXED_KC  # half as deep keeps a in L1, and still lost 5%
+    if terms == 2:
+        depth = int(tuned.l1_share * caches.l1) // (tile.mr * number.size)
+    else:
+        depth = int(tuned.b_l2_share * caches.l2) // (scheme.rank * tile.nr * number.size)
+    return min(depth, _MOST_KC)
+
+
 def _strategy(
-    exact: Strategy, request: Request, name: str, scheme: Scheme, terms: int, shape: tuple[int, int]
+    exact: Strategy, request: Request, scheme: Scheme, terms: int, shape: tuple[int, int]
 ) -> Strategy:
     machine, problem, formula = request.machine, exact.problem, Formula.of(exact.problem)
     tuned, number = machine.tuned.bilinear, formula.sums.with_parts(1)
     m, n, k = problem.m, problem.n, problem.k
     tile = Tile(*shape, machine.family.vector_bytes // number.size)
-    holds_a = scheme.rank == 1
-    if holds_a:
-        depth = int(tuned.l1_share * machine.caches.l1) // (tile.mr * number.size)
-    else:
-        depth = int(tuned.b_l2_share * machine.caches.l2) // (scheme.rank * tile.nr * number.size)
-    step = 4 * terms
-    kc = balanced(k, max(step, min(depth, _MOST_KC) // step * step), step)
+    l2, step = machine.caches.l2, 4 * terms
+    kc = balanced(k, max(step, _most_kc(machine, scheme, tile, number, terms) // step * step), step)
     panels = Panels(scheme, tile, number, kc, terms)
-
-    a_bytes = int(tuned.a_l2_share * machine.caches.l2)
-    b_bytes = (
-        machine.caches.l2 // 2
-        if holds_a and not number.is_float
-        else min(machine.caches.l3 // 3, _MOST_B_BYTES)
-    )
+    # The usual tile is wide enough to meet each panel of a once. Winograd's take a strip of panels.
+    strip = max(1, int(tuned.strip_l2_share * l2) // panels.size(False)) if terms > 1 else 1
+    a_bytes = int((tuned.mixed_a_l2_share if terms == 3 else tuned.a_l2_share) * l2)
+    b_bytes = min(machine.caches.l3 // 3, _MOST_B_BYTES)
     # The driver starts a triangle's rows where its columns start. A scheme's bits follow its grid.
     col_unit = math.lcm(tile.mr, tile.nr) if problem.is_symmetric else tile.nr
     mc = max(1, a_bytes // panels.size(True)) * tile.mr
     nc = max(col_unit, b_bytes // panels.size(False) * tile.nr // col_unit * col_unit)
     blocking = Blocking(mc, nc, kc, tile.mr, col_unit, packs_a=True, packs_b=True)
     unroll = machine.family.unroll if terms == 1 else 1
+    turns = scheme.rank * panels.depth // (terms * unroll)  # of the loop, for each tile
+    next_a = ceil_div(panels.size(True), strip * turns) if strip > 1 else 0
+    next_b = ceil_div(panels.size(False), mc // tile.mr * turns)
     kernel = Bilinear(
-        *(machine.family, formula, UNKNOWN_BOX, panels),
-        unroll=unroll,
-        holds_a=holds_a,
-        ahead_bytes=0 if holds_a else round_up(ceil_div(unroll * panels.b_row, mc // tile.mr), 16),
+        *(machine.family, formula, UNKNOWN_BOX, panels, unroll, strip),
+        ahead_bytes=(next_a, next_b) if number.is_float else (0, 0),
         is_lower=problem.is_symmetric,
         is_wide=sums_wide(problem, formula, kc),
     )
@@ -121,15 +126,19 @@ def _strategy(
     )
 
     def story() -> list[str]:
-        return [_STORIES[name], f"Both factors are packed, {min(kc, k)} terms at a time."]
+        return [
+            *["Three real products make each complex one."] * (scheme.rank > 1),
+            *_IDENTITIES[terms],
+            f"Both factors are packed, {min(kc, k)} terms at a time.",
+        ]
 
     return Strategy(
         "bilinear", problem, kernel, blocking, cost, story, "", False, kernel.scratch_bytes
     )
 
 
-_STORIES = {
-    "pairs": "Winograd's identity gives two terms of each sum in one multiplication.",
-    "mixed tile": "Winograd's identity gives three terms in two multiplications, on idle adders.",
-    "three multiplications": "Three real products make each complex one.",
+_IDENTITIES = {
+    1: [],
+    2: ["Winograd's identity gives two terms of each sum in one multiplication."],
+    3: ["Winograd's identity gives three terms in two multiplications, on idle adders."],
 }

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from ...._core.problem import Problem
+from ...jit.values import ceil_div
 from ...kernels.abi import UNKNOWN_BOX
-from ...kernels.dots import Dots
+from ...kernels.dots import Dots, DotTile, Lookahead
 from ...kernels.formula import Formula
+from ...machine import Machine
 from ...schedule.division import balanced
 from ...schedule.strategy import Blocking, Cost, Strategy
 from .. import costs, tiles
@@ -22,6 +24,22 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     suits_b = b.has_dense_columns or problem.n <= tuned.most_gathered_cols
     if suits_a and suits_b and problem.k >= tuned.least_depth:
         yield strategy(problem, request)
+
+
+def lookahead_for(machine: Machine, problem: Problem, tile: DotTile) -> Lookahead:
+    """Several columns within a few pages look like no stream that the hardware can follow."""
+    b, tuned = problem.factors[1], machine.tuned.dots
+    line_bytes = problem.k * b.dtype.itemsize
+    is_dense = b.has_dense_columns and line_bytes <= b.col <= 2 * line_bytes
+    size = problem.n * b.col
+    size *= problem.batch[-1] if b.batch[-1:] == (size,) else 1
+    # From L3, a row or two were 10% quicker without.
+    cached = costs.cached_bytes(machine) if problem.m <= 2 else machine.caches.l2
+    if not is_dense or size <= cached or b.col > tuned.most_line_bytes or problem.has_groups:
+        return Lookahead()
+    steps = ceil_div(problem.m, tile.rows) * ceil_div(problem.k, tile.lanes)
+    ahead = max(tuned.lookahead_bytes, tile.cols * b.col)
+    return Lookahead(ahead, ceil_div(tile.cols * b.col, steps))
 
 
 def strategy(problem: Problem, request: Request) -> Strategy:
@@ -48,8 +66,11 @@ def strategy(problem: Problem, request: Request) -> Strategy:
     kc = k if request.is_small else balanced(k, most_kc, step)
     mc = max(1, a_elements // kc // tile.rows) * tile.rows
     is_lower = problem.is_symmetric and n >= tuned.triangle_side and k >= tuned.triangle_depth
-    ahead = tuned.ahead_bytes if is_streamed and min(m, n) > 2 and not problem.has_groups else 0
-    kernel = Dots(family, formula, UNKNOWN_BOX, tile, is_lower, is_wide, ahead)
+    reads_b_once = is_streamed and k <= kc and m <= mc
+    lookahead = lookahead_for(machine, problem, tile) if reads_b_once else Lookahead()
+    looks_along = is_streamed and min(m, n) > 2 and not (problem.has_groups or lookahead.share)
+    ahead = tuned.ahead_bytes * looks_along
+    kernel = Dots(family, formula, UNKNOWN_BOX, tile, is_lower, is_wide, ahead, lookahead)
     packs_a = not a.has_dense_rows and n > fitted.cols
 
     arithmetic = costs.dot_cycles(machine, problem, fitted, kc, formula, packs_a)
