@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from ..._core.operands import OUT, Operands
 from ..jit.builder import Builder
-from ..jit.values import Index, Value, ceil_div, minimum, times
+from ..jit.values import Index, Value, ceil_div, ceil_power_of_two, minimum, times
 from ..machine.families import Family
 from ..machine.hardware import LINE
 from . import settling
 from .abi import Box, Traits
 from .epilogue import PARTIAL, Results, Sums
-from .formula import Formula
+from .formula import Formula, Store
 from .memory import Matrix, Span
 from .memory import spans as spans_of
 from .offsets import advanced
@@ -150,7 +150,20 @@ class _Generator:
                 used = rest - whole * lanes
                 if (fits := (used > 0) & (used <= min(lanes, width - 1))) is not False:
                     with code.when(fits):
-                        yield n - rest, [Span.whole(lanes)] * whole + [Span(lanes, used)]
+                        yield n - rest, [Span.whole(lanes)] * whole + [self._last_span(used)]
+
+    def _last_span(self, used: Index) -> Span:
+        """Some cores take half as long over half a vector."""
+        formula = self.spec.formula
+        may_narrow = (
+            formula.sums.is_float
+            and not formula.grouping
+            and isinstance(formula.epilogue.sink, Store)
+        )
+        return Span(
+            ceil_power_of_two(used) if may_narrow and isinstance(used, int) else self.tile.lanes,
+            used,
+        )
 
     def _strip_of_b(self, j: Index, spans: list[Span]) -> RowOfB:
         spec, math, lanes = self.spec, self.math, self.tile.lanes
@@ -158,7 +171,7 @@ class _Generator:
         if panel_width:
             b = b.moved(times(j // panel_width, self.box.panel))
             b = b.at(0, j % panel_width) if panel_width > self.tile.nr else b
-            spans = [Span.whole(lanes)] * len(spans)  # panels are padded
+            spans = [Span.whole(span.lanes) for span in spans]  # panels are padded
         else:
             b = b.at(0, j)
         pieces = [(b.at(0, v * lanes), span) for v, span in enumerate(spans)]
@@ -173,8 +186,8 @@ class _Generator:
             ]
             return lambda p: [column[p] for column in columns]  # type: ignore[index]
         if self.is_staged:
-            staged, whole = self._staged(), Span.whole(lanes)
-            return lambda p: [staged.at(p, v * lanes).load(whole) for v in range(len(spans))]
+            staged, wholes = self._staged(), [Span.whole(span.lanes) for span in spans]
+            return lambda p: [staged.at(p, v * lanes).load(x) for v, x in enumerate(wholes)]
 
         def row_of_b(p: Index) -> list[Value]:
             return [converted(math, x.at(p).load(span), b, weights.at(p)) for x, span in pieces]
@@ -204,7 +217,7 @@ class _Generator:
             (i, part, v) for i in range(rows.size) for part in parts for v in range(len(spans))
         ]
         grouping = self.spec.formula.grouping
-        zeros = [math.zeros(tile.lanes)] * len(spans)
+        zeros = [math.zeros(span.lanes) for span in spans]
         start = row_of_b(self.k) if grouping and grouping.flips_a else zeros
         starts = [start] * rows.size
         if self.spec.formula.rounds_a:  # each row's shift, times the sums of b's columns
@@ -230,7 +243,9 @@ class _Generator:
                     x = math.broadcast(row.at(0, offset), part, b[0].type.lanes)
                     for v, y in enumerate(b):
                         total = chains[chain][i, part, v]
-                        total.value = math.multiply_add(x, y, total.value)
+                        is_narrower = y.type.lanes < b[0].type.lanes
+                        lanes = x.shuffle(range(y.type.lanes)) if is_narrower else x
+                        total.value = math.multiply_add(lanes, y, total.value)
 
         def is_settled() -> Value:
             def column(v: int) -> Value:

@@ -29,6 +29,7 @@ class Sum(NamedTuple):
     aligns: bool = False  # starts each row with a short store, so that no later one is split
     goes_down: bool = False  # takes the tiles column by column
     prefetches: bool = False
+    ahead: int = 0  # columns; each row of a tile asks for its share of the tile that far on
     strip: int = 0  # in place of tiles: columns that are read from top to bottom together
 
     @property
@@ -56,6 +57,13 @@ class Sum(NamedTuple):
 
 
 Matrices = Operands[Matrix]
+
+
+class _Later(NamedTuple):
+    """A tile to ask for, and which row of the present one does the asking."""
+
+    tile: Matrices
+    row: Index
 
 
 def _at(operands: Matrices, i: Index, j: Index = 0) -> Matrices:
@@ -119,7 +127,37 @@ class _Generator:
                     with code.when(i + box.diagonal > j):
                         image = _at(operands, j - box.diagonal, i + box.diagonal)
                         self._by_rows(self._transposed(image, cols, rows, 1), cols, rows)
-                self._by_rows(tile, rows, cols)
+                later = self._later(operands, i, j)
+                for row in code.range(0, rows):
+                    self._row(_at(tile, row), cols, _Later(later, row))
+
+    def _later(self, operands: Matrices, i: Index, j: Index) -> Matrices:
+        """The place to ask for, which may lie in the next row of tiles."""
+        if not self.spec.ahead:
+            return operands
+        assert self.spec.tile
+        left, n = self.code.integer(j + self.spec.ahead), self.box.geometry.n
+        return _at(
+            operands, i + select(left < n, 0, self.spec.tile[0]), select(left < n, left, left - n)
+        )
+
+    def _prefetch_later(self, later: _Later, j: Index) -> None:
+        """The tile before has brought each run's first line, if the two share it."""
+        spec = self.spec
+        assert spec.tile
+        height, width = spec.tile
+        position = later.row * width + j
+        for role, x in enumerate(later.tile):
+            if role in spec.transposed:
+                line = x.at(position % height, position // height)
+                self.code.prefetch(line.address + (LINE - 1), level=2)
+            elif self._is_read_along_rows(role, x):
+                self.code.prefetch(x.at(later.row, j).address, level=2)
+
+    def _is_read_along_rows(self, role: int, x: Matrix) -> bool:
+        spec = self.spec
+        is_read = not spec.streams if role == OUT else role not in spec.transposed
+        return bool(spec.formula.operands[role]) and is_read and x.has_dense_rows
 
     def _by_whole_lines(self, operands: Matrices, height: int, width: int) -> None:
         """Tiles whose sides move, row by row, to where out's cache lines begin."""
@@ -136,10 +174,15 @@ class _Generator:
             rows, left = minimum(m - i, height), side(j, least)
             cols = minimum(most + (j + width), n) - left
             copy = self._transposed(_at(operands, i, left), rows, cols, 0)
+            later = self._later(operands, i, j)
             for row in code.range(0, rows):
                 head = self._head(out.at(i + row))
                 start = side(j, head)
-                self._row(_at(copy, row, start - left), minimum(head + (j + width), n) - start)
+                self._row(
+                    _at(copy, row, start - left),
+                    minimum(head + (j + width), n) - start,
+                    _Later(later, row),
+                )
 
         if self.spec.goes_down:
             for j in code.range(0, n, width):
@@ -195,7 +238,7 @@ class _Generator:
         for i in self.code.range(0, m):
             self._row(_at(operands, i), n)
 
-    def _row(self, row: Matrices, n: Index) -> None:
+    def _row(self, row: Matrices, n: Index, later: _Later | None = None) -> None:
         code, lanes = self.code, self.spec.lanes
         done: Index = 0
         if self.spec.streams:
@@ -206,21 +249,23 @@ class _Generator:
             done = n - (n - head) % self.run
             for j in code.range(head, done, lanes):
                 place = _at(row, 0, j)
-                self._prefetch(place)
+                self._prefetch(place, later, j - head)
                 code.stream(self._vector(place, Span.whole(lanes)), place.out.address)
         elif self.spec.aligns:
             done = minimum(n, self._head(row.out))
             self._stored(row, 0, done)
-        self._stored(row, done, n)
+        self._stored(row, done, n, later)
 
     def _head(self, out: Matrix) -> Value:
         """How many elements come before the first place where a run can be streamed."""
         return (-out.address & self.run * out.format.size - 1) // out.format.size
 
-    def _stored(self, row: Matrices, start: Index, stop: Index) -> None:
+    def _stored(
+        self, row: Matrices, start: Index, stop: Index, later: _Later | None = None
+    ) -> None:
         for j, span in spans(self.code, stop, self.spec.lanes, start):
             place = _at(row, 0, j)
-            self._prefetch(place)
+            self._prefetch(place, later, j)
             present = (x for x, used in zip(place, self.spec.formula.operands, strict=True) if used)
             if any(x.visits_every_lane(span) for x in present):
                 # A short row, such as a pixel's colours, must not cost as much as a whole vector.
@@ -230,12 +275,12 @@ class _Generator:
             else:
                 place.out.store(self._vector(place, span), span)
 
-    def _prefetch(self, place: Matrices) -> None:
+    def _prefetch(self, place: Matrices, later: _Later | None, j: Index) -> None:
         """A tile's rows are too short for the hardware to get ahead by itself."""
-        spec = self.spec
-        for role, x in enumerate(place if spec.prefetches else ()):
-            is_read = not spec.streams if role == OUT else role not in spec.transposed
-            if spec.formula.operands[role] and is_read and x.has_dense_rows:
+        if later and self.spec.ahead:
+            self._prefetch_later(later, j)
+        for role, x in enumerate(place if self.spec.prefetches else ()):
+            if self._is_read_along_rows(role, x):
                 self.code.prefetch(x.at(2).address, level=2)
 
     def _vector(self, place: Matrices, span: Span, loaded: dict[int, Value] | None = None) -> Value:

@@ -58,12 +58,13 @@ class Threads(NamedTuple):
 
 class Tiles(NamedTuple):
     most_mr: int = 12
-    most_vectors: int = 8
+    most_vectors: int = 16  # for a row or two; covering b's rows in one tile gained up to 60%
     most_crowded_mr: int = 6  # when the rows all fall into the same sets of an 8-way L1
     chained_depth: int = 64  # a shorter sum hides its latency behind the next tile instead
     # Lower tiles spread out the stores and prefetches of small matrices. By vectors in the tile:
     small_mr: tuple[int, ...] = (UNLIMITED, 6, 4)  # gained up to 12%
     small_mr_from_memory: tuple[int, ...] = (4, 3, 3)  # gained up to 100%
+    turning_gain: float = 1.1  # a small product is transposed if its estimate gains this much
     triangle_side: int = 24  # below this, tiles on the diagonal leave too little to skip
     triangle_elements: int = 4096
     triangle_share: float = 0.55  # of the whole product's arithmetic
@@ -180,6 +181,9 @@ class Sums(NamedTuple):
     most_cached_tile: tuple[int, int] = (128, 1024)
     streamed_tile: tuple[int, int] = (16, 64)
     most_streamed_tile: tuple[int, int] = (256, 1024)
+    # For inputs that are stored both ways, beyond the caches. It gained 10 to 35%.
+    mixed_tile: tuple[int, int] = (4, 4)
+    tiles_ahead: int = 3
     downward_tile: tuple[int, int] = (2, 4)
     revisiting_tile: tuple[int, int] = (128, 128)  # in elements; it gained 15 to 200%
     # Short axes are grouped until runs are this long, within L2 and beyond. Measured on Ice Lake.
@@ -265,7 +269,7 @@ INTEL_AVX512 = Tuned("Intel Ice Lake")
 NARROW_X86 = Tuned(
     "AMD Zen 3",
     memory=Memory(prefetches_into_l1=True),
-    tiles=Tiles(small_mr=(UNLIMITED,), small_mr_from_memory=(UNLIMITED,)),
+    tiles=Tiles(most_vectors=8, small_mr=(UNLIMITED,), small_mr_from_memory=(UNLIMITED,)),
     direct=Direct(
         stays_in_l1=True,  # gained 10 to 90%
         long_row_ahead=192,  # gained up to 40%

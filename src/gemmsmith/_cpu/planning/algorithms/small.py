@@ -82,7 +82,9 @@ def _product(problem: Problem, request: Request) -> tuple[Problem, MainKernel, i
     is_by_columns = problem.out.has_dense_columns and not problem.out.has_dense_rows
     if a.has_dense_columns if problem.n == 1 else is_by_columns:
         problem = problem.T
-    if is_hot and 2 * _cycles(machine, problem.T) < _cycles(machine, problem):
+    if is_hot and machine.tuned.tiles.turning_gain * _cycles(machine, problem.T) < _cycles(
+        machine, problem
+    ):
         problem = problem.T
     formula, b = Formula.of(problem), problem.factors[1]
     tile = tiles.family_tile(machine.family, formula)

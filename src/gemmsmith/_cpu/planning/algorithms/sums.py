@@ -110,10 +110,21 @@ def _tiled(machine: Machine, problem: Problem, kernel: Sum) -> Sum:
 
     if problem.has_groups:
         return tile(tuned.grouped_tile, tuned.most_streamed_tile)
+    others = (x for role, x in enumerate(problem.operands) if role not in (*kernel.transposed, OUT))
+    is_mixed = any(x and x.row and x.col for x in others)
+    if (
+        is_mixed
+        and line <= tuned.most_transposed_lanes
+        and costs.is_beyond_caches(machine, problem)
+    ):
+        # Rows that start anywhere in a line make tiles overlap, which a wider one repays.
+        is_even = out.row % LINE == 0 and kernel.lanes == line >= 8
+        rows, cols = (lines * line for lines in tuned.mixed_tile)
+        cols *= 1 if is_even else 2
+        return kernel._replace(tile=(rows, cols), ahead=tuned.tiles_ahead * cols, prefetches=False)
     if not kernel.streams:
         return tile(tuned.cached_tile, tuned.most_cached_tile)
-    others = (x for role, x in enumerate(problem.operands) if role not in (*kernel.transposed, OUT))
-    if any(x and x.row and x.col for x in others):
+    if is_mixed:
         return tile(tuned.streamed_tile, tuned.most_streamed_tile)
 
     # Every input can be read in its own order, from top to bottom. A vector shorter than a cache
