@@ -20,6 +20,7 @@ from gemmsmith._tools.bench import (
     odd_strides,
     peak,
     peers,
+    plot,
     random_problems,
     scaling,
     sharing,
@@ -305,9 +306,20 @@ def test_the_plot_shows_every_case_and_the_peak(times, tmp_path, monkeypatch):
     times += [{"gemmsmith": 1, "NumPy": x} for x in (3.21, 0.456, 1, 1)]
     output_of("bench", "4", "5", "--plot", tmp_path / "plot.SVG")
     texts = set(ElementTree.parse(tmp_path / "plot.SVG").getroot().itertext())
-    assert texts >= {"float64 4x4 @ 4x4 NN", "3.21", "0.46", "over NumPy", "measured peak"}
+    assert texts >= {"float64 4x4 @ 4x4 NN", "3.21", "0.46", "measured peak"}
     assert any(text.startswith("<$2^x$>, ") for text in texts)
     assert [path.name for path in tmp_path.iterdir()] == ["plot.SVG"]
+
+
+def test_a_plot_of_several_groups_has_each_ones_mean_and_marks():
+    def result(group, peer, agrees=True):
+        seconds = {"gemmsmith": 1, "NumPy": 99, "PyTorch": peer}
+        return comparison.Result(group, f"case {peer}", seconds, agrees)
+
+    results = [result("small", 2), result("small", 8), result("sums", 0.5, agrees=False)]
+    picture = plot.draw(results, scaling.Rates({"NumPy": {4: 1}}, 1, False), "", "svg")
+    texts = set(ElementTree.fromstring(picture).itertext())
+    assert texts >= {"small", "4.00", "sums (WRONG)", "0.50"} and "case 2" not in texts
 
 
 def test_sharing_says_how_much_speed_each_side_keeps(monkeypatch):
