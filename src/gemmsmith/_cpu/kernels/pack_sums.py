@@ -144,7 +144,7 @@ class _Packer:
         return [signed_sum(signs, parts.__getitem__) for signs in scheme.factors]
 
     def _largest(self, line: Matrix, count: Index, step: int) -> Value:
-        """The bits of the largest real or imaginary part in each lane, along a row of a or columns of b."""
+        """The bits of each lane's largest part, along a row of a or down columns of b."""
         code, bits, parts = self.code, Type(False, self.vector.bits), self.panels.scheme.parts
         largest = code.variable(code.constant(bits.by(parts * self.lanes), 0))
         for p in code.range(0, count, step):

@@ -100,7 +100,9 @@ class Blocked(NamedTuple):
     narrow_tiles: int = 4  # a result with fewer tiles along a side gets a tile fitted to it
     shallow_kc: int = 64  # up to here, whole rows of the result matter more than repacking b
     packs_shallow_for_few_rows: bool = False
-    nc_scale_packing_a: int = 1
+    # A wider block of b streams from L3, and a is then copied or fetched from memory less often.
+    nc_scale: int = 1
+    l3_share: float = 1 / 16  # the most for such a block, if a is not copied
     widest_tiles: int = 128
     converting_slowdown: float = 1.3  # for reading stored panels of another type
 
@@ -280,7 +282,7 @@ NARROW_X86 = Tuned(
     ),
     blocked=Blocked(
         packs_shallow_for_few_rows=True,  # longer runs of b's rows gained 10 to 20%
-        nc_scale_packing_a=8,  # b can stream from L3, and copying a less often gained up to 8%
+        nc_scale=8,  # gained up to 20%
     ),
     few_rows=FewRows(
         most_rows=8,  # beyond, `direct` won by up to 60%

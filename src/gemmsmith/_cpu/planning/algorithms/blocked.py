@@ -89,8 +89,8 @@ def strategy(
 
     block_bytes = int((variant.l2_share or tuned.l2_share) * machine.caches.l2)
     room = max(usual.nr, block_bytes * group // (kc * formula.packed_b.size))
-    if packs_a:
-        room = max(room, min(tuned.nc_scale_packing_a * room, tuned.widest_tiles * usual.nr))
+    scale = tuned.nc_scale if packs_a else _nc_scale_in_place(machine, problem, kc, block_bytes)
+    room = max(room, min(scale * room, tuned.widest_tiles * usual.nr))
     col_unit = max(tile.nr, stored_width(b))
     nc = max(1, room // col_unit) * col_unit
 
@@ -98,13 +98,17 @@ def strategy(
     next_rows = prefetched_rows(machine, problem, tile.mr) if unroll > 1 else 0
     if min(n, nc) >= tile.mr * tile.nr:
         next_rows = min(next_rows, 1)  # there are enough tiles in a row for each to ask for one
+    # A shallow tile is over before its own results have come from memory.
+    is_brief = k <= tuned.shallow_kc and costs.is_beyond_caches(machine, problem)
+    looks_below = is_brief and not problem.has_groups
+    prefetch = Prefetch(results=not looks_below, next_results=looks_below, next_rows=next_rows)
     kernel = Microkernel(
         *(family, formula, UNKNOWN_BOX, tile),
         unroll=unroll,
         panel_width=tile.nr if variant.packs_b else stored_width(b),
         is_lower=is_lower,
         is_wide=is_wide,
-        prefetch=Prefetch() if is_shallow else Prefetch(results=True, next_rows=next_rows),
+        prefetch=Prefetch() if is_shallow else prefetch,
     )
     blocking = Blocking(
         mc=tile.mr * tuned.packed_tiles if packs_a else m,
@@ -130,6 +134,13 @@ def strategy(
     cost = _cost(machine, problem, kernel._replace(tile=fitted), blocking._replace(nc=room))
     gains = k <= kc and (n <= nc or m < 64)
     return Strategy("blocked", problem, kernel, blocking, cost, story, gains_from_sizes=gains)
+
+
+def _nc_scale_in_place(machine: Machine, problem: Problem, kc: int, block_bytes: int) -> int:
+    tuned, caches = machine.tuned.blocked, machine.caches
+    if kc <= tuned.shallow_kc or problem.m * kc * problem.factors[0].dtype.itemsize <= caches.l2:
+        return 1
+    return min(tuned.nc_scale, int(tuned.l3_share * caches.l3) // block_bytes)
 
 
 def _most_kc(machine: Machine, formula: Formula, variant: Variant, packs_a: bool) -> int:
