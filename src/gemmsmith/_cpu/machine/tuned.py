@@ -284,6 +284,7 @@ NARROW_X86 = Tuned(
         packs_shallow_for_few_rows=True,  # longer runs of b's rows gained 10 to 20%
         nc_scale=8,  # gained up to 20%
     ),
+    dots=Dots(most_line_bytes=2048),  # longer columns lost up to 30% by it
     few_rows=FewRows(
         most_rows=8,  # beyond, `direct` won by up to 60%
         very_few_rows=1,
