@@ -82,9 +82,9 @@ def _streamed(strategy: Strategy, request: Request, storage: Storage) -> Strateg
     prefetch = Prefetch(next_block=ceil_div(strip_bytes, groups))
     if groups == 1 and tile.nr == storage.width:
         prefetch = Prefetch(b=Ahead(rows=tuned.ahead_bytes // storage.row))
-    if problem.k > blocking.kc and not blocking.packs_a:
+    if problem.k > blocking.kc and (not blocking.packs_a or problem.factors[0].has_dense_rows):
         blocking = blocking._replace(nc=storage.width)
-    elif problem.k > blocking.kc:  # a narrow block would copy a again for each panel
+    elif problem.k > blocking.kc:  # a narrow block would gather a again for each panel
         prefetch = prefetch._replace(next_block=0)
     kernel = kernel._replace(tile=tile, prefetch=prefetch)
     return strategy._replace(kernel=kernel, blocking=blocking, gains_from_sizes=True)
