@@ -100,6 +100,15 @@ def test_an_algorithm_that_does_not_apply_is_refused_with_those_that_do(a, b):
     assert gs.plan(gs.matmul, a, b, algorithm="blocked").algorithm == "blocked"
 
 
+@pytest.mark.parametrize("function", [gs.matmul, gs.add])
+@pytest.mark.parametrize("side", [1, 4, 100, 300])
+def test_the_algorithm_that_a_plan_chooses_can_be_asked_for_by_name(function, side):
+    a = whole((side, side))
+    chosen = gs.plan(function, a, a).algorithm
+    forced = gs.plan(function, a, a, algorithm=chosen)
+    assert forced.algorithm == chosen and np.array_equal(forced(a, a), function(a, a))
+
+
 def test_a_plan_keeps_its_family_and_outlives_its_context(a, b):
     with gs.Context() as context, gs.options(kernel="generic"):
         plan = gs.plan(gs.matmul, a, b)

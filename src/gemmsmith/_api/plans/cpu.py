@@ -97,7 +97,8 @@ def _preferred(candidates: list[Candidate], algorithm: str | None) -> Candidate:
 
 def _candidates(call: Call, algorithm: str | None) -> list[Candidate]:
     """A forced algorithm need not keep the bits of a small call's class."""
-    return candidates_for(call._replace(size_class=SizeClass.LARGE) if algorithm else call, True)
+    keeps_class = algorithm in (None, "small")
+    return candidates_for(call if keeps_class else call._replace(size_class=SizeClass.LARGE), True)
 
 
 def _plan_variant(
