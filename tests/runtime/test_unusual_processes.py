@@ -37,7 +37,8 @@ def every_kind_of_call():
         assert (gs.matmul(out, out.view(np.recarray), out=out) == n).all()
         with gs.accelerate():
             assert (a @ (a + 1) == 2 * n).all()
-            assert (np.matmul(a, a + 1, casting="safe") == 2 * n).all()
+            # NumPy keeps the small ones, and OpenBLAS's AVX2 kernel alone overflows this stack.
+            assert (np.matmul(a.astype(int), a.astype(int) + 1, casting="safe") == 2 * n).all()
     assert (gs.add(small.tolist(), small) == 2).all()
     assert (gs.matmul(large, gs.pack(large)) == 300).all()
     assert (gs.einsum("...ij,...jk,kl", many_axes, many_axes, np.ones((3, 3))) == 9).all()
