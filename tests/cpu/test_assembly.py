@@ -13,7 +13,7 @@ from support.operands import BFLOAT16
 import gemmsmith as gs
 from gemmsmith._cpu.jit.compiler import assembly_of
 from gemmsmith._cpu.machine.families import FAMILIES
-from gemmsmith._cpu.machine.tuned import ZEN_AVX512
+from gemmsmith._cpu.machine.tuned import ZEN_4, ZEN_5
 from gemmsmith._cpu.planning import planner
 from gemmsmith._cpu.planning.algorithms import guarded
 from gemmsmith._cpu.planning.request import Request
@@ -98,11 +98,12 @@ def test_a_tile_fitted_to_few_rows_stays_in_registers(name, rows, dtype):
     assert count(VECTOR_ON_STACK, hottest_loop(kernel, MULTIPLIES[name])) == 0
 
 
-def test_the_mixed_tile_neither_spills_nor_copies_its_sums():
-    a, family = np.empty((1024, 1024)), BY_NAME["avx512"]
-    kernel = kernels_for(family, gs.matmul, a, a.copy(), algorithm="bilinear", tuned=ZEN_AVX512)
+@pytest.mark.parametrize(("tuned", "steps"), [(ZEN_4, 24), (ZEN_5, 40)], ids=["zen4", "zen5"])
+def test_the_mixed_tile_neither_spills_nor_copies_its_sums(tuned, steps):
+    a, family = np.empty((1536, 1536)), BY_NAME["avx512"]
+    kernel = kernels_for(family, gs.matmul, a, a.copy(), algorithm="bilinear", tuned=tuned)
     loop = hottest_loop(kernel.main, MULTIPLIES["avx512"])
-    assert count(MULTIPLIES["avx512"], loop) == count("vaddpd", loop) == 24
+    assert count(MULTIPLIES["avx512"], loop) == count("vaddpd", loop) == steps
     assert count(VECTOR_ON_STACK, loop) == count(r"vmov\w+\s+%zmm\d+, %zmm", loop) == 0
 
 

@@ -10,7 +10,7 @@ import random
 import numpy as np
 import pytest
 from support.algorithms import algorithms_for, cold_plan
-from support.families import every_scheme, tiny_caches
+from support.families import MIXED_TILES, every_scheme, tiny_caches
 from support.operands import BLAS_TYPES, DTYPES, LAYOUTS, full_scale, laid_out, poison, whole
 from support.oracle import SMOOTH_ACTIVATIONS, assert_same, expected, result_type
 
@@ -241,9 +241,8 @@ def check(function, seed):
     caches = tiny_caches() if draw.chance(0.6) else contextlib.nullcontext()
     threads = draw.choice([1, 2, 3, 8])
     accuracy = random.Random(seed).choice(["elementwise", "normwise"])
-    schemes = (
-        every_scheme(is_mixed=seed % 3 > 0) if accuracy == "normwise" else contextlib.nullcontext()
-    )
+    tile = (None, *MIXED_TILES)[seed % 3]
+    schemes = every_scheme(tile) if accuracy == "normwise" else contextlib.nullcontext()
     with caches, schemes, gs.options(threads=threads, accuracy=accuracy):
         print(f"seed {seed}, {gs.num_threads()} threads: {draw}")  # pytest shows it after a failure
         run = runner(draw)

@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 import pytest
 from support.algorithms import algorithms_for, check_exact, cold_plan
-from support.families import BEST, FAMILIES, every_scheme, family_in_force, tiny_caches
+from support.families import BEST, FAMILIES, MIXED_TILES, every_scheme, family_in_force, tiny_caches
 from support.marks import sweep
 from support.operands import BLAS_TYPES, noise, poison, whole
 from support.oracle import assert_same
@@ -16,18 +16,18 @@ M, K, N = 70, 601, 85
 
 
 @contextlib.contextmanager
-def normwise(is_mixed=True):
-    with every_scheme(is_mixed), gs.options(accuracy="normwise"):
+def normwise(tile=MIXED_TILES[0]):
+    with every_scheme(tile), gs.options(accuracy="normwise"):
         yield
 
 
-def mixings(x):
+def tiles_for(x):
     """A complex product has a scheme without the mixed tile too."""
-    return (True, False) if x.dtype.kind == "c" else (True,)
+    return (*MIXED_TILES, None) if x.dtype.kind == "c" else MIXED_TILES
 
 
-def by_scheme(function, *args, is_mixed=True, **kwargs):
-    with normwise(is_mixed):
+def by_scheme(function, *args, tile=MIXED_TILES[0], **kwargs):
+    with normwise(tile):
         return cold_plan(function, *args, algorithm="bilinear", **kwargs)(*args, **kwargs)
 
 
@@ -36,8 +36,8 @@ def assert_within_the_bound(a, b):
     wide = np.complex128 if a.dtype.char in "fF" else np.clongdouble
     exact = a.astype(wide) @ b.astype(wide)
     sizes = np.outer(abs(a).max(1).astype(float), abs(b).max(0))
-    for is_mixed in mixings(a):
-        error = abs(by_scheme(gs.matmul, a, b, is_mixed=is_mixed) - exact)
+    for tile in tiles_for(a):
+        error = abs(by_scheme(gs.matmul, a, b, tile=tile) - exact)
         assert error.any()
         assert (error <= len(b) * np.finfo(a.dtype).eps * sizes).all()
 
@@ -114,8 +114,8 @@ def test_the_bound(change, dtype):
 def test_whole_numbers_come_out_exact_across_blocks(family, dtype):
     a, b = whole((M, K), dtype), whole((N, K), dtype).T
     with family_in_force(family), tiny_caches():
-        for is_mixed in mixings(a):
-            assert_same(by_scheme(gs.matmul, a, gs.conj(b), is_mixed=is_mixed), a @ b.conj())
+        for tile in tiles_for(a):
+            assert_same(by_scheme(gs.matmul, a, gs.conj(b), tile=tile), a @ b.conj())
 
 
 @pytest.mark.parametrize("dtype", ["int64", "uint64"])
@@ -162,8 +162,8 @@ def test_special_values_go_where_they_go_by_default(value, dtype):
 @sweep("dtype", BLAS_TYPES, quick=["complex64"])
 def test_gram_stays_hermitian(dtype):
     a = noise((K, 150), dtype)
-    for is_mixed in mixings(a):
-        result = by_scheme(gs.gram, a, is_mixed=is_mixed)
+    for tile in tiles_for(a):
+        result = by_scheme(gs.gram, a, tile=tile)
         assert_same(result, result.conj().T)
         np.testing.assert_allclose(result, a.conj().T @ a, atol=K * 30 * np.finfo(dtype).eps)
 

@@ -9,6 +9,7 @@ from gemmsmith._cpu.machine import families, hardware, tuned
 
 FAMILIES = [family.name for family in families.FAMILIES]
 BEST = gs.kernels()[0]
+MIXED_TILES = tuned.ZEN_4.bilinear.mixed_tile, tuned.ZEN_5.bilinear.mixed_tile
 
 
 @contextlib.contextmanager
@@ -38,10 +39,9 @@ def tiny_caches():
 
 
 @contextlib.contextmanager
-def every_scheme(is_mixed=True):
+def every_scheme(tile=MIXED_TILES[0]):
     """Offers products in fewer multiplications on any CPU, and at small sizes."""
     sides = {name: 8 for name in tuned.Bilinear._fields if name.startswith("least_")}
-    tile = tuned.ZEN_AVX512.bilinear.mixed_tile if is_mixed else None
 
     def eager(*kind):
         return tuned.tuned_for(*kind)._replace(bilinear=tuned.Bilinear(mixed_tile=tile, **sides))

@@ -31,5 +31,6 @@ class Machine(NamedTuple):
 
 
 def this_machine(family: Family) -> Machine:
-    detected = hardware.architecture(), hardware.features(), hardware.caches()
-    return Machine(family, *detected, tuned_for(family.name, hardware.is_amd()))
+    caches = hardware.caches()
+    tuned = tuned_for(family.name, hardware.is_amd(), caches.l1)
+    return Machine(family, hardware.architecture(), hardware.features(), caches, tuned)

@@ -118,7 +118,7 @@ class Dots(NamedTuple):
     short_lines: int = 4
     short_lines_from_memory: int = 2
     # Asking for b in storage order halved the time from memory, for columns up to this long.
-    most_line_bytes: int = 32768
+    most_line_bytes: int = 2048  # longer ones lost up to 30% by it, except on Zen 4
     lookahead_bytes: int = 16384
     triangle_side: int = 8
     triangle_depth: int = 512
@@ -262,7 +262,23 @@ class Tuned(NamedTuple):
 
 
 # Its 64-bit multiply is as quick as an add, so pairs of integers gain nothing.
-ZEN_AVX512 = Tuned("AMD Zen 4", bilinear=Bilinear(mixed_tile=(12, 1), pair_share=1))
+ZEN_4 = Tuned(
+    "AMD Zen 4",
+    dots=Dots(most_line_bytes=32768),
+    bilinear=Bilinear(mixed_tile=(12, 1), pair_share=1),
+)
+
+ZEN_5 = Tuned(
+    "AMD Zen 5",
+    sums=Sums(mixed_tile=(4, 2), tiles_ahead=4),  # gained up to 20%
+    bilinear=ZEN_4.bilinear._replace(
+        mixed_tile=(10, 2),  # with twice the arithmetic, Zen 4's tile waits for its loads
+        least_mixed_side=1200,  # at 1000 and below it lost up to 20%
+        least_complex_side=384,
+        strip_l2_share=0.55,  # gained 7% for complex128
+    ),
+)
+_ZEN_5_L1 = 48 << 10  # Zen 4 has 32 KiB
 
 # Its adders share their pipes with the multipliers. What is not set here is as on Zen 4.
 INTEL_AVX512 = Tuned("Intel Ice Lake")
@@ -284,7 +300,6 @@ NARROW_X86 = Tuned(
         packs_shallow_for_few_rows=True,  # longer runs of b's rows gained 10 to 20%
         nc_scale=8,  # gained up to 20%
     ),
-    dots=Dots(most_line_bytes=2048),  # longer columns lost up to 30% by it
     few_rows=FewRows(
         most_rows=8,  # beyond, `direct` won by up to 60%
         very_few_rows=1,
@@ -313,5 +328,7 @@ BY_FAMILY = {
 }
 
 
-def tuned_for(family: str, is_amd: bool) -> Tuned:
-    return ZEN_AVX512 if family == "avx512" and is_amd else BY_FAMILY[family]
+def tuned_for(family: str, is_amd: bool, l1: int) -> Tuned:
+    if family == "avx512" and is_amd:
+        return ZEN_5 if l1 >= _ZEN_5_L1 else ZEN_4
+    return BY_FAMILY[family]
