@@ -46,7 +46,7 @@ def strategy(
     tile = tile._replace(chains=chains or tile.chains)
     most_kc = most_kc or _usual_kc(problem, request, reading)
     kc = balanced(k, most_kc * tile.chains, kc_unit(problem))
-    if request.is_hot and _is_plain_stack(problem, reading, kc):
+    if request.is_hot and _is_shallow_stack(problem, kc):
         tile = tiles.for_small_matrices(machine, tile, m, costs.is_beyond_caches(machine, problem))
 
     # Strips of b go by one after another, so the rows of a and out that they meet must stay cached.
@@ -108,8 +108,8 @@ def _usual_kc(problem: Problem, request: Request, reading: _Reading) -> int:
     return max(tuned.least_kc, min(tuned.shallow_kc, machine.caches.l1 // 2 // max(held, 1)))
 
 
-def _is_plain_stack(problem: Problem, reading: _Reading, kc: int) -> bool:
-    return bool(problem.batch) and not reading.stages_b and problem.k <= kc
+def _is_shallow_stack(problem: Problem, kc: int) -> bool:
+    return bool(problem.batch) and problem.k <= kc
 
 
 def _prefetch(
@@ -121,7 +121,7 @@ def _prefetch(
     (a, b), has_blocks, tuned = problem.factors, problem.k > kc, machine.tuned.direct
     if a.has_groups or b.has_groups:
         return Prefetch()
-    if _is_plain_stack(problem, reading, kc):
+    if _is_shallow_stack(problem, kc):
         gains = tuned.prefetches_cached_stacks or costs.is_beyond_caches(machine, problem)
         return Prefetch(stack=tuned.stack_ahead * gains)
 
