@@ -82,12 +82,14 @@ class _CuPy:
         return cupy.ndarray(layout.shape, layout.dtype, x.data, layout.strides)
 
     def allocator(self, layout: Array) -> Allocator:
-        shape, dtype, strides = layout.shape, layout.dtype, layout.strides
-        size = math.prod(shape) * dtype.itemsize
+        shape, dtype, alloc, ndarray = layout.shape, layout.dtype, cupy.cuda.alloc, cupy.ndarray
+        size, *row_major = (math.prod(shape[i:]) * dtype.itemsize for i in range(len(shape) + 1))
+        # CuPy makes an array sooner if it has no strides to check.
+        strides = None if list(layout.strides) == row_major else layout.strides
 
         def allocate(like: Any) -> tuple[Any, int]:
-            memory = cupy.cuda.alloc(size)
-            return cupy.ndarray(shape, dtype, memory, strides), memory.ptr
+            memory = alloc(size)
+            return ndarray(shape, dtype, memory, strides), memory.ptr
 
         return allocate
 
