@@ -137,6 +137,9 @@ class FewRows(NamedTuple):
     is_single_row_shallow: bool = False
     prefetches: bool = True  # from memory, it gained 15 to 100%
     col_unit_tiles: int = 8
+    # For more rows than this, when b is cached and its rows fall into the same sets.
+    most_crowded_rows: int = 16
+    crowded_slowdown: float = 1
 
 
 class Stored(NamedTuple):
@@ -270,6 +273,7 @@ ZEN_4 = Tuned(
 
 ZEN_5 = Tuned(
     "AMD Zen 5",
+    few_rows=FewRows(crowded_slowdown=1.8),
     sums=Sums(mixed_tile=(4, 2), tiles_ahead=4),  # gained up to 20%
     bilinear=ZEN_4.bilinear._replace(
         mixed_tile=(10, 2),  # with twice the arithmetic, Zen 4's tile waits for its loads

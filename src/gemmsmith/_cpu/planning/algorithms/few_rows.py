@@ -38,8 +38,9 @@ def _strategy(problem: Problem, request: Request, kc: int) -> Strategy:
     fitted = tiles.fitted_tile(machine, formula, problem)
     most_vectors = tuned.single_row_vectors if m == 1 else tuned.most_vectors
     fitted = fitted._replace(vectors=min(fitted.vectors, most_vectors))
+    is_cached = not costs.is_beyond_caches(machine, problem)
     # From L3, asking for the next rows lost 15%.
-    prefetches = request.is_hot and tuned.prefetches and costs.is_beyond_caches(machine, problem)
+    prefetches = request.is_hot and tuned.prefetches and not is_cached
     tile = fitted if request.is_hot else tiles.family_tile(family, formula)
     kernel = Microkernel(
         *(family, formula, UNKNOWN_BOX, tile),
@@ -50,10 +51,12 @@ def _strategy(problem: Problem, request: Request, kc: int) -> Strategy:
     nc = max(tuned.run_bytes // formula.sums.size, tile.nr)
     blocking = Blocking(m, nc, kc, m, tile.nr * tuned.col_unit_tiles)
     # The partial sums stay in L1, so a pass over them costs about a quarter of the usual.
-    each = Cost(costs.tile_cycles(machine, problem, fitted, 4 * kc, formula))
+    cycles = costs.tile_cycles(machine, problem, fitted, 4 * kc, formula)
+    if is_cached and m > tuned.most_crowded_rows and machine.shares_sets(problem.factors[1].row):
+        cycles *= tuned.crowded_slowdown
 
     def story() -> list[str]:
         return [f"The large factor is read once, {kc} rows at a time, and never copied."]
 
-    cost = costs.of_stack(machine, problem, each)
+    cost = costs.of_stack(machine, problem, Cost(cycles))
     return Strategy("few_rows", problem, kernel, blocking, cost, story)
