@@ -14,6 +14,7 @@ from gemmsmith._core.call import Call
 from gemmsmith._core.lowering import lower
 from gemmsmith._cpu.jit.compiler import statistics
 from gemmsmith._cpu.machine.families import FAMILIES
+from gemmsmith._cpu.machine.tuned import ZEN_5
 from gemmsmith._cpu.planning import planner
 from gemmsmith._cpu.planning.request import Request
 
@@ -49,6 +50,16 @@ def test_a_large_transposed_product_is_packed(family, l2, dtype):
     a, b = np.empty((1000, 1000), dtype).T, np.empty((1000, 1000), dtype)
     problem = problem_of(gs.matmul, a, b)
     assert planner.ranked(problem, request)[0].name == "blocked"
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "best"), [(32, 3072, "blocked"), (12, 3072, "few_rows"), (32, 3000, "few_rows")]
+)
+def test_zen_5_packs_a_crowded_factor_for_more_rows(m, n, best):
+    zen_5 = machine("avx512", (48 << 10, 1 << 20, 32 << 20))._replace(tuned=ZEN_5)
+    problem = problem_of(gs.matmul, np.empty((m, 768), "f4"), np.empty((768, n), "f4"))
+    names = [x.name for x in planner.ranked(problem, Request(zen_5))]
+    assert names[0] == best and "few_rows" in names
 
 
 @pytest.mark.parametrize(("rows", "dtype", "order"), [(8, "f8", "F"), (1, "f4", "C")])
