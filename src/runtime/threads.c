@@ -23,14 +23,35 @@ typedef struct {
     PyObject *function, *result, *error_type, *error, *traceback;
 } Errand;
 
+/* A kernel's constants must not follow the caller's rounding or flushing. */
+static PyObject *call_with_default_rounding(PyObject *function) {
+    fenv_t callers;
+    fegetenv(&callers);
+    fesetenv(FE_DFL_ENV);
+    PyObject *result = PyObject_CallNoArgs(function);
+    fesetenv(&callers);
+    return result;
+}
+
 static void run_errand(void *argument) {
     Errand *errand = argument;
     is_own_thread = true;
-    fesetenv(FE_DFL_ENV); /* a kernel's constants must not follow the caller's rounding or flushing */
     PyGILState_STATE gil = PyGILState_Ensure();
-    errand->result = PyObject_CallNoArgs(errand->function);
+    errand->result = call_with_default_rounding(errand->function);
     PyErr_Fetch(&errand->error_type, &errand->error, &errand->traceback);
     PyGILState_Release(gil);
+}
+
+/* glibc reserves this much address space to find a new thread a heap. Without one, each allocation
+ * takes a page, and glibc or LLVM aborts the process when those run out. */
+enum { OWN_HEAP = 128 << 20 };
+
+/* That a thread starts proves nothing: it may be given the stack of one that has ended. */
+static bool has_room_for_own_thread(void) {
+    size_t size = OWN_STACK + OWN_HEAP;
+    char *room = os_map(size);
+    if (room) os_unmap(room, size);
+    return room != NULL;
 }
 
 /* threading.Thread would not do: its stack size is one setting for the whole process, and it may
@@ -38,8 +59,8 @@ static void run_errand(void *argument) {
 PyObject *call_on_own_thread(PyObject *Py_UNUSED(module), PyObject *function) {
     if (is_own_thread) return PyObject_CallNoArgs(function);
     Errand errand = {.function = function};
-    Thread *thread = os_start_thread(run_errand, &errand, OWN_STACK);
-    if (!thread && !is_stack_small()) return PyObject_CallNoArgs(function);
+    Thread *thread = has_room_for_own_thread() ? os_start_thread(run_errand, &errand, OWN_STACK) : NULL;
+    if (!thread && !is_stack_small()) return call_with_default_rounding(function);
     if (!thread) return PyErr_Format(PyExc_MemoryError, "this thread's stack is too small, and no other can start");
 
     Py_BEGIN_ALLOW_THREADS

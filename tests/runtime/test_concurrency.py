@@ -257,13 +257,21 @@ def test_a_cap_on_address_space_raises_memory_error():
 
 
 @linux_only
-@sweep(("spare_mib", "has_llvm"), [0, 2, 8, 32, 128], [False, True], quick=[(0, True), (8, False)])
+@sweep(
+    ("spare_mib", "has_llvm"),
+    [0, 2, 8, 32, 40, 128, 140],
+    [False, True],
+    quick=[(0, True), (8, False)],
+)
 @isolated
 def test_a_cap_on_address_space_during_a_compile(spare_mib, has_llvm):
     a, b = factors("large", "complex64")
     wanted = np.einsum("mk,kn", a, b)
     if has_llvm:
         gs.add(np.ones(3), np.ones(3))
+    # The compiler's thread left a stack and a heap for the next. This one takes only the heap.
+    threading.stack_size(256 << 10)
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["GEMMSMITH_CACHE_DIR"] = folder
         cap = memory("VmSize") + (spare_mib << 20)
