@@ -27,8 +27,9 @@ CALLS = [
     Call("matmul", "float32", "FF", [(3000, 3, 5), (3000, 5, 4)]),
     Call("matmul", "float64", "TN", [(5, 9000), (9000, 7)]),
     Call("matmul", "float64", "NT", [(5, 9000), (9000, 7)]),
-    Call("matmul", "float32", "NN", [(3, 900), (900, 700)]),
-    Call("matmul", "float32", "TT", [(700, 900), (900, 3)]),
+    # With 16 vector registers, few_rows is offered only for rows of 4 KiB or more.
+    Call("matmul", "float32", "NN", [(3, 900), (900, 1100)]),
+    Call("matmul", "float32", "TT", [(1100, 900), (900, 3)]),
     Call("matmul", "float32", "TN", [(37, 9000), (9000, 70)]),
     Call("matmul", "float32", "NP", [(300, 600), (600, 300)]),
     Call("matmul", "int8", "NP", [(300, 600), (600, 300)]),
@@ -84,7 +85,8 @@ def write_tuning_file():
                 covered |= kinds_of(choice)
                 tuned[key] = call, choice
     assert wanted <= covered, wanted - covered
-    assert {choice.algorithm for _, choice in tuned.values()} >= ALGORITHMS
+    missing = ALGORITHMS - {choice.algorithm for _, choice in tuned.values()}
+    assert not missing, f"on this CPU, none of the calls is offered {missing}"
     Path("tuned.json").write_text(json.dumps(list(tuned.values())))
     return tuned.values()
 
