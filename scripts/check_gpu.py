@@ -29,7 +29,7 @@ SECONDS = 540  # for all steps together
 CASE_SECONDS = 60  # for one probe or one case of the benchmark
 GRACE_SECONDS = 10  # for an interrupted process to report
 SOURCES = ["src", "pyproject.toml", "setup.py", "MANIFEST.in", "README.md", "LICENSE"]
-LARGE_PACKAGES = ("numpy", "llvmlite", "cupy", "cuda-toolkit")  # left to the environment
+LARGE_PACKAGES = ("numpy", "llvmlite", "cupy", "nvidia")  # left to the environment
 TEST_PACKAGES = ["hypothesis", "pytest", "pytest-xdist"]
 MARK = "case: "  # starts each line in which a child reports
 
@@ -180,7 +180,7 @@ def tests(check):
     junit = check.work / "junit.xml"
     # Other plugins stay out: pytest-benchmark, for one, crashes a run with several workers.
     plugins = "--disable-plugin-autoload", "-p", "xdist.plugin", "-p", "no:cacheprovider"
-    workers = "-n", min(8, os.cpu_count())  # most of the time goes to compiling kernels
+    workers = "-n", min(16, os.cpu_count())  # most of the time goes to compiling kernels
     options = "-q", "--tb=short", "--show-capture=no", f"--junitxml={junit}"
     status = check.python("-m", "pytest", *plugins, *workers, *options, "-m", "gpu", "tests/cuda")
     if junit.exists():
