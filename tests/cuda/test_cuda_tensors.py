@@ -1,5 +1,7 @@
 """What is particular to PyTorch tensors on a GPU."""
 
+import pickle
+
 import pytest
 from support.operands import BFLOAT16, poison, whole
 from support.oracle import assert_same
@@ -35,6 +37,16 @@ def test_writing_bumps_the_version(torch_gpu):
     gs.matmul(x, x, out=out)
     gs.add(x, 1, out=out)  # a number takes the way through Python
     assert (x._version, out._version) == (before[0], before[1] + 2)
+
+
+def test_running_out_of_memory_raises_both_libraries_errors(torch_gpu):
+    x = torch_gpu.put(whole((1, 1), "float32")).expand(2**20, 1)
+    if torch_gpu.stand_in:
+        torch_gpu.stand_in.memory.limit = 2**30
+    with pytest.raises(torch.OutOfMemoryError, match="out of memory") as raised:
+        gs.matmul(x, x.T)
+    for error in (raised.value, pickle.loads(pickle.dumps(raised.value))):
+        assert isinstance(error, MemoryError) and isinstance(error, torch.OutOfMemoryError)
 
 
 def test_refusals(torch_gpu):

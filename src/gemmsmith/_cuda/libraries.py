@@ -5,6 +5,7 @@ it was taken for, so scratch can be given back as soon as the work on it has bee
 """
 
 import functools
+import importlib
 import math
 import operator
 import sys
@@ -163,8 +164,23 @@ def _new_tensor(
     try:
         x = like.new_empty_strided(shape, strides, dtype=dtype)
     except sys.modules["torch"].cuda.OutOfMemoryError as error:
-        raise MemoryError(str(error)) from error
+        raise _out_of_memory()(str(error)) from error
     return x, x.data_ptr()
+
+
+@functools.cache
+def _out_of_memory() -> type[MemoryError]:
+    """Programs catch PyTorch's error to halve their batch, and ours is always a MemoryError."""
+    bases = sys.modules["torch"].cuda.OutOfMemoryError, MemoryError
+    return type("OutOfMemoryError", bases, {"__module__": __name__})
+
+
+def __getattr__(name: str) -> Any:
+    """Lets pickle find that class, so that the error can leave a worker process."""
+    if name != "OutOfMemoryError":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    importlib.import_module("torch")
+    return _out_of_memory()
 
 
 CUPY: Library = _CuPy()
