@@ -49,17 +49,20 @@ def epilogue_routes():
 def special_values():
     nan = filled((64, 64), np.nan, "float32")
     infinite = filled((64, 64), complex(np.inf, 1), "complex64")
+    both = infinite, infinite
     results = {
-        "NaN through fused ReLU": gs.gemm(nan, nan, activation="relu"),
-        "inf+1j doubled by geam": gs.add(infinite, infinite),
+        "NaN through fused ReLU": gs.plan(
+            gs.gemm, nan, nan, activation="relu", algorithm="cublaslt"
+        )(nan, nan),
+        "inf+1j doubled by geam": gs.plan(gs.add, *both, algorithm="geam")(*both),
     }
     return {name: str(result[0].get()[0]) for name, result in results.items()}
 
 
-def verdict(a, b, shape, value):
+def verdict(a, b, shape, value, algorithm="cublaslt"):
     """Of a product whose every element must be `value`. The plan tells of failed launches."""
     out = filled(shape, np.nan, "float32")
-    plan = gs.plan(gs.matmul, a, b, out)
+    plan = gs.plan(gs.matmul, a, b, out, algorithm=algorithm)
     plan(a, b, out)
     return {"agrees": bool((out.get() == value).all()), "plan": str(plan)}
 
@@ -86,7 +89,7 @@ def through_ptx():
     target = mock.patch.object(compiler, "target_for", lambda _: "compute_75")
     with target, mock.patch.object(driver, "_devices", {}):
         a = filled((9000, 3), 2, "float32")
-        return verdict(a.T, a, (3, 3), 36_000)
+        return verdict(a.T, a, (3, 3), 36_000, "dot")
 
 
 def cases():

@@ -326,7 +326,7 @@ def test_tuning_reaches_a_shape_already_planned(monkeypatch):
         default = a @ b
         call = Call.of(bind(gs.matmul, a, b))
         key = saved.problem_key(lower(call), request_for(call, False))
-        monkeypatch.setattr(saved, "_choices", {key: saved.Choice("blocked", "as given")})
+        monkeypatch.setattr(saved, "choices", {key: saved.Choice("blocked", "as given")}.copy)
         gs.current_context().cache_clear()  # as gs.tune does
         tuned = gs.matmul(a, b)
         assert tuned.tobytes() != default.tobytes()

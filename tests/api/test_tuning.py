@@ -14,6 +14,7 @@ from gemmsmith._api.tuning import search
 from gemmsmith._api.tuning.race import Verdict
 from gemmsmith._core.call import Call
 from gemmsmith._core.lowering import lower
+from gemmsmith._core.tuning_file import Choice, record
 from gemmsmith._cpu.planning import saved
 from gemmsmith._tools.samples import sample
 from gemmsmith._tools.shapes import parse
@@ -144,11 +145,11 @@ def test_a_win_for_the_default_drops_the_old_result_but_a_timeout_does_not(rig, 
     assert entries(tuning_file) == {}
 
 
-def test_results_for_other_hardware_are_kept_and_not_used(rig, tuning_file):
+def test_results_for_other_hardware_are_kept_and_not_used(rig, tuning_file, monkeypatch):
     gs.tune(*operands())
     theirs = {"another CPU": entries(tuning_file)}
     tuning_file.write_text(json.dumps({"version": 1, "machines": theirs}))
-    saved._choices = None
+    monkeypatch.setattr("gemmsmith._core.tuning_file._machines", None)
     assert not is_tuned(*operands())
     gs.tune(*operands("float32 150"))
     assert json.loads(tuning_file.read_text())["machines"].items() > theirs.items()
@@ -157,7 +158,7 @@ def test_results_for_other_hardware_are_kept_and_not_used(rig, tuning_file):
 def test_a_choice_that_is_no_longer_offered_is_ignored(rig, tuning_file):
     gs.tune(*operands())
     [key] = entries(tuning_file)
-    saved.record(key, saved.Choice("retired", ""))
+    record(saved.hardware_key(), key, Choice("retired", ""))
     assert not is_tuned(*operands())
 
 
@@ -186,9 +187,10 @@ def test_an_unusable_file_warns_once_and_is_never_overwritten(rig, tuning_file, 
 
 def test_processes_that_save_at_once_lose_nothing(tuning_file):
     code = """
-from gemmsmith._cpu.planning import saved
+from gemmsmith._core.tuning_file import Choice, record
+from gemmsmith._cpu.planning.saved import hardware_key
 for i in range(20):
-    saved.record(f"{}: {{i}}", saved.Choice("blocked", ""))"""
+    record(hardware_key(), f"{}: {{i}}", Choice("blocked", ""))"""
     for process in [start_python(code.format(name)) for name in "ab"]:
         finish(process)
     assert len(entries(tuning_file)) == 40
@@ -277,11 +279,11 @@ def test_everything_that_tuning_could_choose_is_right(monkeypatch, text):
     wanted = expected(function, *inputs)
     call = Call.of(bind(function, *inputs, out=out))
     problem, request = lower(call), request_for(call._replace(threads=1), True)
-    offered = [saved.Choice(x.name, x.variant) for x in explored(problem, request)]
+    offered = [Choice(x.name, x.variant) for x in explored(problem, request)]
     assert len(set(offered)) == len(offered) > 1
     wrong = []
     for choice in offered:
-        monkeypatch.setattr(saved, "_choices", {saved.problem_key(problem, request): choice})
+        monkeypatch.setattr(saved, "choices", {saved.problem_key(problem, request): choice}.copy)
         plan = gs.plan(function, *inputs, out=out)
         assert TUNED in str(plan)
         out[...] = 77

@@ -3,9 +3,11 @@
 import functools
 import shutil
 
+import numpy as np
 import pytest
 
 import gemmsmith as gs
+from gemmsmith._core.tuning_file import Choice
 from gemmsmith._cuda import status
 
 pytest.register_assert_rewrite("gpus", "stand_in")
@@ -38,6 +40,34 @@ def stand_in(libraries, context, monkeypatch):
     from stand_in import StandIn
 
     return StandIn(monkeypatch)
+
+
+@pytest.fixture
+def prefer(libraries, monkeypatch):
+    """Puts an algorithm first wherever it applies, as tuning would, whatever the estimates say."""
+    from gemmsmith._cuda import saved
+
+    def prefer(name):
+        def with_choice(request, _key):
+            return request if request.is_forced else request._replace(choice=Choice(name, ""))
+
+        monkeypatch.setattr(saved, "with_saved_choice", with_choice)
+
+    return prefer
+
+
+@pytest.fixture
+def sparse_on_gpu(pretended, tmp_path):
+    """Makes int8 arrays that take no memory until they are written: on the host, and on the GPU."""
+    cupy, held = pretended.cupy, []
+
+    def make(shape):
+        host = np.memmap(tmp_path / f"sparse{len(held)}", "int8", "w+", shape=shape)
+        held.append(memory := pretended.stand_in.memory.lend(host))
+        owned = cupy.cuda.UnownedMemory(memory.address, memory.size, host, 0)
+        return host, cupy.ndarray(shape, "int8", cupy.cuda.MemoryPointer(owned, 0))
+
+    return make
 
 
 def _gpu(request, monkeypatch):

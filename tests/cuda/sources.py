@@ -26,6 +26,20 @@ def dot_kernel(dtype, m, n=None, order="C", stack=(), weighted=False):
     return dot.kernel_of(_aligned_draft(), problem)
 
 
+def nest_kernel(function, *operands, variant=""):
+    """Its source, and the bytes that one block moves. Takes a product or a sum."""
+    from gemmsmith._core.tuning_file import Choice
+    from gemmsmith._cuda.algorithms import nest
+    from gemmsmith._cuda.draft import Request
+    from gemmsmith._cuda.nests.boxes import volume
+    from gemmsmith._cuda.nests.nest import flattened
+
+    request = Request(None, Operands.filled(16), tf32=False, choice=Choice("nest", variant))
+    boxed = nest.boxed_for(*flattened(problem_of(function, *operands)), request)
+    moved = sum(x.itemsize * volume(x.axes, boxed.box) for x in boxed.nest.operands)
+    return nest.kernel_of(boxed).source, moved
+
+
 def sum_kernel(a, b):
     from gemmsmith._cuda import passes
 

@@ -8,8 +8,10 @@ what NVRTC 13 gives, so that another version passes and a real loss does not.
 import numpy as np
 import pytest
 from machine_code import machine_code, named
-from sources import dot_kernel, sum_kernel
+from sources import dot_kernel, nest_kernel, sum_kernel
 from support.operands import BFLOAT16
+
+import gemmsmith as gs
 
 THREADS = 256
 # The arguments of dot_kernel; then at most so many registers, and instructions for each byte.
@@ -81,3 +83,32 @@ def test_elementwise(libraries, dtype, form, registers, for_each_byte, width):
     assert max(positions(every, "LDG")) < min(users), "all loads must be in flight together"
     assert code.registers <= registers
     assert len(every) / sum(x.bytes_moved for x in moves) <= for_each_byte
+
+
+# The dtype and the factors' shapes; then at most so many registers, and instructions for each byte.
+NESTS = {
+    "stack of 3x3": ("f4", (999, 3, 3), (999, 3, 3), 72, 2.1),
+    "stack of 8x8": ("f4", (999, 8, 8), (999, 8, 8), 96, 2.5),
+    "stack of 16x16": ("f4", (999, 16, 16), (999, 16, 16), 112, 5.3),
+    "stack of 6x6, float64": ("f8", (999, 6, 6), (999, 6, 6), 96, 1.9),
+    "stack of 4x4, float16": ("f2", (999, 4, 4), (999, 4, 4), 80, 2.7),
+    "points by 3x3": ("f4", (9999, 3), (3, 3), 80, 2.1),
+    "row-wise dots of 3": ("f4", (9999, 1, 3), (9999, 3, 1), 96, 2.2),
+    "gate": ("c8", (2, 2), (64, 2, 4096), 80, 2.6),
+}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "a", "b", "registers", "for_each_byte"), NESTS.values(), ids=NESTS
+)
+def test_nest(libraries, dtype, a, b, registers, for_each_byte):
+    source, moved = nest_kernel(gs.matmul, np.empty(a, dtype), np.empty(b, dtype))
+    code = machine_code(source, 90)
+    # Loops that touch global memory run only where an operand ends in the middle of a wide load.
+    rare = {id(x) for loop in code.loops if positions(loop, "LDG", "STG") for x in loop}
+    usual = [x for x in code.instructions if id(x) not in rare]
+    wide = [x for x in named(usual, "LDGSTS") + named(usual, "STG") if x.bytes_moved == 16]
+    assert 16 * len(wide) * source.threads >= 0.99 * moved
+    assert max(positions(usual, "LDGSTS")) < min(positions(usual, "BAR")), "all loads in flight"
+    assert code.registers <= registers
+    assert len(usual) * source.threads / moved <= for_each_byte

@@ -64,8 +64,8 @@ def test_conjugates_and_other_types(gpu):
 def test_tensordot(any_gpu):
     a, b = whole((3, 4, 5)), whole((5, 4, 2))
     x, y, axes = any_gpu.put(a), any_gpu.put(b), ([1, 2], [1, 0])
-    plan, tuned = gs.plan(gs.tensordot, x, y, axes), gs.tune(gs.tensordot, x, y, axes)
-    for result in (gs.tensordot(x, y, axes), plan(x, y), plan(x, y, axes), tuned(x, y)):
+    plan = gs.plan(gs.tensordot, x, y, axes)
+    for result in (gs.tensordot(x, y, axes), plan(x, y), plan(x, y, axes)):
         assert_same(any_gpu.get(result), np.tensordot(a, b, axes))
     assert any_gpu.get(gs.tensordot(x, y, 1)).flags.c_contiguous
 
@@ -94,13 +94,15 @@ def test_out_may_overlap_an_operand_or_be_wider(any_gpu):
     assert_same(any_gpu.get(out), np.broadcast_to(a[:1] @ b, (3, 6)))
 
 
-def test_what_strides_can_describe_is_not_copied(pretended):
+def test_what_strides_can_describe_is_not_copied(pretended, prefer):
+    prefer("cublaslt")
     for subscripts in ("abk,kc->abc", "bik,bjk->bij", "akb,kc->abc", "aklb,klc->cab", "ij,j->i"):
         assert launched(pretended, subscripts, *operands_for(subscripts)) == [LT], subscripts
     assert launched(pretended, "ij,ij->ij", whole((3, 4)), whole((3, 4))) == ["in_order"]
 
 
-def test_of_two_factors_that_disagree_the_smaller_is_copied(pretended):
+def test_of_two_factors_that_disagree_the_smaller_is_copied(pretended, prefer):
+    prefer("cublaslt")
     large, small = (pretended.put(whole(shape)) for shape in ((50, 6, 7), (7, 6, 2)))
     pretended.stand_in.memory.limit = 50 * 6 * 7 * 8 // 2
     for args in (("akl,lkb->ab", large, small), ("lkb,akl->ab", small, large)):
@@ -115,7 +117,8 @@ def test_attention_reads_its_heads_in_place(pretended):
     assert "takes 4 launches" in text and "cop" not in text
 
 
-def test_a_weighted_gram_is_one_pass_over_its_operand(pretended):
+def test_a_weighted_gram_is_one_pass_over_its_operand(pretended, prefer):
+    prefer("dot")
     x, w = pretended.put(whole((9000, 3))), pretended.put(whole(9000))
     plan = gs.plan(gs.einsum, "ki,k,kj->ij", x, w, x)
     assert repr(plan) == "<gemmsmith.Plan for einsum: dot, sm_90>"
@@ -125,7 +128,8 @@ def test_a_weighted_gram_is_one_pass_over_its_operand(pretended):
         check(pretended, "ki,kj->ij", a, other)
 
 
-def test_a_refusal_in_a_later_step_runs_the_chain_again(pretended):
+def test_a_refusal_in_a_later_step_runs_the_chain_again(pretended, prefer):
+    prefer("cublaslt")
     statuses = iter([0, 15])
     pretended.stand_in.blas.launch_status = lambda choice: next(statuses, 0)
     a = whole((4, 4))

@@ -34,6 +34,16 @@ def transposed_sum(gpu):
     gpu.check(gs.add, whole((40, 40)).T, whole((40, 40)), only=["elementwise"])
 
 
+def tiny_products(gpu):
+    gpu.check(
+        gs.matmul, whole((299, 3, 3), "float32"), whole((299, 3, 3), "float32"), only=["nest"]
+    )
+
+
+def tall_product(gpu):
+    gpu.check(gs.matmul, whole((500, 4)), whole((4, 12)), only=["nest"])
+
+
 def dense_sum(gpu):
     gpu.check(gs.geam, whole(72, "float16")[:64], only=["elementwise"])
 
@@ -74,6 +84,10 @@ KERNEL_FAULTS = [
         "if (start < geometry.depth)",
         "if (start < geometry.depth && threadIdx.x != 9)",
     ),
+    (tiny_products, "__syncthreads(); // every input's box is whole", ""),
+    (tall_product, "__syncthreads(); // nobody still needs the inputs", "//"),
+    (tiny_products, "__syncthreads(); // every tile has been written", ""),
+    (tiny_products, "pieces.move_short_pieces(shared, true);", ""),
     (dense_sum, "if (IS_PRESENT) bits =", "data += 2; if (IS_PRESENT) bits ="),
 ]
 
@@ -84,7 +98,7 @@ def test_a_fault_in_what_cublaslt_is_told(pretended, monkeypatch, check, fault):
 
     check(pretended)
     sound = cublaslt.Matmul
-    monkeypatch.setattr(cublaslt, "Matmul", lambda recipe, request: sound(fault(recipe), request))
+    monkeypatch.setattr(cublaslt, "Matmul", lambda recipe, *rest: sound(fault(recipe), *rest))
     with pytest.raises(AssertionError):
         check(pretended)
 
@@ -105,7 +119,8 @@ def test_a_fault_in_a_kernel(pretended, monkeypatch, check, sound, faulty):
 
 
 @pytest.mark.parametrize("function", [gs.matmul, gs.add])
-def test_cublas_without_a_context(pretended, monkeypatch, function):
+def test_cublas_without_a_context(pretended, monkeypatch, prefer, function):
+    prefer("geam" if function is gs.add else "cublaslt")
     x = pretended.put(whole((4, 4)))
     function(x, x)
     monkeypatch.setattr(

@@ -1,11 +1,9 @@
 """The kernels build for real GPUs, stay within their operands, and are cached."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from machine_code import built
-from sources import dot_kernel, sum_kernel
+from sources import dot_kernel, nest_kernel, sum_kernel
 from support.algorithms import problem_of
 from support.guards import Guarded
 from support.operands import BFLOAT16, DTYPES, laid_out, poison, whole
@@ -30,6 +28,20 @@ def test_nvrtc_builds_each_kernel(libraries, dtype, architecture):
     finish = kernel_for("finish", problem_of(gs.add, x, x), Piece(1, 1))
     for kernel in (sum_kernel(x, x[0]), sum_kernel(x.T, x), finish, dot_kernel(dtype, 32, 32)[0]):
         built(kernel.source, architecture)
+    stack = np.zeros((999, 5, 5), dtype)
+    built(nest_kernel(gs.matmul, stack, stack)[0], architecture)
+
+
+@slow
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "complex128", "int64"])
+def test_nvrtc_builds_each_kind_of_nest(libraries, dtype):
+    """sm_75 has no asynchronous copies."""
+    from gemmsmith._cuda.algorithms.nest import VARIANTS
+
+    shapes = [((999, 2, 2),) * 2, ((999, 13, 13),) * 2, ((9999, 16), (16, 16)), ((999, 999),) * 2]
+    for index, variant in enumerate(VARIANTS):
+        a, b = (np.zeros(shape, dtype) for shape in shapes[index % len(shapes)])
+        built(nest_kernel(gs.matmul, a, b, variant=variant)[0], (75, 80, 90)[index % 3])
 
 
 @slow
@@ -92,8 +104,7 @@ def test_no_byte_outside_an_operand_is_touched(pretended, layout, end):
 
     def guarded(x):
         array = Guarded(laid_out(x, layout), end, is_writable=True).array
-        block = Block(address=array.ctypes.data, size=array.nbytes, device=0, margins=())
-        held.append(pretended.stand_in.memory.adopt(block))
+        held.append(block := pretended.stand_in.memory.lend(array))
         memory = cupy.cuda.UnownedMemory(block.address, block.size, array, 0)
         return cupy.ndarray(x.shape, x.dtype, cupy.cuda.MemoryPointer(memory, 0), array.strides)
 
@@ -112,25 +123,19 @@ def test_no_byte_outside_an_operand_is_touched(pretended, layout, end):
         check(gs.matmul, "dot", whole((37, 64)), whole((64, 46)))
         check(gs.add, "elementwise", whole((37, 45)), whole((37, 1)))
         check(gs.add, "elementwise", whole(1025), whole(1025))
+        check(gs.gemm, "nest", whole((37, 131)), whole((131, 45)), c=whole((37, 45)))
+        check(gs.matmul, "nest", whole((301, 3, 3)), whole((301, 3, 3)))
+        check(gs.add, "nest", whole((137, 45)), whole((137, 1)))
 
     in_child(work)
 
 
-class Block(SimpleNamespace):
-    __hash__ = object.__hash__
-
-
-def test_offsets_are_64_bits_wide(pretended, tmp_path):
-    cupy, a = pretended.cupy, whole((2, 3), "int8")
-    sparse = np.memmap(tmp_path / "sparse", "int8", "w+", shape=(2, 2**32 + 8))
-    sparse[:, :3] = a
-    block = Block(address=sparse.ctypes.data, size=sparse.size, device=0, margins=())
-    pretended.stand_in.memory.adopt(block)
-    memory = cupy.cuda.MemoryPointer(
-        cupy.cuda.UnownedMemory(block.address, block.size, sparse, 0), 0
-    )
-    x = cupy.ndarray((2, 3), "int8", memory, sparse.strides)
-    assert_same(pretended.get(gs.gram(x)), a.T @ a)
-    assert_same(pretended.get(gs.gram(x.T)), a @ a.T)
-    gs.add(x, x, x)
-    assert_same(sparse[:, :3], a + a)
+def test_offsets_are_64_bits_wide(pretended, sparse_on_gpu):
+    a, (sparse, whole_rows) = whole((2, 3), "int8"), sparse_on_gpu((2, 2**32 + 8))
+    sparse[:, :3], x = a, whole_rows[:, :3]
+    for name in ("dot", "nest"):
+        assert_same(pretended.get(gs.plan(gs.gram, x, algorithm=name)(x)), a.T @ a)
+        assert_same(pretended.get(gs.plan(gs.gram, x.T, algorithm=name)(x.T)), a @ a.T)
+    for name in ("elementwise", "nest"):
+        gs.plan(gs.add, x, x, x, algorithm=name)(x, x, x)
+    assert_same(sparse[:, :3], 4 * a)

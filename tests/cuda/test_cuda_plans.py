@@ -14,6 +14,12 @@ from support.oracle import assert_same
 import gemmsmith as gs
 
 
+@pytest.fixture(autouse=True)
+def _cublaslt_first(prefer):
+    """Most tests here are about what it is asked, for shapes that our own kernels might take."""
+    prefer("cublaslt")
+
+
 def launched(gpu, function, *args, **kwargs):
     """The names of what one checked call launches."""
     gpu.stand_in.launches.clear()
@@ -128,7 +134,8 @@ def test_a_plan_refuses_other_inputs(any_gpu):
         gs.plan(gs.matmul, x, x, algorithm="geam")
 
 
-def test_planning_launches_nothing_and_explains_itself(pretended):
+def test_planning_launches_nothing_and_explains_itself(pretended, prefer):
+    prefer("dot")
     a, b = pretended.put(whole((9000, 8))), pretended.put(whole((9000, 4))[:, ::2])
     text = str(gs.plan(gs.matmul, a.T, b))
     assert "matmul by algorithm dot, on cuda:0 Stand-in (sm_90" in text
@@ -140,21 +147,16 @@ def test_planning_launches_nothing_and_explains_itself(pretended):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "width", "depth", "algorithm"),
-    [
-        ("float64", 32, 8192, "dot"),
-        ("float64", 33, 8192, "cublaslt"),
-        ("float64", 4, 8191, "cublaslt"),
-        ("float16", 8, 8192, "dot"),
-        ("float16", 9, 8192, "cublaslt"),
-    ],
+    ("dtype", "width", "algorithm"),
+    [("float64", 3, "dot"), ("float32", 16, "dot"), ("float64", 256, "cublaslt")],
 )
-def test_the_documented_thresholds(pretended, dtype, width, depth, algorithm):
-    a = pretended.put(np.empty((depth, width), dtype))
+def test_dot_takes_long_sums_with_small_results(pretended, prefer, dtype, width, algorithm):
+    prefer("")
+    a = pretended.cupy.ndarray((1 << 22, width), dtype, pretended.put(whole(4)).data)
     assert gs.plan(gs.gram, a).algorithm == algorithm
 
 
-def test_what_cublaslt_can_read_is_not_copied(pretended):
+def test_what_cublaslt_can_read_is_not_copied(pretended, prefer):
     alone = ["cublasLtMatmul"]
     a, b = laid_out(whole((5, 7)), "padded"), laid_out(whole((7, 3)), "columns")
     assert launched(pretended, gs.matmul, a, b, out=laid_out(poison((5, 3)), "padded")) == alone
@@ -166,6 +168,7 @@ def test_what_cublaslt_can_read_is_not_copied(pretended):
     assert launched(pretended, gs.gram, whole((7, 3), "complex128")) == alone
     x = whole((5, 3))
     assert launched(pretended, gs.gemm, a, b, c=x, out=x) == alone
+    prefer("geam")
     assert launched(pretended, gs.add, x, whole((3, 5)).T, out=x) == ["geam"]
 
 
@@ -185,7 +188,8 @@ def test_transposed_sums_of_halves_go_through_shared_memory(pretended):
 def test_a_refusal_by_the_heuristic_is_worked_around(pretended, how):
     blas, a, b = pretended.stand_in.blas, whole((5, 7)), whole((7, 3))
     blas.refusal = lambda product: how if product.epilogue != 1 else None
-    assert launched(pretended, gs.gemm, a, b, bias=whole(3)) == ["cublasLtMatmul", "finish"]
+    assert launched(pretended, gs.gemm, a, b, bias=whole(3)) == ["cublasLtMatmul"]  # as its C
+    assert launched(pretended, gs.gemm, a, b, bias=whole(3), c=whole(3))[-1] == "finish"
     blas.refusal = lambda product: how if product.layouts[0].ld % 2 else None
     assert launched(pretended, gs.matmul, a, b) == ["in_order", "cublasLtMatmul"]
     blas.refusal = lambda product: how
@@ -205,7 +209,10 @@ def test_an_algorithm_that_fails_to_launch_gives_way_for_good(pretended, context
 def test_other_routes_and_then_dot_follow_the_last_algorithm(pretended):
     blas, a, b = pretended.stand_in.blas, whole((5, 7)), whole((7, 3))
     blas.launch_status = lambda choice: 15 * (choice.product.epilogue != 1)
-    assert launched(pretended, gs.gemm, a, b, bias=whole(3))[-2:] == ["cublasLtMatmul", "finish"]
+    assert launched(pretended, gs.gemm, a, b, bias=whole(3), c=whole(3))[-2:] == [
+        "cublasLtMatmul",
+        "finish",
+    ]
     blas.launch_status = lambda choice: 15
     x = whole((5, 5))
     assert launched(pretended, gs.gemm, x, x, c=x, out=x)[-2:] == ["dot", "finish"]
@@ -262,14 +269,16 @@ def test_int8_is_padded_only_where_cublaslt_needs_it(pretended):
     assert steps(5, 7, 12) == ["in_order", "in_order", "cublasLtMatmul", "finish"]
 
 
-def test_dot_fills_the_gpu_exactly_once(pretended):
+def test_dot_fills_the_gpu_exactly_once(pretended, prefer):
     from stand_in import RESIDENT_BLOCKS
 
+    prefer("dot")
     launched(pretended, gs.gram, whole((40_000, 2)))
     assert pretended.stand_in.blocks[0] == 2 * RESIDENT_BLOCKS
 
 
-def test_dot_reads_a_shared_factor_once(pretended):
+def test_dot_reads_a_shared_factor_once(pretended, prefer):
+    prefer("dot")
     x, y = (pretended.put(whole((9000, 4))) for _ in range(2))
     plans = gs.plan(gs.gram, x), gs.plan(gs.gemm, x.T, x, c=x[0]), gs.plan(gs.matmul, x.T, y)
     assert ["read once" in str(plan) for plan in plans] == [True, True, False]
@@ -299,7 +308,8 @@ def test_tf32_is_used_only_when_asked_for(pretended):
 
 @pytest.mark.parametrize(("status", "kind"), [(3, MemoryError), (13, RuntimeError)])
 @pytest.mark.parametrize("function", [gs.matmul, gs.add])
-def test_a_failure_in_cublas_is_raised(pretended, function, status, kind):
+def test_a_failure_in_cublas_is_raised(pretended, prefer, function, status, kind):
+    prefer("geam" if function is gs.add else "cublaslt")
     x = pretended.put(whole((4, 4)))
     function(x, x)
     pretended.stand_in.failure = status

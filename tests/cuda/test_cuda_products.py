@@ -25,7 +25,7 @@ def close(actual, wanted):
 def test_floating_types(gpu, dtype):
     a, b, c = whole((5, 7), dtype), whole((7, 3), dtype), whole((5, 3), dtype)
     alpha = 2 - 1j if dtype.kind == "c" else 2
-    assert gpu.check(gs.gemm, a, b, c=c, alpha=alpha, beta=-0.5) == ["dot", "cublaslt"]
+    assert gpu.check(gs.gemm, a, b, c=c, alpha=alpha, beta=-0.5) == ["dot", "cublaslt", "nest"]
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_floating_types(gpu, dtype):
 def test_integers_wrap(gpu, dtype):
     a, b, c = noise((5, 7), dtype), noise((7, 3), dtype), noise((5, 3), dtype)
     scalars = {} if dtype == "bool" else {"alpha": 2**62 + 3, "beta": -1}
-    assert gpu.check(gs.gemm, a, b, c=c, **scalars) == ["dot"]
+    assert gpu.check(gs.gemm, a, b, c=c, **scalars) == ["dot", "nest"]
 
 
 @pytest.mark.parametrize("order", ORDERS)
@@ -88,7 +88,7 @@ def test_a_column_major_result(gpu):
 
 def test_int8_sums_that_pass_32_bits_wrap(gpu):
     a = np.full((4, 2**17), -128, "int8")
-    assert gpu.check(gs.matmul, a, a.T, dtype="int32") == ["dot"]
+    assert gpu.check(gs.matmul, a, a.T, dtype="int32") == ["dot", "nest"]
 
 
 @pytest.mark.parametrize(
@@ -112,6 +112,16 @@ def test_mixed_types(gpu, left, right, dtype, out):
 def test_halves_accumulate_in_float32(gpu):
     a = np.full((3, 4096), 64, "float16")  # the bare sums are far beyond float16
     gpu.check(gs.gemm, a, a.T, alpha=2.0**-12, bias=whole((3, 1), "float16"))
+
+
+@pytest.mark.parametrize("half", HALVES, ids=str)
+@pytest.mark.parametrize("activation", [None, "relu"])
+def test_a_bias_joins_the_sums_before_they_are_rounded(gpu, half, activation):
+    """Few rows and a long k make cuBLASLt split k. The bias cancels all but the last bit."""
+    a, b = np.ones((8, 16384), half), np.ones((256, 16384), half).T
+    b[0], bias, c = 2, np.full(256, -16384, half), np.zeros((8, 256), half)
+    for addends in ({"bias": bias}, {"bias": bias, "c": c}, {"c": bias}):
+        gpu.check(gs.gemm, a, b, **addends, activation=activation, only=LT)
 
 
 @pytest.mark.parametrize(
@@ -213,11 +223,11 @@ def tall_skinny_cases():
 def test_tall_skinny(gpu, dtype, m, n, orders):
     a, b = (laid_out(noise((20_011, w), dtype), x) for w, x in zip((m, n), orders, strict=True))
     there = gs.adjoint(gpu.put(a)), gpu.put(b)
-    assert gs.plan(gs.matmul, *there).algorithm == "dot"
-    first, second = (gpu.get(gs.matmul(*there)) for _ in range(2))
+    plan = gs.plan(gs.matmul, *there, algorithm="dot")
+    first, second = (gpu.get(plan(*there)) for _ in range(2))
     assert first.tobytes() == second.tobytes()
     a, b = (laid_out(whole((20_011, w), dtype), x) for w, x in zip((m, n), orders, strict=True))
-    gpu.check(gs.gemm, gs.adjoint(a), b, c=whole((m, n), dtype), alpha=0.25, only=[None])
+    gpu.check(gs.gemm, gs.adjoint(a), b, c=whole((m, n), dtype), alpha=0.25, only=["dot"])
 
 
 def stored(shape, dtype, how):

@@ -14,7 +14,8 @@ import gemmsmith as gs
 def pipeline(x, bias):
     """Launches each kind of work, with a workspace and with scratch memory."""
     y = gs.gemm(x, x, bias=bias)
-    gs.add(y, gs.matrix_transpose(y), y)
+    y = gs.plan(gs.add, y, y.T, algorithm="geam")(y, y.T)
+    y = gs.plan(gs.geam, y, algorithm="nest")(y)
     return gs.plan(gs.gemm, y, x[:, ::2], c=1, algorithm="dot")(y, x[:, ::2], c=1)
 
 
@@ -31,7 +32,7 @@ def test_every_launch_is_on_the_current_stream(any_gpu):
             result = pipeline(x, y)
             if stand_in := any_gpu.stand_in:
                 names, streams = zip(*stand_in.launches[-5:], strict=True)
-                assert names == ("cublasLtMatmul", "geam", "in_order", "dot", "finish")
+                assert names == ("cublasLtMatmul", "geam", "nest", "dot", "finish")
                 assert set(streams) == {stand_in.thread.stream}
         assert_same(any_gpu.get(result), pipeline_by_numpy(a, bias))
 
@@ -67,11 +68,11 @@ def replay_on_new_values(gpu):
     x, y, bias = gpu.put(whole((40, 40))), gpu.put(whole((40, 40))), whole(40)
     z = gpu.put(bias)
     skinny = gs.plan(gs.gemm, y, x[:, ::2], c=1, algorithm="dot")
+    symmetric = gs.plan(gs.add, y, y.T, y, algorithm="geam")
 
     def work():
         gs.gemm(x, x, bias=z, out=y)
-        gs.add(y, gs.matrix_transpose(y), y)
-        return skinny(y, x[:, ::2], c=1)
+        return skinny(symmetric(y, y.T, y), x[:, ::2], c=1)
 
     result, replay = gpu.capture(work)
     gc.collect()

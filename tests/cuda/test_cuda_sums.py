@@ -19,12 +19,12 @@ OWN = ["elementwise"]
 
 @pytest.mark.parametrize("dtype", BLAS_TYPES, ids=str)
 @pytest.mark.parametrize(("left", "right"), list(itertools.product(FORMS, repeat=2)))
-def test_every_pairing_goes_to_geam(gpu, left, right, dtype):
+def test_every_pairing_is_read_by_geam(gpu, left, right, dtype):
     a, b = FORMS[left](whole((37, 45), dtype)), FORMS[right](whole((37, 45), dtype))
     out = poison((37, 45), dtype)
-    assert gs.plan(gs.add, *map(gpu.put, (a, b, out))).algorithm == "geam"
-    gpu.check(gs.subtract, a, b, out=out)
-    gpu.check(gs.geam, a, b, alpha=2 + 1j if dtype.kind == "c" else 2, beta=-0.5, only=[None])
+    gpu.check(gs.subtract, a, b, out=out, only=["geam"])
+    alpha = 2 + 1j if dtype.kind == "c" else 2
+    gpu.check(gs.geam, a, b, alpha=alpha, beta=-0.5, out=out, only=["geam"])
 
 
 def types(*quick):
@@ -101,12 +101,12 @@ def test_pieces_can_be_numbered_in_64_bits(gpu, monkeypatch):
 
     monkeypatch.setattr(launches, "_MOST_NARROW_PIECES", 0)
     gpu.check(gs.add, whole((3, 1, 35)), whole((7, 1)))
-    gpu.check(gs.matmul, whole((2, 37, 5)), whole((2, 5, 35)), only=["dot"])
+    gpu.check(gs.matmul, whole((2, 37, 5)), whole((2, 5, 35)), only=["dot", "nest"])
 
 
 def test_conjugation_alone(gpu):
     a, b = whole((9, 35), "complex64"), whole((9, 35), "complex64")
-    assert gpu.check(gs.add, gs.conj(a), b) == OWN
+    assert gpu.check(gs.add, gs.conj(a), b) == [*OWN, "nest"]
     gpu.check(gs.geam, gs.adjoint(a), alpha=1j)
 
 

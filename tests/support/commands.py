@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pytest
 
 import gemmsmith as gs
-from gemmsmith._cpu.planning import saved
+from gemmsmith._core import tuning_file
 from gemmsmith._tools.cli import main
 
 
@@ -44,7 +44,7 @@ def own_tuning_file(folder):
     """Yields its path. Plans made under it do not outlive it."""
     with pytest.MonkeyPatch.context() as patch, gs.Context():
         patch.setenv("XDG_DATA_HOME", str(folder))
-        patch.setattr(saved, "_choices", None)
-        patch.setattr(saved, "_has_warned", False)
-        saved.path().parent.mkdir()
-        yield saved.path()
+        patch.setattr(tuning_file, "_machines", None)
+        patch.setattr(tuning_file, "_has_warned", False)
+        tuning_file.path().parent.mkdir()
+        yield tuning_file.path()

@@ -16,6 +16,7 @@ from .._core.contraction.subscripts import Equation
 from .._core.dtypes import is_same_kind_cast, needs_numpy
 from .._core.search import Metric
 from .._core.stack import with_roomy_stack
+from .._core.tuning_file import Choice
 from .._cpu.planning import planner, saved
 from .._cpu.planning.chains.arrangements import Link
 from .._cpu.planning.chains.planner import Chain, Option, Override, options_for, plan_chain
@@ -181,9 +182,9 @@ def tuning_key(call: Contraction) -> str:
     return f"{key}, lastly {tree_of(network, call.spec.optimize)}"
 
 
-def choice_of(step: int, option: Option) -> saved.Choice:
+def choice_of(step: int, option: Option) -> Choice:
     parts = f"step {step + 1}", option.arrangement.name, option.candidate.variant
-    return saved.Choice(option.candidate.name, ", ".join(filter(None, parts)))
+    return Choice(option.candidate.name, ", ".join(filter(None, parts)))
 
 
 def explored(link: Link, request: Request) -> list[Option]:
@@ -191,7 +192,7 @@ def explored(link: Link, request: Request) -> list[Option]:
     return options_for(link, request._replace(is_hot=True, is_exploring=True))
 
 
-def choosing(choice: saved.Choice) -> Override:
+def choosing(choice: Choice) -> Override:
     def override(step: int, link: Link, request: Request) -> Option | None:
         is_its_step = choice.variant.startswith(f"step {step + 1},")
         offered = explored(link, request) if is_its_step else []

@@ -34,11 +34,15 @@ def overlaps_itself(array: Array) -> bool:
     return False
 
 
+def with_merged_batch(problem: Problem) -> Problem:
+    return _with_batch(problem, _merged(batch_axes(problem)))
+
+
 def simplify_product(problem: Problem) -> Problem:
     """Merges batch axes, and folds those along which one factor is shared into a larger product."""
     if not problem.batch:
         return problem
-    problem = _with_batch(problem, _merged(batch_axes(problem)))
+    problem = with_merged_batch(problem)
     if problem.is_symmetric:
         return problem
     return _fold_into_rows(_fold_into_rows(problem).T).T

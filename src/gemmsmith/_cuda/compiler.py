@@ -36,6 +36,12 @@ class Source(NamedTuple):
     name: str
     types: tuple[tuple[str, DType], ...]
     constants: tuple[tuple[str, int], ...]
+    generated: str = ""  # text that follows the file's
+
+    @property
+    def threads(self) -> int:
+        """In each block."""
+        return dict(self.constants)["THREADS"]
 
     def text(self) -> str:
         activations = ", ".join(f"{x.name} = {x.value}" for x in Activation)
@@ -50,6 +56,7 @@ class Source(NamedTuple):
             declarations(),
             read("operands"),
             read(self.name),
+            self.generated,
         ]
         return "\n".join(parts)
 

@@ -85,6 +85,11 @@ def api() -> Any:
     return SimpleNamespace(**functions)
 
 
+def version() -> str:
+    number = api().cublasLtGetVersion()
+    return f"{number // 10000}.{number // 100 % 100}.{number % 100}"
+
+
 def check(status: int, action: str) -> None:
     if status:
         reason = api().cublasLtGetStatusString(status).decode()

@@ -26,7 +26,7 @@ _REDUCE_IN_COMPUTE_TYPE = 2
 _REFUSALS = (cublas.NOT_SUPPORTED, cublas.INVALID_VALUE, cublas.WRONG_ARCHITECTURE)
 # An algorithm that the heuristic offers can still fail to launch, and another then often works.
 _LAUNCH_REFUSALS = (*_REFUSALS, cublas.EXECUTION_FAILED, cublas.INTERNAL_ERROR)
-_CHOICES = 8
+MAX_ALGORITHMS = 8  # that the heuristic is asked for
 
 
 class Recipe(NamedTuple):
@@ -71,9 +71,12 @@ class Addresses(NamedTuple):
 
 
 class Matmul:
-    """Takes the heuristic's best algorithm that has not been refused, if `is_supported`."""
+    """Takes the heuristic's best algorithm that has not been refused, if `is_supported`.
 
-    def __init__(self, recipe: Recipe, request: Request) -> None:
+    Tuning may have found that the one of rank `preferred` is quicker still.
+    """
+
+    def __init__(self, recipe: Recipe, request: Request, preferred: int = 0) -> None:
         # Freed with the last reference, so eviction cannot pull them from under a running call.
         owned = contextlib.ExitStack()
         weakref.finalize(self, owned.close).atexit = False
@@ -90,16 +93,18 @@ class Matmul:
             if not choice.state and (recipe, rank) not in request.refused
         ]
         self.is_supported = bool(usable)
-        self._rank, self._choice = usable[0] if usable else (0, _Choice())
+        self._rank, self._choice = min(
+            usable, key=lambda x: x[0] != preferred, default=(0, _Choice())
+        )
         self.workspace_bytes: int = self._choice.workspace
         self._bias_lock = threading.Lock()
 
     def _choices(self, device: Device) -> list[_Choice]:
-        choices, found = (_Choice * _CHOICES)(), c_int()
+        choices, found = (_Choice * MAX_ALGORITHMS)(), c_int()
         with contextlib.ExitStack() as brief:
             status = api().cublasLtMatmulAlgoGetHeuristic(
                 *(self._handle, self._operation, *self._layouts),
-                *(_preference(self.recipe, device, brief), _CHOICES, choices, byref(found)),
+                *(_preference(self.recipe, device, brief), MAX_ALGORITHMS, choices, byref(found)),
             )
         if status in _REFUSALS:
             return []

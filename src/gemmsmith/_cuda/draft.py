@@ -12,6 +12,7 @@ from .._core.call import DType
 from .._core.dtypes import kind_of
 from .._core.operands import SLOT_NAMES, Operands
 from .._core.problem import Operand, Problem
+from .._core.tuning_file import Choice
 from .binding import address_of
 from .driver import Device
 from .words import FULL_ALIGNMENT, NOWHERE, Argument, Base, Word, encoded, operand_address
@@ -19,6 +20,7 @@ from .words import FULL_ALIGNMENT, NOWHERE, Argument, Base, Word, encoded, opera
 # A draft's slots are the call's own, then a null, then places in scratch memory or in operands.
 NULL = len(SLOT_NAMES)
 SCRATCH_ALIGNMENT = 256
+NO_CHOICE = Choice("", "")
 
 
 class Request(NamedTuple):
@@ -26,6 +28,18 @@ class Request(NamedTuple):
     alignments: tuple[int, ...]  # of each operand's address, up to FULL_ALIGNMENT
     tf32: bool
     refused: frozenset[Hashable] = frozenset()  # choices that have failed to launch
+    # The algorithm to use wherever it applies, by the caller's wish or else from the tuning file.
+    choice: Choice = NO_CHOICE
+    is_forced: bool = False
+
+    def variant_of(self, algorithm: str, offered: Sequence[str]) -> str:
+        """The one that is asked for, or an empty string for the algorithm's own choice."""
+        name, variant = self.choice
+        return variant if name == algorithm and variant in offered else ""
+
+    def alignment(self, operand: Operand) -> int:
+        """Of its first element. Any slot but the call's own is in scratch memory."""
+        return self.alignments[operand.slot] if operand.slot < NULL else FULL_ALIGNMENT
 
 
 class Step(NamedTuple):
@@ -102,7 +116,7 @@ class Candidate(NamedTuple):
     """One way to run a problem. No kernel is compiled until `build` is called."""
 
     name: str
-    is_preferred: bool  # over the candidates that follow it
+    seconds: float  # as estimated
     reason: str
     build: Callable[[Draft], None]
     # The roles whose operands may be in use while `out` is written.

@@ -19,7 +19,7 @@ from . import compiler, cublas
 from .binding import address_of, declared
 from .words import ContextSwitch
 
-THREADS = 256  # in every block of every kernel
+THREADS = 256  # in a block, unless its kernel chooses otherwise
 
 # What CuPy does not wrap, and what the C runtime needs the address of.
 SIGNATURES: dict[str, list[Any]] = {
@@ -57,9 +57,12 @@ class Device:
         self._kernels: dict[compiler.Source, int] = {}
         self._handles: cublas.Handles | None = None
 
+    @property
+    def model(self) -> str:
+        return f"{self.name} (sm_{self.architecture}, {self.multiprocessors} multiprocessors)"
+
     def __str__(self) -> str:
-        size = f"sm_{self.architecture}, {self.multiprocessors} multiprocessors"
-        return f"cuda:{self.index} {self.name} ({size})"
+        return f"cuda:{self.index} {self.model}"
 
     @functools.cached_property
     def switch(self) -> ContextSwitch:
@@ -105,7 +108,8 @@ class Device:
 
     def resident_blocks(self, source: compiler.Source) -> int:
         """How many blocks of this kernel the whole GPU runs at once."""
-        each = driver.occupancyMaxActiveBlocksPerMultiprocessor(self.kernel(source), THREADS, 0)
+        kernel = self.kernel(source)
+        each = driver.occupancyMaxActiveBlocksPerMultiprocessor(kernel, source.threads, 0)
         return int(each) * self.multiprocessors
 
 

@@ -11,7 +11,7 @@ from .._core.problem import Operand, Problem
 from . import driver
 from .binding import address_of
 from .compiler import Source
-from .draft import Draft, Step, accumulator
+from .draft import Draft, Step, accumulator, round_up
 from .driver import THREADS
 from .parameters import Frame, Geometry, Grid, Layout, Scalar, Slicing, words_of
 from .words import STREAM, Base, PointerTo, packed, scalar_words
@@ -27,6 +27,7 @@ class Piece(NamedTuple):
 
     rows: int
     cols: int
+    stack: tuple[int, ...] = ()  # its extent along each axis, fastest first; otherwise one matrix
 
 
 class Kernel(NamedTuple):
@@ -35,7 +36,18 @@ class Kernel(NamedTuple):
     grid: Grid
 
 
-def kernel_for(name: str, problem: Problem, piece: Piece, **constants: int) -> Kernel:
+def sizes_of(problem: Problem) -> tuple[int, ...]:
+    """Along a kernel's axes: columns, rows, and then the stack, fastest first."""
+    return problem.n, problem.m, *reversed(problem.batch)
+
+
+def steps_of(operand: Operand) -> tuple[int, ...]:
+    return operand.col, operand.row, *reversed(operand.batch)
+
+
+def kernel_for(
+    name: str, problem: Problem, piece: Piece, generated: str = "", /, **constants: int
+) -> Kernel:
     """Sizes and strides are not compiled in, so one source serves many problems."""
     grid = _grid(problem, piece)
     roles = list(zip(SLOT_NAMES, problem.operands, strict=True))
@@ -53,7 +65,7 @@ def kernel_for(name: str, problem: Problem, piece: Piece, **constants: int) -> K
         **{f"HAS_{role.upper()}": x is not None for role, x in roles},
         **constants,
     }
-    return Kernel(Source(name, types, tuple(defined.items())), problem, grid)
+    return Kernel(Source(name, types, tuple(defined.items()), generated), problem, grid)
 
 
 def add_launch(draft: Draft, kernel: Kernel, blocks: int, slicing: Slicing | None = None) -> None:
@@ -63,33 +75,35 @@ def add_launch(draft: Draft, kernel: Kernel, blocks: int, slicing: Slicing | Non
         raise ValueError(f"a result of {elements} elements is too big for one launch")
 
     def layout(x: Operand | None) -> Layout:
-        steps = (x.col, x.row, *reversed(x.batch)) if x else ()
+        steps = steps_of(x) if x else ()
         return Layout(bool(x and x.is_conjugated), _per_axis(steps, len(kernel.grid.counts), 0))
 
     layouts = problem.operands.map(layout)
-    geometry = Geometry(problem.m, problem.n, problem.k, layouts, kernel.grid, slicing or Slicing())
+    geometry = Geometry(problem.k, layouts, kernel.grid, slicing or Slicing())
     fixed = ctypes.create_string_buffer(packed(list(words_of(geometry))))
     draft.owned.append(fixed)
     scalars = scalar_words(Base.ALPHA, problem.alpha), scalar_words(Base.BETA, problem.beta)
     alpha, beta = (Scalar(x.real, x.imag, x.whole) for x in scalars)
     frame = Frame(problem.operands.map(draft.address), alpha, beta)
     arguments = (
-        draft.device.kernel(kernel.source), blocks, 1, 1, THREADS, 1, 1, 0, STREAM,
+        draft.device.kernel(kernel.source), blocks, 1, 1, kernel.source.threads, 1, 1, 0, STREAM,
         PointerTo([PointerTo(list(words_of(frame))), address_of(fixed)]), 0,
     )  # fmt: skip
     draft.add_call(driver.api().cuLaunchKernel, arguments, Step(driver.check))
 
 
 def _grid(problem: Problem, piece: Piece) -> Grid:
-    sizes = -(-problem.n // piece.cols), -(-problem.m // piece.rows), *reversed(problem.batch)
     # An even number of axes halves the kernels to compile.
-    counts = _per_axis(sizes, len(sizes) + len(sizes) % 2, 1)
+    axes = round_up(2 + len(problem.batch), 2)
+    sizes = _per_axis(sizes_of(problem), axes, 1)
+    extents = _per_axis((piece.cols, piece.rows, *piece.stack), axes, 1)
+    counts = [-(-size // extent) for size, extent in zip(sizes, extents, strict=True)]
     # Granlund and Montgomery: x // count is (x + (x * multiplier >> 32)) >> shift.
     shifts = [(count - 1).bit_length() for count in counts]
     multipliers = [
         (2**shift - count) * 2**32 // count + 1 for count, shift in zip(counts, shifts, strict=True)
     ]
-    return Grid(math.prod(counts), counts, multipliers, shifts)
+    return Grid(math.prod(counts), sizes, counts, multipliers, shifts)
 
 
 def _per_axis(values: tuple[int, ...], axes: int, filler: int) -> list[int]:

@@ -25,6 +25,14 @@ def as_plain(operand: Operand, batch: Sequence[int], rows: int, cols: int) -> Ma
     return matrix if matrix and matrix.operation is Operation.PLAIN else None
 
 
+def as_addend(operand: Operand, batch: Sequence[int], rows: int, cols: int) -> Matrix | None:
+    """For cuBLASLt's C, which may also repeat one column, by a leading dimension of zero."""
+    if cols > 1 and operand.col == 0:
+        column = as_plain(operand, batch, rows, 1)
+        return column and column._replace(cols=cols, ld=0)
+    return as_plain(operand, batch, rows, cols)
+
+
 def _leading_dimension(operand: Operand, rows: int, cols: int) -> int | None:
     """The stride of an axis of length one means nothing."""
     if rows > 1 and not operand.has_dense_columns:

@@ -37,6 +37,7 @@ class Grid(NamedTuple):
     """The pieces of work that the kernel numbers, and what it needs to divide by each count."""
 
     total: _Number
+    sizes: _PerAxis  # in elements
     counts: _PerAxis
     multipliers: _PerAxis
     shifts: _PerAxis
@@ -53,8 +54,6 @@ class Slicing(NamedTuple):
 class Geometry(NamedTuple):
     """What a plan fixes."""
 
-    rows: _Number
-    cols: _Number
     depth: _Number
     layouts: Annotated[Operands[Layout], f"Layout {', '.join(SLOT_NAMES)}"]
     grid: Annotated[Grid, "Grid {}"]

@@ -6,7 +6,8 @@ from .._core.axes import simplify_sum
 from .._core.call import Activation, Scale
 from .._core.operands import SLOT_NAMES
 from .._core.problem import NO_OPERANDS, Operand, Problem
-from .draft import Draft, floor_power_of_two, runs_down
+from . import costs, tuned
+from .draft import Draft, floor_power_of_two, round_up, runs_down
 from .driver import THREADS
 from .launches import VECTOR_BYTES, Kernel, Piece, add_launch, kernel_for
 from .parameters import Slicing
@@ -22,8 +23,7 @@ _MOST_SLICE_LANES = 32
 def add_sum(draft: Draft, problem: Problem) -> str:
     """Launches a problem that has no `b`, and says how."""
     problem = simplify_sum(problem)
-    is_crossed = _is_crossed(problem.a) or _is_crossed(problem.c)
-    if is_crossed and min(problem.m, problem.n) >= _THINNEST_TILED:
+    if _is_tiled(problem):
         kernel = by_tiles(problem)
         add_launch(draft, kernel, kernel.grid.total)
         return f"Inputs are transposed in shared memory, in squares of {_tile(problem)}."
@@ -37,6 +37,19 @@ def add_sum(draft: Draft, problem: Problem) -> str:
         ends = problem.operands.map(lambda x: x and draft.shifted(x, whole * x.col))
         _add_in_order(draft, problem.with_operands(ends, n=ragged), 1)
     return f"Elements in each load: {vector}."
+
+
+def sum_seconds(problem: Problem) -> float:
+    problem = simplify_sum(problem)
+    m, n, moved = problem.m, problem.n, costs.moved_bytes(problem)
+    if _is_tiled(problem):
+        tile = _tile(problem)
+        idle = round_up(m, tile) * round_up(n, tile) / (m * n)
+        return costs.pass_seconds(moved * max(tuned.TILED_BYTE_COST, idle / 2))
+    operands = [x for x in problem.operands if x]
+    is_scattered = any(x.col and not x.has_dense_rows for x in operands)
+    elements = problem.count * m * n * len(operands)
+    return costs.pass_seconds(max(moved, is_scattered * elements * tuned.SCATTERED_ELEMENT_BYTES))
 
 
 def add_copy(
@@ -93,6 +106,11 @@ def by_tiles(problem: Problem) -> Kernel:
 def _add_in_order(draft: Draft, problem: Problem, vector: int) -> None:
     kernel = in_order(problem, vector)
     add_launch(draft, kernel, -(-kernel.grid.total // (THREADS * _packs_each(problem, vector))))
+
+
+def _is_tiled(problem: Problem) -> bool:
+    is_crossed = _is_crossed(problem.a) or _is_crossed(problem.c)
+    return is_crossed and min(problem.m, problem.n) >= _THINNEST_TILED
 
 
 def _is_crossed(operand: Operand | None) -> bool:

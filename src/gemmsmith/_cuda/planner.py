@@ -1,42 +1,50 @@
 """Chooses an algorithm for a problem on a GPU, and turns it into launches."""
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from .._core.call import A_IS_B, Array, Call, DType
 from .._core.lowering import lower
 from .._core.operands import OUT, SLOT_NAMES
 from .._core.problem import Problem
-from .algorithms import cublaslt, dot, elementwise, geam
+from .._core.tuning_file import Choice
+from . import saved
+from .algorithms import cublaslt, dot, elementwise, geam, nest
 from .compiler import has_kernels
 from .draft import Candidate, Draft, Request, bytes_of, like_out
 from .passes import add_copy
 from .program import Placement, Program, Schedule
 
-# The first that applies and is preferred wins; failing that, the first that applies.
-_ALGORITHMS = (geam, elementwise, dot, cublaslt)
+_ALGORITHMS = (geam, elementwise, dot, cublaslt, nest)
+ALGORITHM_NAMES = tuple(x.NAME for x in _ALGORITHMS)
 
 
-def program_for(call: Call, placement: Placement, algorithm: str | None = None) -> Program:
+def program_for(call: Call, placement: Placement) -> Program:
     library, request = placement.library, placement.request
     library.require_promotable(call.function, call.arrays[:OUT], call.dtype)
     problem = lower(call)
     named = zip(SLOT_NAMES, call.arrays, strict=True)
     require_readable(str(call.function), problem.dtype, named, request)
     new_result = None if call.arrays.out else library.allocator(problem.result)
-    return Program(functools.partial(_Single, problem), request, algorithm, new_result)
+    key = saved.problem_key(problem, request)
+    request = saved.with_saved_choice(request, key)
+    return Program(functools.partial(_Single, problem), request, new_result, key)
 
 
 class _Single(Schedule):
     """Of one product or sum."""
 
-    def __init__(self, problem: Problem, request: Request, forced: str | None) -> None:
-        self._problem, self._chosen = problem, choose(problem, request, forced)
-        super().__init__(request, forced, problem.result, _hazards(problem, self._chosen))
+    def __init__(self, problem: Problem, request: Request) -> None:
+        self._problem, self._chosen = problem, choose(problem, request)
+        super().__init__(request, problem.result, _hazards(problem, self._chosen))
 
     @property
     def algorithm(self) -> str:
         return self._chosen.name
+
+    @property
+    def seconds(self) -> float:
+        return self._chosen.seconds
 
     def algorithms(self) -> list[str]:
         return [x.name for x in candidates(self._problem, self.request)]
@@ -50,7 +58,7 @@ class _Single(Schedule):
         layout = like_out(problem.dtype, problem)
         copy = draft.place(layout, bytes_of(layout, problem, problem.m, problem.n))
         aliases = problem.aliases & A_IS_B  # no input starts where the copy does
-        choose(problem._replace(out=copy, aliases=aliases), self.request, self.forced).build(draft)
+        choose(problem._replace(out=copy, aliases=aliases), self.request).build(draft)
         add_copy(draft, problem, copy, problem.out)
 
 
@@ -58,14 +66,24 @@ def candidates(problem: Problem, request: Request) -> Iterator[Candidate]:
     return filter(None, (algorithm.candidate(problem, request) for algorithm in _ALGORITHMS))
 
 
-def choose(problem: Problem, request: Request, name: str | None) -> Candidate:
-    """A forced algorithm can stop applying, for instance when a call makes alpha zero."""
-    passed = []
-    for candidate in candidates(problem, request):
-        if candidate.name == name or (candidate.is_preferred and name is None):
-            return candidate
-        passed.append(candidate)
-    return max(passed, key=lambda candidate: candidate.is_preferred)
+def choose(problem: Problem, request: Request) -> Candidate:
+    """An algorithm that is asked for can stop applying, for instance when alpha is zero."""
+    name = request.choice.algorithm
+    found: list[Candidate] = []
+    for algorithm in _ALGORITHMS:
+        is_hopeless = algorithm is nest and any(
+            x.seconds < nest.min_seconds(problem) for x in found
+        )
+        if name == algorithm.NAME or not is_hopeless:
+            found += filter(None, [algorithm.candidate(problem, request)])
+    return min(found, key=lambda x: (x.name != name, x.seconds))
+
+
+def choices(names: Sequence[str]) -> Iterator[Choice]:
+    """What tuning may try: each of these algorithms as it comes, and then its variants."""
+    variants = {x.NAME: x.VARIANTS for x in _ALGORITHMS}
+    yield from (Choice(name, "") for name in names)
+    yield from (Choice(name, variant) for name in names for variant in variants.get(name, ()))
 
 
 def require_readable(

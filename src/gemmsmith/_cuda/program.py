@@ -33,15 +33,18 @@ class Schedule(abc.ABC):
     The C runtime runs `direct`, or `apart` if one of the `hazards` overlaps `out`.
     """
 
-    def __init__(
-        self, request: Request, forced: str | None, result: Array | None, hazards: int
-    ) -> None:
-        self.request, self.forced, self.hazards = request, forced, hazards
+    def __init__(self, request: Request, result: Array | None, hazards: int) -> None:
+        self.request, self.hazards = request, hazards
         self._is_tangled = bool(result and 0 not in result.shape and overlaps_itself(result))
 
     @property
     @abc.abstractmethod
     def algorithm(self) -> str: ...
+
+    @property
+    @abc.abstractmethod
+    def seconds(self) -> float:
+        """As estimated."""
 
     @abc.abstractmethod
     def algorithms(self) -> list[str]:
@@ -73,19 +76,16 @@ class Program:
 
     def __init__(
         self,
-        make_schedule: Callable[[Request, str | None], Schedule],
+        make_schedule: Callable[[Request], Schedule],
         request: Request,
-        forced: str | None,
         new_result: Allocator | None,
+        tuning_key: str = "",
     ) -> None:
-        self.device, self.new_result, self._make_schedule = (
-            request.device,
-            new_result,
-            make_schedule,
-        )
+        self.device, self.new_result, self.tuning_key = request.device, new_result, tuning_key
+        self._make_schedule = make_schedule
         self.switch = packed(self.device.switch)
         with self.device.current():
-            self.schedule = self._first = make_schedule(request, forced)
+            self.schedule = self._first = make_schedule(request)
 
     def recover(self, schedule: Schedule, draft: Draft, index: int, status: int) -> None:
         """Takes the library call that failed. Raises, or plans anew so that all can be run again.
@@ -95,8 +95,9 @@ class Program:
         step, request = draft.steps[index], schedule.request
         if status in step.refusals:
             request = request._replace(refused=request.refused | {step.choice})
-            other = self._make_schedule(request, schedule.forced)
-            if schedule.forced is None or other.algorithm == schedule.algorithm:
+            other = self._make_schedule(request)
+            is_free = not (request.is_forced and request.choice.algorithm)
+            if is_free or other.algorithm == schedule.algorithm:
                 self.schedule = other
                 return
         # The fault may lie with the stream or the device, so the best choice gets another chance.

@@ -34,10 +34,9 @@ def _cupy() -> str:
 
 
 def _cublas() -> str:
-    from .cublas import api
+    from .cublas import version
 
-    version = api().cublasLtGetVersion()
-    return f"{version // 10000}.{version // 100 % 100}.{version % 100}"
+    return version()
 
 
 def _nvrtc() -> str:

@@ -39,6 +39,7 @@ class StandIn:
         self.memory, self.blas = Memory(), Blas(self)
         self.launches = []  # names and streams
         self.blocks = []  # of each launch of one of our kernels
+        self.runs_only_the_ends = False  # the first and the last block of each launch
         self.graphs = {}  # by the stream that is being captured
         self.failure = 0  # a status for every cuBLAS call to return
         self.contexts = set()  # the devices on which one has been created
@@ -189,7 +190,8 @@ class StandIn:
     def _launch(self, function, *rest):
         blocks, *shape, stream, pointers, extra = rest
         module, device, name = self._functions[function]
-        assert 0 < blocks < 2**31 and shape == [1, 1, 256, 1, 1, 0] and not extra
+        threads = ctypes.c_int.in_dll(module, "threads_in_a_block").value
+        assert 0 < blocks < 2**31 and shape == [1, 1, threads, 1, 1, 0] and not extra
         assert device == self.bound()
         self.blocks.append(blocks)
         # The driver copies parameters by the sizes that the kernel declares.
@@ -199,9 +201,11 @@ class StandIn:
         parameters = list(map(ctypes.string_at, addresses, sizes))
         backwards = sum(name == other for other, _ in self.launches) % 2
 
+        stride = max(1, blocks - 1) if self.runs_only_the_ends else 1
+
         def work():
             for address in filter(None, struct.unpack_from("6Q", parameters[0])):
                 self.memory.require_live(address, 1, device)
-            kernels.run(module, name, parameters, blocks, backwards)
+            kernels.run(module, name, parameters, blocks, threads, stride, backwards)
 
         self.submit(name, stream, work)

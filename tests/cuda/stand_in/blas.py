@@ -52,7 +52,7 @@ class Layout(NamedTuple):
         code, *rest = (_get("MatrixLayout", descriptor, *pair) for pair in enumerate(widths))
         self = cls(_TYPES[code], *rest)
         assert self.order == 0, "only column order has every feature"
-        assert 0 < self.rows <= self.ld < 2**31 and 0 < self.cols < 2**31, self
+        assert 0 < self.rows < 2**31 and 0 < self.cols < 2**31 and self.ld < 2**31, self
         assert 0 < self.batch < 2**16 and self.step >= 0, "some kernels take no longer stack"
         return self
 
@@ -77,6 +77,7 @@ class Product(NamedTuple):
         assert mode == 0 and set(operations) <= {0, 1, 2} and epilogue in _EPILOGUES
         (m, k), (depth, n) = a.shape(operations[0]), b.shape(operations[1])
         assert k == depth and c.shape(0) == d.shape(0) == (m, n)
+        assert all(x.ld >= x.rows for x in (a, b, d)) and (c.ld >= c.rows or c.ld == 0)
         assert a.batch == b.batch == c.batch == d.batch
         assert a.dtype == b.dtype and c.dtype == d.dtype
         wanted_scale, computes = _SUPPORTED[a.dtype, d.dtype]
@@ -200,7 +201,10 @@ class Blas:
                 view(workspace, "u1", (choice.workspace,), (1,), device)[:] = 0xEE
             wide = np.result_type(product.scale, np.int64)
             left, right = map(_applied, (x.astype(wide), y.astype(wide)), product.operations)
-            total = alpha * (left @ right) + extra.astype(wide)
+            total = alpha * (left @ right)
+            if bias and choice.workspace:  # a split depth is rounded before the bias joins it
+                total = total.astype(result.dtype).astype(wide)
+            total = total + extra.astype(wide)
             if beta != 0:
                 total += beta * z.astype(wide)
             assert len(result) == 1 or not np.shares_memory(result[0], result[1:])

@@ -5,12 +5,12 @@
 #include <stdlib.h>
 #include <ucontext.h>
 
-enum { THREADS = 256, STACK_BYTES = 1 << 16 };
+enum { MAX_THREADS = 256, STACK_BYTES = 1 << 16 };
 enum { DIVERGED = 1, MISALIGNED };
 typedef void Entry(void **parameters);
 
 struct { unsigned x; } threadIdx, blockIdx;
-static jmp_buf scheduler, fibres[THREADS];
+static jmp_buf scheduler, fibres[MAX_THREADS];
 static Entry *entry;
 static void **parameters;
 static int finished, are_started, is_misaligned;
@@ -33,7 +33,7 @@ static void fibre(void) {
 }
 
 static void start(unsigned thread) {
-    static char stacks[THREADS][STACK_BYTES];
+    static char stacks[MAX_THREADS][STACK_BYTES];
     static ucontext_t context;
     getcontext(&context);
     context.uc_stack = (stack_t){.ss_sp = stacks[thread], .ss_size = STACK_BYTES};
@@ -48,19 +48,19 @@ static void resume(unsigned thread) {
 }
 
 /* Returns DIVERGED if some threads of a block ended while others waited at a barrier. */
-int run_grid(Entry *kernel, void (*poison)(void), void **given, unsigned blocks, int backwards) {
+int run_grid(Entry *kernel, void (*poison)(void), void **given, unsigned blocks, unsigned threads, unsigned stride, unsigned backwards) {
     entry = kernel, parameters = given;
-    for (unsigned thread = 0; !are_started && thread < THREADS; thread++) start(thread);
+    for (unsigned thread = 0; !are_started && thread < MAX_THREADS; thread++) start(thread);
     are_started = 1, is_misaligned = 0;
-    for (unsigned block = 0; block < blocks; block++) {
+    for (unsigned block = 0; block < blocks; block += stride) {
         blockIdx.x = backwards ? blocks - 1 - block : block;
         poison();
         for (finished = 0; !finished;)
-            for (unsigned i = 0; i < THREADS; i++) {
-                resume(backwards ^ (block & 1) ? THREADS - 1 - i : i);
+            for (unsigned i = 0; i < threads; i++) {
+                resume(backwards ^ (block & 1) ? threads - 1 - i : i);
                 if (is_misaligned) return are_started = 0, MISALIGNED;
             }
-        if (finished != THREADS) return are_started = 0, DIVERGED;
+        if (finished != (int)threads) return are_started = 0, DIVERGED;
     }
     return 0;
 }

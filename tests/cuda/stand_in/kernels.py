@@ -40,7 +40,9 @@ def build(text, _target):
         f'extern "C" void enter_{name}(void **p) {{ {name}(*(Frame *)p[0], *(Geometry *)p[1]); }}'
         for name in re.findall(r"(\w+)\(Frame frame, Geometry geometry\)", text)
     ]
-    sizes = "int parameter_sizes[] = {sizeof(Frame), sizeof(Geometry)};"
+    sizes = (
+        "int parameter_sizes[] = {sizeof(Frame), sizeof(Geometry)}, threads_in_a_block = THREADS;"
+    )
     # A GPU faults on a misaligned load, which x86 would let pass.
     flags = "-fsanitize=alignment", "-fno-strict-aliasing", "-fno-exceptions"
     return compiled("c++", "\n".join([_PRELUDE, text, *entries, sizes]), *flags), ""
@@ -49,13 +51,15 @@ def build(text, _target):
 @functools.cache
 def scheduler():
     run = load(compiled("c", (_HERE / "fibres.c").read_text()), ctypes.RTLD_GLOBAL).run_grid
-    run.argtypes = [*[ctypes.c_void_p] * 3, ctypes.c_uint, ctypes.c_int]
+    run.argtypes = [*[ctypes.c_void_p] * 3, *[ctypes.c_uint] * 4]
     return run
 
 
-def run(module, name, parameters, blocks, backwards):
+def run(module, name, parameters, blocks, threads, stride, backwards):
     pointers = (ctypes.c_char_p * len(parameters))(*parameters)
     entry = getattr(module, f"enter_{name}")
-    outcome = scheduler()(entry, module.poison_shared_memory, pointers, blocks, backwards)
+    outcome = scheduler()(
+        entry, module.poison_shared_memory, pointers, blocks, threads, stride, backwards
+    )
     assert outcome != _DIVERGED, "some threads ended while others waited at a barrier"
     assert outcome != _MISALIGNED, "a misaligned address"

@@ -18,6 +18,13 @@ class Block:
         self.address = room.ctypes.data + start
 
 
+class Lent:
+    """The bytes of a dense host array, which has no margins."""
+
+    def __init__(self, array):
+        self.address, self.size, self.device, self.margins = array.ctypes.data, array.nbytes, 0, ()
+
+
 class Memory:
     def __init__(self):
         self._live = weakref.WeakSet()
@@ -30,9 +37,13 @@ class Memory:
         """The block is freed with its last reference."""
         if size > self.limit:
             raise MemoryError(f"{size} bytes")
-        return self.adopt(Block(size, device))
+        return self._adopt(Block(size, device))
 
-    def adopt(self, block):
+    def lend(self, array):
+        """The array counts as device memory while the result is kept."""
+        return self._adopt(Lent(array))
+
+    def _adopt(self, block):
         self._live.add(block)
         return block
 

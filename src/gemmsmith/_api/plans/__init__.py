@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ... import _runtime
+from ..._core.tuning_file import Choice
 from ..._interop.operands import is_for_gpu, on_host
 from .. import routing
 from ..contractions import is_on_gpu
@@ -20,18 +21,19 @@ def plan(
 
     `algorithm` forces one by name, and raises ValueError listing those that apply if it does not.
     """
+    forced = None if algorithm is None else Choice(algorithm, "")
     if function in CONTRACTIONS:
         raw, operands, out = _runtime.bind_contraction(function.__name__, *args, **kwargs)
         if is_on_gpu(operands, out):
             routing.gpu()
             from .gpu import GpuContractionPlan
 
-            return GpuContractionPlan.of(raw, operands, out, algorithm)
+            return GpuContractionPlan.of(raw, operands, out, forced)
         return ContractionPlan.of(Bound.of(function, *args, **kwargs), algorithm)
     arguments = bind(function, *args, **kwargs)
     if is_for_gpu(arguments):
         routing.gpu()  # says what to install, if anything is missing
         from .gpu import GpuFunctionPlan
 
-        return GpuFunctionPlan.of(arguments, algorithm)
+        return GpuFunctionPlan.of(arguments, forced)
     return Plan._for_host(with_hermitian_c(on_host(arguments), unread=True), algorithm)

@@ -1,40 +1,52 @@
 """`gs.plan` for operands on a GPU."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
 from ... import _runtime
-from ..._core.call import Arguments, Call, Function
+from ..._core.call import A_IS_B, Arguments, Array, Call, Function
 from ..._core.contraction.call import Contraction
-from ..._core.operands import OUT, SLOT_NAMES
+from ..._core.operands import OUT, SLOT_NAMES, A, B
 from ..._core.settings import current_settings
+from ..._core.tuning_file import Choice
 from ..._cuda import dispatch, planner
 from ..._cuda.contraction import planner as contraction_planner
 from ..._cuda.program import Placement, Program
 from ..._interop.conversion import as_dtype, is_tensor
 from ..._interop.operands import is_for_gpu
 from ..contractions import is_on_gpu, run_on_gpu
+from ..cpu_programs import TUNED
 from .contraction import default_keywords, require_same_inputs
 from .cpu import VARIANTS, Plan, require_applicable
+
+
+def _forcing(placement: Placement, choice: Choice | None) -> Placement:
+    if choice is None:
+        return placement
+    return placement._replace(request=placement.request._replace(choice=choice, is_forced=True))
 
 
 class GpuPlan(Plan):
     """Keeps a program for each alignment, kind of scalar and layout of `out` that it has met."""
 
     _program: Program  # for the planned call
+    _first_placement: Placement
     _is_planned = False
-    _forced: str | None
+    _forced: Choice | None
     _tf32: bool
 
     @classmethod
-    def _begin(cls, defaults: Arguments, algorithm: str | None) -> Self:
+    def _begin(cls, defaults: Arguments, forced: Choice | None) -> Self:
         self = cls(defaults, _runtime.Settings(_runtime.Cache(VARIANTS), None, 1, 0))
-        self._forced, self._tf32 = algorithm, current_settings().tf32
+        self._forced, self._tf32 = forced, current_settings().tf32
         return self
 
     def _finish(self, program: Program) -> Self:
         self._program, self._is_planned = program, True
         with program.device.current():
-            require_applicable(self._forced, program.schedule.algorithms())
+            if self._forced and self._forced.algorithm not in ("", program.schedule.algorithm):
+                require_applicable(self._forced.algorithm, program.schedule.algorithms())
             program.schedule.direct  # noqa: B018 (compiles now, so that no call has to)
         return self
 
@@ -52,7 +64,23 @@ class GpuPlan(Plan):
         device = placement.request.device
         if self._is_planned and device.index != self._program.device.index:
             self._reject_device(f"cuda:{device.index}")
-        return placement._replace(request=placement.request._replace(tf32=self._tf32))
+        placement = _forcing(placement, self._forced)
+        placement = placement._replace(request=placement.request._replace(tf32=self._tf32))
+        if not self._is_planned:
+            self._first_placement = placement
+        return placement
+
+    # What tuning needs, to plan the same call in other ways and on other arrays.
+
+    def _arrays(self) -> list[tuple[Array | None, int]]:
+        """The inputs and `out`, each with the index of the first that starts where it does."""
+        raise NotImplementedError
+
+    def _program_with(self, choice: Choice) -> Program:
+        raise NotImplementedError
+
+    def _bound_to(self, arrays: list[Any], choice: Choice) -> Callable[[], object]:
+        raise NotImplementedError
 
     def _reject_device(self, given: str) -> NoReturn:
         raise ValueError(
@@ -68,18 +96,37 @@ class GpuPlan(Plan):
         if refused := schedule.request.refused:
             lines.append(f"Algorithms of cuBLASLt that failed to launch: {len(refused)}.")
         if others := [name for name in names if name != algorithm]:
-            why = "It was asked for by name" if self._forced else "It should be the quickest"
-            lines.append(f"{why}. Others that apply: {', '.join(others)}.")
+            why = "It should be the quickest."
+            if schedule.request.choice.algorithm == algorithm:
+                why = "It was asked for by name." if self._forced else TUNED
+            lines.append(f"{why} Others that apply: {', '.join(others)}.")
         return "\n  ".join(lines)
 
 
 class GpuFunctionPlan(GpuPlan):
+    _scalars: Arguments  # all but the arrays, which a plan must not keep alive
+
     @classmethod
-    def of(cls, arguments: Arguments, algorithm: str | None) -> Self:
+    def of(cls, arguments: Arguments, forced: Choice | None) -> Self:
         if arguments.dtype is not None:  # the C entry reads only NumPy's
             arguments = arguments._replace(dtype=as_dtype(arguments.dtype))
-        self = cls._begin(arguments, algorithm)
+        self = cls._begin(arguments, forced)
+        no_arrays: dict[str, Any] = dict.fromkeys(SLOT_NAMES)
+        self._scalars = arguments._replace(**no_arrays)
         return self._finish(dispatch.run(arguments, self, launches=False))
+
+    def _arrays(self) -> list[tuple[Array | None, int]]:
+        arrays, aliases = self._call.arrays, self._call.aliases
+        return [(x, A if i == B and aliases & A_IS_B else i) for i, x in enumerate(arrays)]
+
+    def _program_with(self, choice: Choice) -> Program:
+        return planner.program_for(self._call, _forcing(self._first_placement, choice))
+
+    def _bound_to(self, arrays: list[Any], choice: Choice) -> Callable[[], object]:
+        named = dict(zip(SLOT_NAMES, arrays, strict=True))
+        arguments = self._scalars._replace(**named, dtype=self._call.dtype)
+        plan, library = self.of(arguments, choice), self._first_placement.library
+        return functools.partial(_runtime.run_on_device, arguments, plan, library, True)
 
     def _run_on_gpu(self, arguments: Arguments) -> Any:
         if not is_for_gpu(arguments):
@@ -93,7 +140,7 @@ class GpuFunctionPlan(GpuPlan):
             self._call = call
         elif call.arrays[:OUT] != self._call.arrays[:OUT]:
             self._reject_arrays(call.arrays)
-        return planner.program_for(call, placement, self._forced)
+        return planner.program_for(call, placement)
 
     def __str__(self) -> str:
         operands = zip(SLOT_NAMES, self._call.arrays, strict=True)
@@ -105,12 +152,24 @@ class GpuContractionPlan(GpuPlan):
     _model: Contraction
 
     @classmethod
-    def of(cls, raw: Any, operands: tuple[Any, ...], out: Any, algorithm: str | None) -> Self:
-        self = cls._begin(Arguments(Function.MATMUL, None), algorithm)
+    def of(cls, raw: Any, operands: tuple[Any, ...], out: Any, forced: Choice | None) -> Self:
+        self = cls._begin(Arguments(Function.MATMUL, None), forced)
         out = (
             out.conj() if is_tensor(out) and out.is_conj() else out
         )  # it is written through a copy
         return self._finish(dispatch.contract(raw, operands, out, self, launches=False))
+
+    def _arrays(self) -> list[tuple[Array | None, int]]:
+        arrays = *self._model.arrays, self._model.out
+        return list(zip(arrays, self._first_placement.twins, strict=True))
+
+    def _program_with(self, choice: Choice) -> Program:
+        return contraction_planner.program_for(self._model, _forcing(self._first_placement, choice))
+
+    def _bound_to(self, arrays: list[Any], choice: Choice) -> Callable[[], object]:
+        call = self._model.spec, tuple(arrays[:-1]), arrays[-1]
+        plan, library = self.of(*call, choice), self._first_placement.library
+        return functools.partial(_runtime.run_on_device, call, plan, library, True)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         spec = self._model.spec
@@ -126,7 +185,7 @@ class GpuContractionPlan(GpuPlan):
         if not self._is_planned:
             self._model = call
         require_same_inputs(self._model, call)
-        return contraction_planner.program_for(call, placement, self._forced)
+        return contraction_planner.program_for(call, placement)
 
     def __str__(self) -> str:
         spec, arrays = self._model.spec, self._model.arrays

@@ -6,13 +6,13 @@ from ..._core.call import Array, DType
 from ..._core.dtypes import kind_of
 
 # Prime, so that no two rows of a usual matrix are alike.
-_DISTINCT_VALUES = 100_003
+DISTINCT_VALUES = 100_003
 
 
 def random_values(count: int, dtype: DType, seed: int = 0) -> np.ndarray:
     """Between -1 and 1; integers are small, as most are in practice."""
     generator = np.random.default_rng(seed)
-    drawn, kind = min(count, _DISTINCT_VALUES), kind_of(dtype)
+    drawn, kind = min(count, DISTINCT_VALUES), kind_of(dtype)
     values: np.ndarray
     if kind in "biu":
         values = generator.integers(-50 * (kind == "i"), 2 if kind == "b" else 50, drawn)
@@ -23,7 +23,7 @@ def random_values(count: int, dtype: DType, seed: int = 0) -> np.ndarray:
     # Repeating them is many times quicker than drawing more.
     result = np.empty(count, dtype)
     result[:drawn] = values
-    for start in range(drawn, count, _DISTINCT_VALUES):
+    for start in range(drawn, count, DISTINCT_VALUES):
         result[start : start + drawn] = result[: min(drawn, count - start)]
     return result
 

@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 from numpy.lib.stride_tricks import as_strided
 
 from ... import _runtime
+from ..._core import tuning_file
 from ..._core.call import CONJUGATED, PACKED, Arguments, Array, Call
 from ..._core.lowering import lower
 from ..._core.operands import OUT, SLOT_NAMES, A, B
 from ..._core.plan_store import clear_every_cache
+from ..._core.tuning_file import Choice
 from ..._cpu.machine import hardware
 from ..._cpu.planning import planner, saved
 from ..._cpu.planning.algorithms import small
 from ..._cpu.planning.request import Candidate
-from ..._cpu.planning.saved import Choice
 from ..._interop.views import View
 from ..cpu_programs import candidates_for, explored, handed_over, request_for
 from .race import Budget, Entrant, Verdict, race
@@ -28,7 +29,7 @@ from .timing import Timed
 # as quick as any CPU's, so that little which would have fitted is lost.
 _CYCLES_PER_SECOND = 6e9
 _FILLED_BYTES_PER_SECOND = 1e9
-_HOPELESS = 4  # times the default's estimate
+HOPELESS = 4  # times the default's estimate
 
 
 class Outcome(NamedTuple):
@@ -36,6 +37,7 @@ class Outcome(NamedTuple):
     winner: Choice
     offered: int
     verdict: Verdict
+    hardware: str
     key: str
 
     @property
@@ -103,23 +105,20 @@ def best_of(
     if not others:
         raise NothingToTune("there is only one way to run it")
     # A call cannot be stopped, so one that is far slower than the default must not start.
-    most = _HOPELESS * ways[default].cycles
+    most = HOPELESS * ways[default].cycles
     hopeful = [
         x for x in others if ways[x].cycles <= most or _fits(ways[x].cycles, threads, budget)
     ]
     names = [default, *(hopeful or others[:1])]
     left = budget._replace(seconds=budget.seconds - (time.perf_counter() - started))
     verdict = race([ways[x].entrant for x in names], left, on_step)
-    return Outcome(default, names[verdict.winner], len(names), verdict, key)
+    return Outcome(default, names[verdict.winner], len(names), verdict, saved.hardware_key(), key)
 
 
 def keep(outcome: Outcome) -> None:
     """Saves a winner, or drops an earlier one. Raises OSError or UnusableFile."""
-    if not outcome.verdict.is_decided:
-        return
-    before = saved.choices().get(outcome.key)
-    saved.record(outcome.key, outcome.choice)
-    if outcome.choice != before:
+    where = outcome.hardware, outcome.key
+    if outcome.verdict.is_decided and tuning_file.record(*where, outcome.choice):
         clear_every_cache()  # or a result's bits would follow what happens to be cached
 
 

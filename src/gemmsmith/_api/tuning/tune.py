@@ -4,10 +4,9 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from ... import _runtime
-from ..._cpu.planning import saved
-from ..._interop.operands import is_for_gpu, on_host
-from ..contractions import is_on_gpu
+from ..._core import tuning_file
+from ..._interop.conversion import device_of
+from ..._interop.operands import on_host, unwrapped
 from ..plans import plan
 from ..plans.binding import bind
 from ..plans.contraction import CONTRACTIONS, Bound
@@ -24,7 +23,7 @@ def tune(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
     A way that beats the default beyond noise is saved, and serves every later call of this shape,
     layout and dtype on this machine. The timing takes about five seconds, or sixty calls if that
     is longer, on scratch memory: no element of the arguments is read or written. Small
-    problems and GPU operands get their default plan.
+    problems on the CPU get their default plan.
     """
     # Imported here to keep `import gemmsmith` light.
     from . import contraction_search
@@ -33,10 +32,16 @@ def tune(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
 
     budget = Budget(SECONDS_EACH, LEAST_CALLS)
     with contextlib.suppress(NothingToTune):
-        if function in CONTRACTIONS:
-            _, operands, out = _runtime.bind_contraction(function.__name__, *args, **kwargs)
-            if not is_on_gpu(operands, out) and saved.is_usable():
-                keep(contraction_search.search(Bound.of(function, *args, **kwargs), budget))
-        elif not is_for_gpu(arguments := bind(function, *args, **kwargs)) and saved.is_usable():
-            keep(search(on_host(arguments), budget))
+        if not tuning_file.is_usable():
+            raise NothingToTune("nothing could be saved")
+        operands = map(unwrapped, (*args, *kwargs.values()))
+        if there := [x for x in operands if device_of(x).startswith("cuda")]:
+            default: Any = plan(function, *args, algorithm=None, **kwargs)
+            from . import gpu_search  # only now is CuPy known to be there
+
+            keep(gpu_search.search(default, there[0], budget))
+        elif function in CONTRACTIONS:
+            keep(contraction_search.search(Bound.of(function, *args, **kwargs), budget))
+        else:
+            keep(search(on_host(bind(function, *args, **kwargs)), budget))
     return plan(function, *args, algorithm=None, **kwargs)

@@ -12,20 +12,22 @@ from ..._core.call import Activation, DType, Scale
 from ..._core.dtypes import kind_of
 from ..._core.operands import BIAS, SLOT_NAMES, WEIGHTS, A, B, C
 from ..._core.problem import Operand, Problem
-from ..descriptors import ACTIVATIONS, Addresses, Matmul, Recipe
+from .. import costs, tuned
+from ..descriptors import ACTIVATIONS, MAX_ALGORITHMS, Addresses, Matmul, Recipe
 from ..draft import NULL, Candidate, Draft, Request, accumulator, by_columns, bytes_of, round_up
-from ..layouts import as_matrix, as_plain
+from ..layouts import as_addend, as_matrix, as_plain
 from ..passes import add_copy, add_finish
 from ..stacks import Stacking, stackings
 from ..words import FULL_ALIGNMENT, Base, scalar_words
+
+NAME = "cublaslt"
+VARIANTS = tuple(f"its algorithm {rank + 1}" for rank in range(1, MAX_ALGORITHMS))
 
 _LARGEST = 2**31 - 1
 _INT8, _INT32 = np.dtype(np.int8), np.dtype(np.int32)
 # Deeper int8 sums can pass 32 bits, and cuBLASLt does not promise that they wrap.
 _DEEPEST_INT8 = 2**17 - 1
 _INT8_MULTIPLE = 4  # of m and k
-# A launch takes about as long as copying this many elements. An estimate, not measured on a GPU.
-ELEMENTS_PER_LAUNCH = 1 << 20
 
 
 class Route(NamedTuple):
@@ -45,12 +47,26 @@ class Route(NamedTuple):
         return self.d.slot != NULL
 
     @property
-    def cost(self) -> int:
-        """Beyond the arithmetic, in elements copied."""
-        m, n, k = self.m, self.problem.n, self.k
-        sizes = (self.a, m * k), (self.b, k * n), (self.d, m * n)
-        copies = [math.prod(_stack(x, self.problem)) * size for x, size in sizes if x.slot == NULL]
-        return sum(copies) + ELEMENTS_PER_LAUNCH * (len(copies) + self.stacking.launches)
+    def seconds(self) -> float:
+        problem, m, n, k = self.problem, self.m, self.problem.n, self.k
+        shapes = (self.a, m, k), (self.b, k, n), (self.d, m, n)
+        sizes = [(x, costs.stored_bytes(x, problem.batch, *shape)) for x, *shape in shapes]
+        copying = sum(costs.pass_seconds(2 * size) for x, size in sizes if x.slot == NULL)
+        moving = costs.seconds_to_move(tuned.CUBLAS_BYTE_COST * sum(size for _, size in sizes))
+        calling = tuned.CUBLAS_CALL_SECONDS * self.stacking.launches
+        return copying + calling + costs.overlapped(moving, problem.count * self._matrix_seconds)
+
+    @property
+    def _matrix_seconds(self) -> float:
+        """Of the arithmetic for one product of the stack."""
+        dtype, sides = self.a.dtype, (self.m, self.problem.n)
+        tile = 1 if 1 in sides else tuned.CUBLAS_TILE
+        products = math.prod(round_up(x, tile) for x in sides) * self.k
+        steps = (step for x in (self.a, self.b, self.d) for step in (max(x.row, x.col), *x.batch))
+        if dtype.itemsize == 2 and math.gcd(*steps) % FULL_ALIGNMENT:
+            products *= tuned.UNALIGNED_HALF_COST
+        rate = tuned.CUBLAS_MULTIPLICATIONS_PER_SECOND[dtype.name]
+        return tuned.CUBLAS_MATRIX_SECONDS + products / rate
 
 
 def candidate(problem: Problem, request: Request) -> Candidate | None:
@@ -59,19 +75,22 @@ def candidate(problem: Problem, request: Request) -> Candidate | None:
     problem = simplify_product(problem)
     if (factor_type := _factor_type(problem)) is None or problem.count > _LARGEST:
         return None
-    for route in sorted(dict.fromkeys(_routes(problem, factor_type)), key=lambda x: x.cost):
+    variant = request.variant_of(NAME, VARIANTS)
+    rank = 1 + VARIANTS.index(variant) if variant else 0
+    for route in sorted(dict.fromkeys(_routes(problem, factor_type)), key=lambda x: x.seconds):
         if recipe := _recipe(route, request):
-            products = {x: Matmul(recipe._replace(count=x), request) for x in route.stacking.counts}
+            counts = route.stacking.counts
+            products = {x: Matmul(recipe._replace(count=x), request, rank) for x in counts}
             if all(x.is_supported for x in products.values()):
                 return _candidate(route, recipe, products)
     return None
 
 
-def least_cost(problem: Problem) -> int:
-    """That of the best route for a simplified product, or of one launch if there is none."""
+def min_seconds(problem: Problem) -> float:
+    """That of the best route for a simplified product, if cuBLASLt takes it."""
     factor_type = _factor_type(problem)
     routes = () if factor_type is None else _routes(problem, factor_type)
-    return min((route.cost for route in routes), default=ELEMENTS_PER_LAUNCH)
+    return min((route.seconds for route in routes), default=math.inf)
 
 
 def _candidate(route: Route, recipe: Recipe, products: dict[int, Matmul]) -> Candidate:
@@ -80,7 +99,7 @@ def _candidate(route: Route, recipe: Recipe, products: dict[int, Matmul]) -> Can
     late = (A, B, C, BIAS, WEIGHTS) if route.is_fused else (C, BIAS)
     in_place = (C,) if route.is_fused else late
     return Candidate(
-        "cublaslt", True, reason, lambda draft: _build(draft, route, products), late, in_place
+        NAME, route.seconds, reason, lambda draft: _build(draft, route, products), late, in_place
     )
 
 
@@ -99,7 +118,10 @@ def _routes(problem: Problem, factor_type: DType) -> Iterator[Route]:
     """Among routes that cost as much, the earlier is tried first."""
     sum_type = _INT32 if factor_type == _INT8 else accumulator(factor_type)
     multiple = _INT8_MULTIPLE if factor_type == _INT8 else 1
-    for x, stacking in itertools.product((problem, problem.T), stackings(problem.batch)):
+    forms = [problem, problem.T]
+    if problem.bias and not problem.c:
+        forms += [x._replace(c=x.bias, bias=None, beta=Scale.ONE) for x in forms]
+    for x, stacking in itertools.product(forms, stackings(problem.batch)):
         (a, b), m, n, k = x.factors, round_up(x.m, multiple), x.n, round_up(x.k, multiple)
         # Both factors with the depth contiguous and aligned: what tensor cores take most readily.
         lefts, rights = [_packed(a.T, x, factor_type, m).T], [_packed(b, x, factor_type, n)]
@@ -111,15 +133,20 @@ def _routes(problem: Problem, factor_type: DType) -> Iterator[Route]:
             is_readable = y.dtype == factor_type and as_matrix(*stacking.within(y), *shape)
             if is_readable and role != weighted and not is_padded:
                 options.insert(0, y)
-        results = [by_columns(sum_type, x.batch, m, n)]
+        results = [by_columns(sum_type, x.batch, round_up(m, _aligned(factor_type)), n)]
         if m == x.m and _can_fuse(x, stacking, factor_type):
             results.insert(0, x.out)
         for d, left, right in itertools.product(results, lefts, rights):
             yield Route(x, stacking, m, k, left, right, d)
 
 
+def _aligned(dtype: DType) -> int:
+    """A leading dimension that is a multiple of this keeps every column aligned."""
+    return FULL_ALIGNMENT // dtype.itemsize
+
+
 def _packed(operand: Operand, problem: Problem, dtype: DType, width: int) -> Operand:
-    ld = round_up(problem.k, FULL_ALIGNMENT // dtype.itemsize)
+    ld = round_up(problem.k, _aligned(dtype))
     is_shared = not any(operand.batch) and not (problem.weights and any(problem.weights.batch))
     return by_columns(dtype, (1,) * len(problem.batch) if is_shared else problem.batch, ld, width)
 
@@ -136,13 +163,14 @@ def _can_fuse(problem: Problem, stacking: Stacking, factor_type: DType) -> bool:
         return False
     if stacking.launches > 1 and problem.is_out(c):
         return False  # after a refusal, the launches before it could not be run again
-    for x in filter(None, (c, problem.out)):
-        if x.dtype != dtype or not as_plain(*stacking.within(x), problem.m, problem.n):
+    for x, read in ((c, as_addend), (problem.out, as_plain)):
+        if x and (x.dtype != dtype or not read(*stacking.within(x), problem.m, problem.n)):
             return False
     if dtype == _INT32:  # integer tensor cores scale only by zero or one
         return not bias and problem.alpha is Scale.ONE and (not c or problem.beta is Scale.ONE)
+    # Where cuBLASLt splits k, its epilogue adds the bias to sums that it has already rounded.
     return not bias or (
-        bias.dtype == dtype
+        bias.dtype == dtype == accumulator(dtype)
         and dtype.kind != "c"
         and (problem.m == 1 or bias.has_dense_columns)
         and (problem.n == 1 or bias.col == 0)
@@ -156,15 +184,15 @@ def _recipe(route: Route, request: Request) -> Recipe | None:
     c, bias = (problem.c, problem.bias) if route.is_fused else (None, None)
     operands = route.a, route.b, c or route.d, route.d
     shapes = (m, k), (k, n), (m, n), (m, n)
-    pairs = zip(operands, shapes, strict=True)
-    found = [as_matrix(*route.stacking.within(x), *shape) for x, shape in pairs]
+    parts = zip((as_matrix, as_matrix, as_addend, as_plain), operands, shapes, strict=True)
+    found = [read(*route.stacking.within(x), *shape) for read, x, shape in parts]
     matrices = tuple(x for x in found if x)
     if max(max(x.cols, x.ld) for x in matrices) > _LARGEST:
         return None
 
     def alignment(x: Operand) -> int:
         """Of every matrix in the stack."""
-        return math.gcd(request.alignments[x.slot] if x.slot < NULL else FULL_ALIGNMENT, *x.batch)
+        return math.gcd(request.alignment(x), *x.batch)
 
     return Recipe(
         matrices=matrices,

@@ -11,6 +11,7 @@ from ..._core.axes import simplify_product
 from ..._core.call import A_IS_B, Activation
 from ..._core.operands import BIAS, C
 from ..._core.problem import Operand, Problem
+from .. import costs, tuned
 from ..draft import (
     Candidate,
     Draft,
@@ -27,10 +28,11 @@ from ..launches import VECTOR_BYTES, Kernel, Piece, add_launch, kernel_for
 from ..parameters import Slicing
 from ..passes import add_finish
 
-# None of these numbers has been measured on a GPU; `gemmsmith bench --device` tests them.
+NAME = "dot"
+VARIANTS = ()
+
 _WIDEST_PANEL = 32  # up to here each input is read once
-_WIDEST_FOR_TENSOR_CORES = 8  # past this, plain arithmetic on narrow types trails the memory
-_LEAST_DEPTH = 8192  # below this, a second launch costs more than it saves
+_LEAST_UNROLLED_DEPTH = 8192  # below this, unrolling does not repay its time to compile
 CHUNK_BYTES = 16 << 10  # in flight for each block; two blocks cover the latency of memory
 _LEAST_RESIDENT_BLOCKS = 2
 # The largest register tile that leaves room for a chunk in flight, by the widest type's size.
@@ -88,27 +90,34 @@ class Tiling(NamedTuple):
     @property
     def products_each(self) -> int:
         """For one thread in one chunk."""
-        return math.prod(self.panel) * self.chunk // THREADS
+        return self.panel.rows * self.panel.cols * self.chunk // THREADS
 
 
 def candidate(problem: Problem, _request: Request) -> Candidate | None:
     if not problem.b or 0 in problem.result.shape:
         return None
     problem = simplify_product(problem)
-    is_skinny = suits(problem)
-    reason = "gemmsmith's own kernel, which reads any dtype and strides in place."
-    if is_skinny:
-        reason = "The result is small and the sums are long, so memory traffic sets the pace."
+    reason = "gemmsmith's own kernel for long sums, which reads any dtype and strides in place."
     # Only the second pass writes, and by then the factors have been read.
     late = (C, BIAS)
-    return Candidate("dot", is_skinny, reason, lambda draft: _build(draft, problem), late, late)
+    return Candidate(
+        NAME, seconds(problem), reason, lambda draft: _build(draft, problem), late, late
+    )
 
 
-def suits(problem: Problem) -> bool:
-    """Whether a simplified product is small and deep enough to go here and not to cuBLASLt."""
-    is_narrow_type = max(x.dtype.itemsize for x in problem.factors) <= 2
-    widest = _WIDEST_FOR_TENSOR_CORES if is_narrow_type else _WIDEST_PANEL
-    return max(problem.m, problem.n) <= widest and problem.k >= _LEAST_DEPTH
+def seconds(problem: Problem) -> float:
+    """Of a simplified product. Each panel reads its own lines of both factors."""
+    m, n, k = problem.m, problem.n, problem.k
+    a, b = (x.dtype.itemsize for x in problem.factors)
+    rows, cols = min(m, _WIDEST_PANEL), min(n, _WIDEST_PANEL)
+    panels = problem.count * -(-m // rows) * -(-n // cols)
+    once = costs.moved_bytes(problem)
+    again = max(0, panels * k * (rows * a * (not _reads_once(problem)) + cols * b) - once)
+    cost = tuned.MULTIPLICATION_COSTS[accumulator(problem.dtype).name]
+    multiplying = panels * rows * cols * k * cost / tuned.DOT_MULTIPLICATIONS_PER_SECOND
+    moving = costs.seconds_to_move(once + tuned.CACHED_BYTE_COST * again)
+    closing = tuned.LAUNCH_SECONDS + panels * tuned.DOT_BLOCK_SECONDS
+    return tuned.LAUNCH_SECONDS + max(moving, multiplying) + closing
 
 
 def kernel_of(draft: Draft, problem: Problem) -> tuple[Kernel, Tiling]:
@@ -137,7 +146,7 @@ def kernel_of(draft: Draft, problem: Problem) -> tuple[Kernel, Tiling]:
         B_IS_CONJUGATED=b.is_conjugated,
         A_IS_B=reads_once,
         IS_ONE_PANEL=max(problem.m, problem.n) <= _WIDEST_PANEL,
-        IS_UNROLLED=real_products <= _MOST_UNROLLED_PRODUCTS and problem.k >= _LEAST_DEPTH,
+        IS_UNROLLED=real_products <= _MOST_UNROLLED_PRODUCTS and problem.k >= _LEAST_UNROLLED_DEPTH,
         LEAST_RESIDENT_BLOCKS=_LEAST_RESIDENT_BLOCKS,
     )
     return kernel, tiling

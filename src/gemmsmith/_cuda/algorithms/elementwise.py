@@ -3,7 +3,10 @@
 from ..._core.operands import BIAS, A, C
 from ..._core.problem import Problem
 from ..draft import Candidate, Draft, Request
-from ..passes import add_sum
+from ..passes import add_sum, sum_seconds
+
+NAME = "elementwise"
+VARIANTS = ()
 
 
 def candidate(problem: Problem, _request: Request) -> Candidate | None:
@@ -18,4 +21,5 @@ def candidate(problem: Problem, _request: Request) -> Candidate | None:
             draft.notes.append(add_sum(draft, problem))
 
     reason = "One pass of gemmsmith's own kernel, which takes any dtype, strides and stack."
-    return Candidate("elementwise", True, reason, build, (A, C, BIAS), (A, C, BIAS))
+    seconds = 0 if is_empty else sum_seconds(problem)
+    return Candidate(NAME, seconds, reason, build, (A, C, BIAS), (A, C, BIAS))

@@ -6,11 +6,14 @@ from ..._core.axes import simplify_sum
 from ..._core.call import Activation, Scale
 from ..._core.operands import A, C
 from ..._core.problem import Operand, Problem
-from .. import cublas
+from .. import costs, cublas, tuned
 from ..cublas import Matrix, Operation
 from ..draft import Candidate, Draft, Request, Step
 from ..layouts import as_matrix, as_plain
 from ..words import STREAM, Base, scalar_words
+
+NAME = "geam"
+VARIANTS = ()
 
 
 def candidate(problem: Problem, _request: Request) -> Candidate | None:
@@ -18,6 +21,7 @@ def candidate(problem: Problem, _request: Request) -> Candidate | None:
     if (
         problem.b
         or problem.bias
+        or problem.weights
         or problem.activation is not Activation.NONE
         or not (problem.a or problem.c)
         or 0 in problem.result.shape
@@ -43,9 +47,11 @@ def _in_column_order(problem: Problem) -> Candidate | None:
     if not (x and y and out):
         return None
     terms = (first, x), (second, y)
+    idle = max(1, tuned.CUBLAS_TILE / m) * max(1, tuned.CUBLAS_TILE / n)
+    moving = costs.seconds_to_move(costs.moved_bytes(problem) * tuned.GEAM_BYTE_COST * idle)
     return Candidate(
-        "geam",
-        is_preferred=min(m, n) > 1,
+        NAME,
+        seconds=tuned.CUBLAS_CALL_SECONDS + moving,
         reason="cuBLAS geam reads each matrix in its own storage order.",
         build=lambda draft: _build(draft, problem, terms, out),
         late_readers=(A, C),

@@ -6,16 +6,17 @@ broadcast.
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..._core.axes import simplify_product
+from ..._core.axes import simplify_product, with_merged_batch
 from ..._core.call import DType
 from ..._core.contraction.network import Sizes, Term, volume
 from ..._core.contraction.subscripts import Label, Labels
-from ..._core.operands import OUT, WEIGHTS, A, B
+from ..._core.operands import OUT, SLOT_NAMES, WEIGHTS, A, B
 from ..._core.problem import Operand, Problem
 from ..algorithms import cublaslt, dot
+from ..costs import pass_seconds
 
 Run = Sequence[Label]  # slowest first
 
@@ -35,13 +36,13 @@ class Arrangement(NamedTuple):
 def arranged(given: Terms, kept: Labels, sizes: Sizes, dtype: DType) -> Arrangement:
     """`kept` are the result's labels. Among ways that cost as much, the one that copies least."""
 
-    def cost_of_copies(terms: Terms) -> int:
+    def cost_of_copies(terms: Terms) -> float:
         copies = (x for x, old in zip(terms, given, strict=True) if x and old and x is not old)
-        return sum(volume(x.strides, sizes) + cublaslt.ELEMENTS_PER_LAUNCH for x in copies)
+        return sum(pass_seconds(2 * x.dtype.itemsize * volume(x.strides, sizes)) for x in copies)
 
-    best: tuple[int, Arrangement] | None = None
+    best: tuple[float, Arrangement] | None = None
     layouts = sorted(_layouts(given, kept, sizes, dtype), key=lambda x: cost_of_copies(x[0]))
-    costs: dict[Problem, int] = {}
+    costs: dict[Problem, float] = {}
     for terms, depth in layouts:
         copies = cost_of_copies(terms)
         if best and copies >= best[0]:
@@ -60,6 +61,23 @@ def sum_of(a: Term | None, weights: Term | None, out: Term, sizes: Sizes, dtype:
     return Problem.step(_operand(OUT, out, stack), batch, 1, 1, dtype)._replace(
         a=a and _operand(A, a, stack), weights=weights and _operand(WEIGHTS, weights, stack)
     )
+
+
+def all_stack(inputs: Sequence[Term], out: Term, sizes: Sizes, dtype: DType) -> Problem:
+    """With an axis of the stack for every label, as a nest takes it. `inputs` are by role."""
+    largest_first = sorted(inputs, key=lambda x: -volume(x.strides, sizes))
+    labels = (label for x in (out, *largest_first) for label in x.by_stride(x.strides))
+    stack = list(dict.fromkeys(labels))
+    problem = Problem.step(_operand(OUT, out, stack), tuple(sizes[x] for x in stack), 1, 1, dtype)
+    operands = {SLOT_NAMES[role]: _operand(role, x, stack) for role, x in enumerate(inputs)}
+    return with_merged_batch(problem.with_operands(problem.operands._replace(**operands)))
+
+
+def laid_out_like(inputs: Iterable[Term], kept: Labels, sizes: Sizes, dtype: DType) -> Term:
+    """A result in the order of `kept`, except that the largest input's labels are in its order."""
+    largest = max(inputs, key=lambda x: volume(x.strides, sizes))
+    own = iter(largest.by_stride(x for x in kept if x in largest.strides))
+    return Term.dense(dtype, [next(own) if x in largest.strides else x for x in kept], sizes)
 
 
 def _layouts(given: Terms, kept: Labels, sizes: Sizes, dtype: DType) -> Iterator[tuple[Terms, Run]]:
@@ -135,13 +153,9 @@ def _products(
         )
 
 
-def _cost(problem: Problem) -> int:
-    """In elements copied. Thin matrices cost more, since each reads the other factor again."""
+def _cost(problem: Problem) -> float:
     problem = simplify_product(problem)
-    m, n, k = problem.m, problem.n, problem.k
-    traffic = problem.count * (m * k + k * n + m * n) // 2
-    launches = cublaslt.ELEMENTS_PER_LAUNCH if dot.suits(problem) else cublaslt.least_cost(problem)
-    return traffic + launches
+    return min(dot.seconds(problem), cublaslt.min_seconds(problem))
 
 
 def _stride(term: Term, run: Run) -> int:

@@ -1,15 +1,18 @@
 """The products, copies and other passes that make up a contraction, in order."""
 
+import functools
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from ..._core.call import A_IS_B, DType
 from ..._core.contraction.network import Network, Term, volume
 from ..._core.contraction.pairs import Node
-from ..._core.operands import Operands
+from ..._core.operands import OUT, Operands
 from ..._core.problem import Problem
 from ..draft import SCRATCH_ALIGNMENT, round_up
+from ..nests.nest import Tree
 from ..words import NOWHERE, Base, Word, operand_address
-from .arrangements import Terms, arranged, sum_of
+from .arrangements import Terms, all_stack, arranged, laid_out_like, sum_of
 
 _NO_ADDRESSES = Operands.filled(NOWHERE)
 
@@ -19,23 +22,38 @@ class Stored(NamedTuple):
     address: Word
 
 
+Given = Mapping[Node, Stored]
+
+
 class Link(NamedTuple):
     title: str
     problem: Problem
     addresses: Operands[Word]  # of the problem's slots
     makes_one: bool = False  # stores a one, for a sum to multiply by
+    tree: Tree | None = None  # then the problem is all stack, and runs as a nest
+
+
+class _Progress(NamedTuple):
+    links: tuple[Link, ...]
+    scratch_bytes: int
 
 
 class Chain:
     """Its intermediate results take the first `scratch_bytes` of the scratch memory.
 
-    With `is_apart`, the result is written only after every operand has been read.
+    Each node is computed in the way whose links have the least `cost`. With `is_apart`, the result
+    is written only after every operand has been read.
     """
 
     def __init__(
-        self, network: Network, root: Node, twins: tuple[int, ...], is_apart: bool = False
+        self,
+        network: Network,
+        root: Node,
+        twins: tuple[int, ...],
+        cost: Callable[[Link], float],
+        is_apart: bool = False,
     ) -> None:
-        self._network, self._sizes = network, network.sizes
+        self._network, self._sizes, self._cost = network, network.sizes, functools.cache(cost)
         self._inputs = list(map(Stored, network.terms, map(operand_address, twins)))
         self.links: list[Link] = []
         self.scratch_bytes = 0
@@ -54,9 +72,52 @@ class Chain:
         """Computes a node, with this layout and at this address if they are given."""
         if node.operand is not None:
             return self._inputs[node.operand]
-        factors = [self._value(x) for x in node.factors]
+        before = self._progress()
+        inputs = {x: self._value(x) for x in node.inputs}
+        after_inputs = self._progress()
+        ways = [(after_inputs, self._by_matrices, inputs), (after_inputs, self._by_nest, inputs)]
+        leaves = {x: self._inputs[index] for x, index in _leaves(node)}
+        if len(leaves) <= OUT and leaves.keys() != inputs.keys():
+            ways.append((before, self._by_nest, leaves))
+        outcomes = []
+        for start, way, given in ways:
+            self._resume(start)
+            outcomes.append((way(node, given, layout, address), self._progress()))
+        result, best = min(outcomes, key=lambda x: sum(map(self._cost, x[1].links)))
+        self._resume(best)
+        return result
+
+    def _progress(self) -> _Progress:
+        return _Progress(tuple(self.links), self.scratch_bytes)
+
+    def _resume(self, progress: _Progress) -> None:
+        self.links, self.scratch_bytes = list(progress.links), progress.scratch_bytes
+
+    def _by_nest(
+        self, node: Node, given: Given, layout: Term | None, address: Word | None
+    ) -> Stored:
+        """One kernel does all that lies between the given nodes and this one."""
+        roles = {x: role for role, x in enumerate(given)}
+
+        def tree_of(x: Node) -> Tree:
+            factors = tuple(roles[y] if y in roles else tree_of(y) for y in x.inputs)
+            return Tree(factors[:-1], factors[-1]) if x.weights else Tree(factors)
+
+        dtype, terms = self._network.dtype, [x.term for x in given.values()]
+        out = self._place(layout or laid_out_like(terms, node.labels, self._sizes, dtype), address)
+        absent = [NOWHERE] * (OUT - len(given))
+        addresses = Operands.of([*(x.address for x in given.values()), *absent, out.address])
+        problem = all_stack(terms, out.term, self._sizes, dtype)
+        title = str(node._replace(factors=tuple(given), weights=None))
+        self.links.append(Link(title, problem, addresses, tree=tree_of(node)))
+        return out
+
+    def _by_matrices(
+        self, node: Node, given: Given, layout: Term | None, address: Word | None
+    ) -> Stored:
+        factors = [given[x] for x in node.factors]
         if any(label not in node.labels for x in factors for label in x.term.strides):
-            return self._product(node, factors, layout, address)
+            return self._product(node, given, layout, address)
         a, *others = sorted(factors, key=lambda x: -volume(x.term.strides, self._sizes))
         labels = a.term.by_stride(node.labels)
         out = self._place(layout or Term.dense(self._network.dtype, labels, self._sizes), address)
@@ -64,11 +125,11 @@ class Chain:
         return out
 
     def _product(
-        self, node: Node, factors: list[Stored], layout: Term | None, address: Word | None
+        self, node: Node, inputs: Given, layout: Term | None, address: Word | None
     ) -> Stored:
-        dtype = self._network.dtype
+        dtype, factors = self._network.dtype, [inputs[x] for x in node.factors]
         a, b = factors if len(factors) == 2 else (*factors, self._one(dtype))
-        weights = node.weights and self._value(node.weights)
+        weights = node.weights and inputs[node.weights]
         given = Terms(a.term, b.term, weights and weights.term, layout)
         terms, problem = arranged(given, node.labels, self._sizes, dtype)
         assert terms.out
@@ -122,3 +183,10 @@ class Chain:
         given = {"a": a, "weights": weights, "out": out}
         addresses = _NO_ADDRESSES._replace(**{name: x.address for name, x in given.items() if x})
         self.links.append(Link(title, problem, addresses))
+
+
+def _leaves(node: Node) -> Iterator[tuple[Node, int]]:
+    if node.operand is not None:
+        yield node, node.operand
+    for x in node.inputs:
+        yield from _leaves(x)

@@ -1,39 +1,47 @@
 """From a call of einsum or tensordot to a program."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 from ..._core.call import Array
 from ..._core.contraction.call import Contraction
 from ..._core.contraction.network import Network, is_view, network_of
-from ..._core.contraction.pairs import tree_of
+from ..._core.contraction.pairs import Node, tree_of
 from ..._core.dtypes import is_same_kind_cast
-from ..._core.problem import Problem
+from ..._core.tuning_file import Choice
 from ..._interop import tensors
 from ..._interop.conversion import as_dtype
-from ..draft import Draft, Request
+from .. import saved
+from ..algorithms import elementwise, nest
+from ..draft import Candidate, Draft, Request
 from ..libraries import PYTORCH, Library
-from ..passes import add_one, add_sum
-from ..planner import candidates, choose, require_readable
+from ..passes import add_one
+from ..planner import ALGORITHM_NAMES, choose, require_readable
 from ..program import Placement, Program, Schedule
 from .chain import Chain, Link
 
 _ANY_INPUT = 1  # as the C entry reports an overlap with `out`
+_UNWANTED_SECONDS = 1e6
+_MakeChain = Callable[..., Chain]
 
 
-def program_for(call: Contraction, placement: Placement, algorithm: str | None = None) -> Program:
+def program_for(call: Contraction, placement: Placement) -> Program:
     library, request, twins = placement
     network = _checked_network(call, placement)
     root = tree_of(network, call.spec.optimize)
     if is_view(call, network) and not network.terms[0].is_conjugated:
         view = functools.partial(_view, library, network.result(network.terms[0]))
-        return Program(_View, request, algorithm, view)
-    chain = Chain(network, root, twins)
+        return Program(_View, request, view)
+    key = saved.network_key(network, root, request)
+    request = saved.with_saved_choice(request, key)
+    make_chain = functools.partial(_chain, network, root, twins)
+    with request.device.current():
+        chain = make_chain(request)
     result = network.result(chain.result)
-    apart = functools.partial(Chain, network, root, twins, is_apart=True)
     new_result = None if call.out else library.allocator(result)
-    return Program(functools.partial(_Linked, chain, apart, result), request, algorithm, new_result)
+    return Program(functools.partial(_Linked, make_chain, chain, result), request, new_result, key)
 
 
 def _checked_network(call: Contraction, placement: Placement) -> Network:
@@ -59,12 +67,16 @@ def _view(library: Library, layout: Array, operand: Any) -> tuple[Any, int]:
 
 
 class _View(Schedule):
-    def __init__(self, request: Request, forced: str | None) -> None:
-        super().__init__(request, forced, result=None, hazards=0)
+    def __init__(self, request: Request) -> None:
+        super().__init__(request, result=None, hazards=0)
 
     @property
     def algorithm(self) -> str:
         return "view"
+
+    @property
+    def seconds(self) -> float:
+        return 0
 
     def algorithms(self) -> list[str]:
         return [self.algorithm]
@@ -77,54 +89,78 @@ class _View(Schedule):
 
 class _Linked(Schedule):
     def __init__(
-        self,
-        chain: Chain,
-        make_apart: Callable[[], Chain],
-        result: Array,
-        request: Request,
-        forced: str | None,
+        self, make_chain: _MakeChain, chain: Chain, result: Array, request: Request
     ) -> None:
-        super().__init__(request, forced, result, _ANY_INPUT)
-        self._chain, self._make_apart = chain, make_apart
+        super().__init__(request, result, _ANY_INPUT)
+        self._chain, self._make_chain = chain, make_chain
 
     @property
     def algorithm(self) -> str:
-        """That of the largest product, or the forced one if any step takes it."""
-        chosen = [choose(*product, self.forced).name for product in self._products()]
-        return self.forced if self.forced in chosen else next(iter(chosen), "elementwise")
+        """That of the costliest step, or the one that is asked for if any step takes it."""
+        wanted = self.request.choice.algorithm
+        best = max(
+            self._steps(self._chain), key=lambda x: (x.name == wanted, x.seconds), default=None
+        )
+        return best.name if best else elementwise.NAME
+
+    @property
+    def seconds(self) -> float:
+        return sum(x.seconds for x in self._steps(self._chain))
 
     def algorithms(self) -> list[str]:
-        names = [x.name for product in self._products() for x in candidates(*product)]
-        return list(dict.fromkeys(names)) or [self.algorithm]
+        """Those that would run a step, other than a copy beside a product, if they were asked."""
+        names = []
+        for name in ALGORITHM_NAMES:
+            request = self.request._replace(choice=Choice(name, ""))
+            links = self._make_chain(request).links
+            products = [x for x in links if x.problem.b or x.tree]
+            if any(
+                (x := _candidate(link, request)) and x.name == name for link in products or links
+            ):
+                names.append(name)
+        return names or [self.algorithm]
 
-    def _products(self) -> list[tuple[Problem, Request]]:
-        """The largest first."""
-        draft, found = Draft(self.request), []
-        for link in self._chain.links:
-            with draft.with_slots(link.addresses) as request:
-                found += [(link.problem, request)] * bool(link.problem.b)
-        return sorted(found, key=lambda x: -x[0].count * x[0].m * x[0].n * x[0].k)
+    def _steps(self, chain: Chain) -> list[Candidate]:
+        return [x for link in chain.links if (x := _candidate(link, self.request))]
 
     def build(self, draft: Draft) -> None:
         self._add_chain(draft, self._chain)
 
     def build_apart(self, draft: Draft) -> None:
-        self._add_chain(draft, self._make_apart())
+        self._add_chain(draft, self._make_chain(self.request, is_apart=True))
 
     def _add_chain(self, draft: Draft, chain: Chain) -> None:
         draft.reserve(chain.scratch_bytes)
-        for number, link in enumerate(chain.links, 1):
+        for number, (link, step) in enumerate(zip(chain.links, self._steps(chain), strict=True), 1):
             start = len(draft.notes)
-            name = self._add_link(draft, link)
-            details = [f"  {note}" for note in draft.notes[start:]]
-            draft.notes[start:] = [f"Step {number}: {link.title}, by algorithm {name}", *details]
+            with draft.with_slots(link.addresses):
+                step.build(draft)
+            title = f"Step {number}: {link.title}, by algorithm {step.name}"
+            draft.notes[start:] = [title, *(f"  {note}" for note in draft.notes[start:])]
 
-    def _add_link(self, draft: Draft, link: Link) -> str:
-        problem = link.problem
-        with draft.with_slots(link.addresses) as request:
-            if problem.b:
-                chosen = choose(problem, request, self.forced)
-                chosen.build(draft)
-                return chosen.name
-            (add_one if link.makes_one else add_sum)(draft, problem)
-            return "elementwise"
+
+def _chain(
+    network: Network, root: Node, twins: tuple[int, ...], request: Request, is_apart: bool = False
+) -> Chain:
+    wanted = request.choice.algorithm
+
+    def cost(link: Link) -> float:
+        if not (step := _candidate(link, request)):
+            return math.inf
+        # A nest stands in for other algorithms' steps, so asking for one of them rules it out.
+        is_unwanted = wanted and bool(link.tree) != (wanted == nest.NAME)
+        return step.seconds + (_UNWANTED_SECONDS if is_unwanted else 0)
+
+    return Chain(network, root, twins, cost, is_apart)
+
+
+def _candidate(link: Link, request: Request) -> Candidate | None:
+    """None for a nest that no box fits."""
+    problem = link.problem
+    with Draft(request).with_slots(link.addresses) as own:
+        if link.tree:
+            return nest.of_tree(problem, link.tree, own)
+        chosen = choose(problem, own)
+    return (
+        chosen._replace(build=lambda draft: add_one(draft, problem)) if link.makes_one else chosen
+    )

@@ -44,7 +44,7 @@ template <class Stored, bool IS_PRESENT, bool IS_CROSSED> struct Strip {
 
 extern "C" __global__ void __launch_bounds__(THREADS) by_tiles(Frame frame, Geometry geometry) {
     const Index square = index_of(blockIdx.x, geometry.grid);
-    const int rows = inside(geometry.rows, square.at[1], TILE), cols = inside(geometry.cols, square.at[0], TILE);
+    const int rows = inside(geometry.grid.sizes[1], square.at[1], TILE), cols = inside(geometry.grid.sizes[0], square.at[0], TILE);
     Strip<TypeA, HAS_A, A_IS_CROSSED> a(frame.a, geometry.a, square, rows, cols);
     Strip<TypeC, HAS_C, C_IS_CROSSED> c(frame.c, geometry.c, square, rows, cols);
     Strip<TypeBias, HAS_BIAS, false> bias(frame.bias, geometry.bias, square, rows, cols);

@@ -173,7 +173,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, LEAST_RESIDENT_BLOCKS) dot
 
     const unsigned slices = geometry.slicing.slices, slice = blockIdx.x % slices;
     const Index panel = index_of(blockIdx.x / slices, geometry.grid);
-    const int rows = inside(geometry.rows, panel.at[1], ROWS), cols = inside(geometry.cols, panel.at[0], COLS);
+    const int rows = inside(geometry.grid.sizes[1], panel.at[1], ROWS), cols = inside(geometry.grid.sizes[0], panel.at[0], COLS);
     Reader<ChunkA, A_ORDER, A_WIDTH, A_VECTOR, A_LANES, !A_IS_B> a = {
         address(frame.a, geometry.a, panel, ROWS, 0), geometry.a.steps[0], geometry.a.steps[1], rows};
     Reader<ChunkB, B_ORDER, B_WIDTH, B_VECTOR, B_LANES, true> b = {

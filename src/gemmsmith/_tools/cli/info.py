@@ -5,7 +5,7 @@ import importlib.metadata
 import platform
 
 from ..._api.options import kernels, num_threads
-from ..._core import disk_cache
+from ..._core import disk_cache, tuning_file
 from ..._core.settings import current_settings
 from ..._cpu.machine import hardware
 from ..._cpu.planning import saved
@@ -55,8 +55,9 @@ def _kernel_cache() -> str:
 
 def _tuning() -> str:
     try:
-        return f"{saved.path()} ({counted(len(saved.choices_on_disk()), 'result')} for this CPU)"
-    except saved.UnusableFile as error:
+        results = tuning_file.on_disk().get(saved.hardware_key(), {})
+        return f"{tuning_file.path()} ({counted(len(results), 'result')} for this CPU)"
+    except tuning_file.UnusableFile as error:
         return str(error)
     except OSError as error:
         return f"none ({error.strerror})"

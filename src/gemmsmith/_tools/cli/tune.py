@@ -12,8 +12,8 @@ from ..._api.tuning import contraction_search
 from ..._api.tuning.race import Budget
 from ..._api.tuning.search import NothingToTune, OutOfTime, keep, require_tunable, search
 from ..._api.tuning.tune import SECONDS_EACH
+from ..._core import tuning_file
 from ..._core.call import Arguments
-from ..._cpu.planning import saved
 from ..._interop.operands import on_host
 from ..samples import hollow_call
 from ..shapes import AnyShape
@@ -58,8 +58,8 @@ def _tune(args: argparse.Namespace) -> int:
     words, started = args.shapes or usual, time.perf_counter()
     with options.settings_of(args):
         shapes, rows, is_all = _screened(words, args, started)
-        with reported(saved.UnusableFile, OSError):
-            saved.require_writable()  # before any time is spent
+        with reported(tuning_file.UnusableFile, OSError):
+            tuning_file.require_writable()  # before any time is spent
         waiting = [shape for shape in shapes if shape not in rows]  # only these share the time
         deadline = started + (args.budget or SECONDS_EACH * len(waiting))
         kept = 0
@@ -80,7 +80,9 @@ def _tune(args: argparse.Namespace) -> int:
             if not is_all:
                 print(f"Only the first {len(shapes):,} shapes were read; raise --budget")
             print(
-                f"Saved {counted(kept, 'result')} in {saved.path()}" if kept else "Nothing saved."
+                f"Saved {counted(kept, 'result')} in {tuning_file.path()}"
+                if kept
+                else "Nothing saved."
             )
     return 0
 
@@ -156,7 +158,7 @@ def _tuned(shape: AnyShape, seconds: float, on_step: Callable[[], None]) -> tupl
         outcome = search(arguments, budget, on_step)
     if not outcome.verdict.is_decided:
         raise OutOfTime
-    with reported(saved.UnusableFile, OSError):
+    with reported(tuning_file.UnusableFile, OSError):
         keep(outcome)
     algorithm, variant = outcome.winner
     name = f"{algorithm} ({variant})" if variant else algorithm

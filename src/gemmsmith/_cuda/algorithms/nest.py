@@ -1,0 +1,126 @@
+"""Any product or sum as a loop nest, by a kernel that is generated for its short axes."""
+
+from typing import NamedTuple
+
+from ..._core.operands import BIAS, WEIGHTS, A, B, C
+from ..._core.problem import Problem
+from .. import costs, tuned
+from ..draft import Candidate, Draft, Request, accumulator
+from ..launches import Kernel, Piece, add_launch, kernel_for, sizes_of
+from ..nests.boxes import Box, Limits, arithmetic, box_for, traffic, volume
+from ..nests.nest import Nest, Tree, flattened, nest_of
+from ..nests.source import kernel_text
+from ..nests.tiles import tiling_for
+from ..parameters import Slicing
+
+NAME = "nest"
+_LIMITS = {
+    f"{threads} threads, {kib} KiB": Limits(threads, kib << 10, sum_registers=64)
+    for threads, kib in [(128, 24), (128, 36), (256, 24), (256, 36), (128, 12), (256, 12), (64, 9)]
+}
+VARIANTS = tuple(_LIMITS)
+_DEFAULTS = VARIANTS[:2]
+
+
+class Boxed(NamedTuple):
+    problem: Problem  # all stack
+    nest: Nest
+    limits: Limits
+    box: Box
+
+    @property
+    def seconds(self) -> float:
+        nest = self.nest._replace(sizes=sizes_of(self.problem))
+        moving, multiplying = traffic(nest, self.box), arithmetic(nest, self.box)
+        blocks = volume(nest.out.axes, self.counts)
+        idle = max(1, tuned.MULTIPROCESSORS / blocks)
+        waiting = tuned.TURN_SECONDS * self.turns
+        return costs.overlapped(
+            costs.pass_seconds(idle * costs.overlapped(moving, multiplying)), waiting
+        )
+
+    @property
+    def turns(self) -> int:
+        """That a block takes along the depth."""
+        return 1 if self.nest.depth_axis is None else self.counts[self.nest.depth_axis]
+
+    @property
+    def counts(self) -> list[int]:
+        """Of boxes, along each axis."""
+        return [-(-size // x) for size, x in zip(sizes_of(self.problem), self.box, strict=True)]
+
+
+def candidate(problem: Problem, request: Request) -> Candidate | None:
+    if not problem.a or 0 in problem.result.shape:
+        return None
+    # A block reads its box of a sum's terms, or of a product's addends, before it writes that box.
+    in_place = (C, BIAS) if problem.b else (A, C, BIAS)
+    found = of_tree(*flattened(problem), request)
+    return found and found._replace(in_place=in_place)
+
+
+def min_seconds(problem: Problem) -> float:
+    """What no box can beat. The search for one takes milliseconds, and this often spares it."""
+    cost = tuned.MULTIPLICATION_COSTS[accumulator(problem.dtype).name]
+    multiplications = problem.count * problem.m * problem.n * problem.k * cost
+    moving = costs.seconds_to_move(costs.moved_bytes(problem))
+    working = max(moving, multiplications / tuned.NEST_MULTIPLICATIONS_PER_SECOND)
+    return tuned.LAUNCH_SECONDS + tuned.NEST_MIN_SAVING_SECONDS + working
+
+
+def of_tree(problem: Problem, tree: Tree, request: Request) -> Candidate | None:
+    """Takes a problem that is all stack, and whose operands the tree multiplies."""
+    if not (boxed := boxed_for(problem, tree, request)):
+        return None
+    return Candidate(
+        NAME,
+        boxed.seconds + tuned.NEST_MIN_SAVING_SECONDS,
+        "One pass of a kernel that is generated for these short axes.",
+        lambda draft: _build(draft, boxed),
+        late_readers=(A, B, C, BIAS, WEIGHTS),
+        in_place=(),
+    )
+
+
+def boxed_for(problem: Problem, tree: Tree, request: Request) -> Boxed | None:
+    """The first limits that the nest fits, unless a larger box saves much on reading again."""
+    nest, best = nest_of(problem, tree, request.alignment), None
+    asked = request.variant_of(NAME, VARIANTS)
+    for limits in map(_LIMITS.__getitem__, [asked] if asked else _DEFAULTS):
+        box = box_for(nest, limits)
+        if box and (not best or traffic(nest, box) < 0.8 * traffic(nest, best.box)):
+            best = Boxed(problem, nest, limits, box)
+    return best
+
+
+def kernel_of(boxed: Boxed) -> Kernel:
+    problem, nest, limits, box = boxed
+    # A block takes all of a summed axis, if need be in several turns.
+    _, _, *stack = (box[i] if i in nest.out.axes else x for i, x in enumerate(sizes_of(problem)))
+    addends = [x.role for x in nest.addends]
+    return kernel_for(
+        NAME,
+        problem,
+        Piece(1, 1, tuple(stack)),
+        kernel_text(nest, box, tiling_for(nest, box, limits), limits),
+        THREADS=limits.threads,
+        HAS_C=C in addends,
+        HAS_BIAS=BIAS in addends,
+    )
+
+
+def _build(draft: Draft, boxed: Boxed) -> None:
+    _, nest, limits, box = boxed
+    kernel, depth, turns = kernel_of(boxed), nest.depth_axis, boxed.turns
+    add_launch(draft, kernel, kernel.grid.total, Slicing(turns))
+
+    def shape(extents: tuple[int, ...]) -> str:
+        return " by ".join(str(extents[axis]) for axis in reversed(nest.out.axes)) or "1"
+
+    tile = tiling_for(nest, box, limits).tiles[-1]
+    draft.notes.append(
+        f"A block of {limits.threads} threads makes {shape(box)} of the result in shared memory, "
+        f"in register tiles of {shape(tile)}."
+    )
+    if depth is not None and turns > 1:
+        draft.notes.append(f"It takes {turns} turns, of {box[depth]} terms each.")
