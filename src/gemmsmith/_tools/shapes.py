@@ -16,7 +16,7 @@ from .._core.files import write_whole
 from .._core.lowering import lower
 from .._core.operands import Operands
 from .einsum_shapes import EinsumShape, is_einsum, parse_einsum
-from .shape_tables import Header
+from .shape_tables import COMMENT, Header, declared_delimiter
 from .words import Sizes, parse_dtype, parse_size
 
 FILE_VERSION = 2  # the first with contractions
@@ -29,7 +29,8 @@ MOST_FILE_LINES = 1_000_000
 _FUNCTIONS = {"matmul": "matmul", "gemm": "matmul", "gram": "gram", "add": "add", "geam": "add"}
 _OPERATORS = {"matmul": "@", "add": "+"}
 _WORD = re.compile(r"(?<![\w.])(?![mnk]\s*[=:]|x[\d\W]|x$|by\b)[a-z][\w.]*")
-_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A).*")  # but not a spreadsheet's #REF! or #N/A
+_SIZES = re.compile(r"\d\s*[x*,;@]\s*\d+\s*[x*,;@]|\bm\b.*\bk\b|->")  # no title has these
+_MOST_TITLE_LINES = 20
 _EXAMPLES = "MxNxK as in 1000x500x64, or the operands as in '1000x64 @ 64x500'"
 
 
@@ -209,25 +210,43 @@ def read(
     path: str | os.PathLike[str], *, dtype: str | None = None, layout: str | None = None
 ) -> Iterator[AnyShape]:
     """As `load`, but a line is parsed only when it is reached, and shapes may repeat."""
-    header = None
+    header, delimiter = None, ""
     seen: set[str] = set()  # rows since the last header
-    for number, line in enumerate(_lines(path), 1):
-        entry = _COMMENT.sub("", line)
+    title: ValueError | None = None  # what is wrong with the first lines, unless a table follows
+    lines = enumerate(_lines(path), 1)
+    for number, line in lines:
+        entry = COMMENT.sub("", line)
         # A spreadsheet's empty row keeps its commas.
-        if entry in seen or re.fullmatch(r'[\s,;"]*', entry):
+        is_blank = re.fullmatch(r'[\s,;|"]*', entry)
+        if line in seen or (is_blank and not line.startswith(("#,", "#;", "#\t", "#|"))):
             continue
+        shape = None
         try:
-            _require_short(entry)
-            if is_einsum(entry):  # its commas separate no columns
-                seen.add(entry)
-                yield parse_any(entry, dtype=dtype, layout=layout)
-            elif names := Header.of(entry):
-                header, seen = names, set()
-            else:
-                seen.add(entry)
-                yield parse(header.spelled(entry) if header else entry, dtype=dtype, layout=layout)
+            _require_short(line if is_blank else entry)
+            if declared := declared_delimiter(line):
+                delimiter = declared
+            elif is_einsum(entry) and not (header and header.has_row(line)):
+                shape = parse_any(entry, dtype=dtype, layout=layout)  # its commas part no columns
+            elif names := Header.of(line, delimiter):
+                header, seen, title = names, set(), None
+            elif header and not is_blank:
+                row = header.spelled(line, (later for _, later in lines))
+                shape = parse(row, dtype=dtype, layout=layout)
+            elif not is_blank:
+                shape = parse(entry.replace(delimiter or ";", ";"), dtype=dtype, layout=layout)
         except ValueError as error:
-            raise ValueError(f"{path}, line {number}: {error}") from None
+            mistake = ValueError(f"{path}, line {number}: {error}")
+            if header or seen or number > _MOST_TITLE_LINES or _SIZES.search(entry):
+                raise title or mistake from None
+            title = title or mistake
+        if shape:
+            if title:
+                break
+            if line.count('"') % 2 == 0:  # otherwise the row went on into later lines
+                seen.add(line)
+            yield shape
+    if title:
+        raise title
 
 
 def _lines(path: str | os.PathLike[str]) -> list[str]:
