@@ -32,7 +32,7 @@ def check(lazy, wanted):
     assert isinstance(lazy, da.Array)
     assert lazy.dtype == wanted.dtype
     assert_same(lazy.compute(scheduler="sync"), wanted)
-    if not np.isnan(lazy.size) and lazy.ndim:
+    if not np.isnan(lazy.size) and lazy.ndim and hasattr(lazy, "blocks"):  # not if it is planned
         last = lazy.blocks[(-1,) * lazy.ndim]
         assert (lazy.shape, last.shape) == (wanted.shape, last.compute(scheduler="sync").shape)
 

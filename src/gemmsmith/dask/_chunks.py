@@ -6,7 +6,9 @@ from collections.abc import Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import dask.array as da
+from dask.base import tokenize
 
+from ._arrays import array_of, with_final_keys
 from ._blocks import WAY_OUT, AxisPairs
 
 Axes = Sequence[Hashable]
@@ -46,7 +48,7 @@ def aligned(*operands: tuple[da.Array, Axes], inner: Collection[Hashable] = (INN
             for position, (axis, own) in enumerate(zip(axes, array.chunks, strict=True))
             if _is_known(own) and own not in ((1,), chunks[axis])
         }
-        return array.rechunk(changes) if changes else array
+        return with_final_keys(array.rechunk(changes) if changes else array)
 
     def places(axis: Hashable) -> list[tuple[int, int]]:
         """Operands after the first count from the end, as a task may take the first twice."""
@@ -73,11 +75,23 @@ def _is_known(chunks: Chunks) -> bool:
 
 def _without_empty_blocks(array: da.Array) -> da.Array:
     """An empty axis keeps one. An axis of unknown length keeps all, since they pair by position."""
-    for axis, chunks in enumerate(array.chunks):
-        if _is_known(chunks) and len(chunks) > 1 and 0 in chunks:
-            kept = [i for i, size in enumerate(chunks) if size] or [0]
-            array = array.blocks[(*[slice(None)] * axis, kept)]
-    return array
+    kept = [
+        [i for i, size in enumerate(chunks) if size] or [0]
+        if _is_known(chunks)
+        else range(len(chunks))
+        for chunks in array.chunks
+    ]
+    if tuple(map(len, kept)) == array.numblocks:
+        return array
+    array = with_final_keys(array)
+    name = f"gemmsmith-filled-{tokenize(array)}"
+    places = itertools.product(*(range(len(blocks)) for blocks in kept))
+    aliases = {
+        (name, *place): (array.name, *old)
+        for place, old in zip(places, itertools.product(*kept), strict=True)
+    }
+    chunks = [tuple(own[i] for i in blocks) for own, blocks in zip(array.chunks, kept, strict=True)]
+    return array_of(name, aliases, [array], chunks, da.utils.meta_from_array(array))
 
 
 def _common(cuts: list[Chunks]) -> Chunks:

@@ -9,13 +9,13 @@ import dask
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
-from dask.highlevelgraph import HighLevelGraph
 
 from .._api.options import ACCURACIES, options
 from .._core.call import DType
 from .._core.dtypes import kind_of
 from .._core.settings import current_settings
 from . import _blocks
+from ._arrays import array_of
 
 Index = tuple[int, ...]
 Key = tuple[Any, ...]
@@ -101,6 +101,5 @@ class Graph:
 
     def array(self) -> da.Array:
         [name] = self.key(())
-        graph = HighLevelGraph.from_collections(name, self._tasks, dependencies=self._inputs)
         meta = meta_like(self._inputs[0], len(self._chunks), self._dtype)
-        return da.Array(graph, name, self._chunks, meta=meta)
+        return array_of(name, self._tasks, self._inputs, self._chunks, meta)

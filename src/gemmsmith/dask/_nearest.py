@@ -9,10 +9,10 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
-from dask.highlevelgraph import HighLevelGraph
 
 from .._api import search
 from .._core.search import Metric, checked_k, metric_named, score_dtype
+from ._arrays import array_of, with_final_keys
 from ._blocks import WAY_OUT
 from ._graph import Key, Task, block_function, block_options
 from ._operands import lazy
@@ -35,7 +35,9 @@ def nearest(
         raise ValueError(f"nearest: the width and the number of points must be known; {WAY_OUT}")
     k, ranking = checked_k(queries.shape, points.shape, k), metric_named(metric)
     dtype = score_dtype(queries.dtype, points.dtype)
-    queries, points = (x if x.numblocks[1] == 1 else x.rechunk({1: -1}) for x in (queries, points))
+    queries, points = (
+        with_final_keys(x if x.numblocks[1] == 1 else x.rechunk({1: -1})) for x in (queries, points)
+    )
 
     token = tokenize(queries, points, k, metric, block_options())
     name, tasks = f"gemmsmith-nearest-{token}", dict[Key, Task]()
@@ -56,14 +58,14 @@ def nearest(
             tasks.update(zip(keys, level, strict=True))
             level = [(merge, *keys[x : x + _FAN_IN]) for x in range(0, len(keys), _FAN_IN)]
         tasks[name, i] = level[0]
-    found = HighLevelGraph.from_collections(name, tasks, dependencies=(queries, points))
+    # Each of its blocks is a pair of arrays, which only the tasks below read.
+    pairs = array_of(name, tasks, (queries, points), queries.chunks[:1], np.empty(0, object))
 
     def part(label: str, position: int, dtype: Any) -> da.Array:
         own = f"gemmsmith-{label}-{token}"
         blocks = range(queries.numblocks[0])
-        layer = {(own, i, 0): (operator.itemgetter(position), (name, i)) for i in blocks}
-        graph = HighLevelGraph({**found.layers, own: layer}, {**found.dependencies, own: {name}})
-        return da.Array(graph, own, (queries.chunks[0], (k,)), meta=np.empty((0, 0), dtype))
+        layer = {(own, i, 0): (operator.itemgetter(position), (pairs.name, i)) for i in blocks}
+        return array_of(own, layer, [pairs], (queries.chunks[0], (k,)), np.empty((0, 0), dtype))
 
     return part("scores", 0, dtype), part("indices", 1, np.int64)
 
