@@ -25,7 +25,8 @@ typedef struct {
     PyUFuncGenericFunction numpy_loops[NPY_NTYPES_LEGACY];
     PyMethodDef *global;
     PyObject *our_global, *numpy_global;
-    PyObject *target; /* NULL unless it has passed the checks */
+    PyObject *target;     /* NULL unless it has passed the checks */
+    PyObject *error_name; /* as in "overflow encountered in dot"; NULL if NumPy's is silent */
 } Way;
 
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
@@ -82,7 +83,7 @@ typedef struct {
     npy_intp shape[MOST_LOOPS], strides[MOST_LOOPS]; /* of the source, in the copy's order */
 } Copy;
 
-bool plan_copies(Copy *copies, LoopNest *nest, const Operand *operands);
+bool plan_copies(Copy *copies, LoopNest *nest, const Operand *operands, double most_bytes);
 PyObject *run_copy(const Copy *copy, Operand *operand);
 
 /* ---- equation.c ---- */
@@ -107,12 +108,14 @@ npy_intp step_of(const Equation *equation, int operand, int label);
 
 /* Python's part. _accelerate/policy.py explains the bounds. */
 typedef struct {
-    PyObject *planner;   /* (call, is_hot[, band]) -> Program; one with a fallback declines */
-    PyObject *errors_in; /* (array) -> whether it holds an infinity, and a NaN */
-    PyObject *contractor; /* (way, arguments, out) -> whether it has run a long contraction */
+    PyObject *planner;        /* (call, is_hot[, band]) -> Program; one with a fallback declines */
+    PyObject *contractor;     /* (way, arguments, out) -> a long contraction's errors; None if not run */
+    PyObject *heeded_errors;  /* () -> those that np.errstate does not ignore */
+    PyObject *product_errors; /* (errors, a, b, result, terms) -> those that are real */
+    PyObject *sum_errors;     /* (errors, result) -> those that are real */
     Program *declined;
     long long blas_side, least_loop_volume, banded_volume, crowded_stride, line_bytes;
-    long long least_sum, planned_sum, least_lines, planned_pair, planned_einsum;
+    long long least_sum, planned_sum, least_lines, planned_pair, planned_einsum, most_copied_bytes;
 } Policy;
 
 typedef struct {
@@ -148,6 +151,18 @@ PyObject *offer_nest(Offer *offer, const Way *way, const Operand *a, const Opera
                      PyObject *out);
 bool ran_nest(Offer *offer, const Way *way, const Operand *factors, LoopNest *nest, PyObject *out);
 bool is_plain_stack(LoopNest *nest, PyObject *out);
+void write_into(LoopNest *nest, PyObject *out);
+
+/* ---- float_errors.c. "Errors" are NumPy's NPY_FPE_ bits, and "flags" the CPU's. ---- */
+
+int as_numpys_errors(int flags);
+int as_flags(int errors);
+int errors_from(PyObject *answer);
+int run_watched(const Program *program, const Call *call, char *out);
+int heeded_errors(const Way *way, const PyArray_Descr *dtype, int errors);
+int real_errors(const LoopNest *nest, const Operand *factors, const Operand *out, int errors);
+int errors_of_matmul(const Way *way, const Program *program, const Call *call, char *data, int errors);
+int give_errors(const Way *way, int errors);
 
 /* ---- bands.c ---- */
 

@@ -65,7 +65,7 @@ static int run_stages(const Chain *chain, char **bases) {
         for (int slot = 0; slot < SLOTS; slot++)
             call.operands[slot].data = (char *)((uintptr_t)bases[stage->places[slot].base] + stage->places[slot].offset);
         if (run_program(stage->program, &call, call.operands[OUT].data) < 0) return -1;
-        if (!stage->program->is_tiny && stage + 1 < chain->stages + Py_SIZE(chain) && PyErr_CheckSignals() < 0) return -1;
+        if (!stage->program->is_tiny && stage + 1 < chain->stages + Py_SIZE(chain) && run_signal_handlers() < 0) return -1;
     }
     return 0;
 }

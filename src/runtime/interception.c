@@ -89,13 +89,14 @@ static void give_back(const Way *way) {
 /* Returns whether the target is built as the way of that name expects. The first that is, is kept. */
 PyObject *open_way(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *name;
-    PyObject *target;
-    if (PyUFunc_ImportUFuncAPI() < 0 || !PyArg_ParseTuple(args, "sO", &name, &target)) return NULL;
+    PyObject *target, *error_name;
+    if (PyUFunc_ImportUFuncAPI() < 0 || !PyArg_ParseTuple(args, "sOO", &name, &target, &error_name)) return NULL;
     FOR_EACH_WAY(way) {
         if (strcmp(way->name, name)) continue;
         if (way->target) return PyBool_FromLong(way->target == target);
         if (!fits(way, target)) continue;
         way->target = Py_NewRef(target);
+        way->error_name = PyUnicode_Check(error_name) ? Py_NewRef(error_name) : NULL;
         if (open_blocks) take_over(way);
         Py_RETURN_TRUE;
     }

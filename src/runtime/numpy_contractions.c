@@ -2,6 +2,7 @@
  * einsum gives each pair. A brief pair runs as a stack of matrix products. A contraction that is long
  * enough to repay its planning goes to gs.einsum or gs.tensordot. */
 #include "accelerate.h"
+#include "contraction.h"
 
 enum { OF_TENSORDOT, OF_EINSUM, OF_OLDER_EINSUM, OF_PAIR };
 
@@ -69,10 +70,16 @@ static bool lay_out_as_matmul(Layout *layout, const Equation *equation) {
     return true;
 }
 
+/* Borrowed. Promotion in pairs would not do: int16, uint16 and float32 together give float32. */
 static PyArray_Descr *type_of(const Equation *equation) {
-    Operand sofar = equation->operands[0];
-    for (int x = 1; x < equation->count; x++) sofar.dtype = common_type(&sofar, &equation->operands[x]);
-    return sofar.dtype;
+    if (equation->count == 2) return common_type(&equation->operands[IN_A], &equation->operands[IN_B]);
+    PyArray_Descr *dtypes[MOST_TERMS];
+    for (int x = 0; x < equation->count; x++) dtypes[x] = equation->operands[x].dtype;
+    PyArray_Descr *promoted = PyArray_ResultType(0, NULL, equation->count, dtypes);
+    PyArray_Descr *native = PyArray_DescrFromType(promoted->type_num);
+    Py_DECREF(promoted);
+    Py_DECREF(native);
+    return native;
 }
 
 static PyObject *new_array(const Equation *equation, const Layout *layout) {
@@ -100,7 +107,8 @@ typedef struct {
     const Way *way;
     Equation equation;
     Layout layout;
-    LoopNest nest;
+    LoopNest nest, trial;
+    Copy copies[2]; /* of the trial */
     PyObject *const *args; /* as gs.einsum or gs.tensordot takes them */
     Py_ssize_t count;
     PyObject *out; /* may be NULL */
@@ -139,18 +147,61 @@ static PyObject *describe_terms(const Equation *equation) {
     return terms;
 }
 
+/* As _runtime.contract, into `out`. Returns the errors raised, or None if a fallback has declined. */
+PyObject *contract_watched(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *spec, *operands, *out, *settings;
+    if (!PyArg_ParseTuple(args, "OO!OO!", &spec, &PyTuple_Type, &operands, &out, &SettingsType, &settings)) return NULL;
+    set_raised_flags(0);
+    PyObject *result =
+        contract(&(Contraction){spec, PySequence_Fast_ITEMS(operands), PyTuple_GET_SIZE(operands), out, (Settings *)settings});
+    int errors = as_numpys_errors(raised_flags());
+    set_raised_flags(0);
+    if (result && result != Py_None) Py_SETREF(result, PyLong_FromLong(errors));
+    return result;
+}
+
+static int report_errors(Request *request, PyObject *out, int errors) {
+    Operand result;
+    read_plain(&result, out);
+    write_into(&request->nest, out);
+    errors = heeded_errors(request->way, result.dtype, errors);
+    if (errors > 0) errors = real_errors(&request->nest, request->equation.operands, &result, errors);
+    return give_errors(request->way, errors);
+}
+
 /* Returns whether Python has filled in `out`. */
-static bool ran_planned(Offer *offer, const Request *request, PyObject *out) {
+static bool ran_planned(Offer *offer, Request *request, PyObject *out) {
+    Operand result;
+    read_plain(&result, out);
+    for (int x = 0; x < request->equation.count; x++)
+        if (spans_meet(&request->equation.operands[x], &result)) return refuse(offer, request->way, NULL, UNFIT_OUT);
     PyObject *args = PyTuple_New(request->count);
     for (Py_ssize_t i = 0; args && i < request->count; i++) PyTuple_SET_ITEM(args, i, Py_NewRef(request->args[i]));
-    refuse(offer, request->way, NULL, "a long contraction that failed to plan, or that suits NumPy's BLAS");
+    refuse(offer, request->way, NULL,
+           "a long contraction that failed to plan, suits NumPy's BLAS, or has intermediates too large to hold or to compute");
     if (offer->described) Py_SETREF(offer->described, describe_terms(&request->equation));
     PyObject *answer = args && !PyErr_Occurred() ? PyObject_CallFunction(policy.contractor, "sOO", request->way->name, args, out) : NULL;
     Py_XDECREF(args);
-    Py_XDECREF(answer);
-    offer->has_failed |= !answer;
-    if (answer == Py_True) offer->reason = NULL, offer->has_run = true;
+    if (answer == Py_None) {
+        Py_DECREF(answer);
+        return false;
+    }
+    offer->has_failed |= report_errors(request, out, errors_from(answer)) < 0;
+    if (!offer->has_failed) offer->reason = NULL, offer->has_run = true;
     return offer->has_run;
+}
+
+/* Whether a pair, to be a stack of matrices, needs a copy that is too large. A plan needs none. */
+static bool copies_too_much(Request *request, PyObject *out, double volume) {
+    const Operand *operands = request->equation.operands;
+    double most_bytes = (double)policy.most_copied_bytes;
+    if (volume * sizeof(npy_cdouble) <= most_bytes) return false;
+    write_into(&request->nest, out);
+    request->trial = request->nest;
+    if (!plan_copies(request->copies, &request->trial, operands, HUGE_VAL)) return false;
+    for (int x = IN_A; x <= IN_B; x++)
+        if ((double)request->copies[x].elements * (double)PyDataType_ELSIZE(operands[x].dtype) > most_bytes) return true;
+    return false;
 }
 
 /* Returns an array, even without axes; or NULL, without an exception if NumPy is to run the call. */
@@ -170,7 +221,8 @@ static PyObject *offer_request(Offer *offer, Request *request) {
     PyObject *out = request->out ? Py_NewRef(request->out) : new_array(equation, &request->layout);
     *offer = (Offer){request->way, .has_failed = !out};
     if (!out) return NULL;
-    bool is_planned = !is_pair || (volume >= (double)policy.planned_pair && !is_plain_stack(nest, out));
+    bool is_planned = !is_pair || (volume >= (double)policy.planned_pair && !is_plain_stack(nest, out)) ||
+                      copies_too_much(request, out, volume);
     bool is_done = is_planned ? ran_planned(offer, request, out)
                               : ran_nest(offer, request->way, equation->operands, nest, out);
     if (!is_done) Py_CLEAR(out);

@@ -2,14 +2,20 @@
  * has looked for an __array_function__. */
 #include "accelerate.h"
 
-#include <fenv.h>
-
 enum { OF_DOT, OF_DOT_METHOD, OF_INNER, OF_VDOT };
-enum { ERROR_FLAGS = FE_OVERFLOW | FE_UNDERFLOW | FE_INVALID };
+
+/* np.dot and np.inner take one element for a scalar, whatever its shape. As a BLAS scales by zero, even
+ * infinity and NaN then give zero. */
+static inline bool is_scalar(const Operand *operand) {
+    for (int axis = 0; axis < operand->ndim; axis++)
+        if (operand->shape[axis] != 1) return false;
+    return true;
+}
 
 static bool read_factors(Offer *offer, const Way *way, Operand *a, Operand *b, PyObject *left, PyObject *right) {
     bool is_plain = left && right && read_plain(a, left) && read_plain(b, right);
-    if (is_plain && a->ndim && b->ndim) return true;
+    bool may_scale = way != &dot_ways[OF_VDOT];
+    if (is_plain && a->ndim && b->ndim && !(may_scale && (is_scalar(a) || is_scalar(b)))) return true;
     refuse(offer, way, NULL, is_plain ? NOT_SIMPLE : NOT_PLAIN);
     return false;
 }
@@ -26,19 +32,6 @@ NOINLINE static PyObject *offer_last_axis(Offer *offer, const Way *way, const Op
     return refuse(offer, way, NULL, NOT_SIMPLE);
 }
 
-/* A kernel's spare lanes raise flags too, so only NumPy can tell whether there is an error to raise. */
-static PyObject *unless_errors_raise(Offer *offer, PyObject *result) {
-    PyObject *numpy = PyImport_ImportModule("numpy");
-    PyObject *modes = numpy ? PyObject_CallMethod(numpy, "geterr", NULL) : NULL, *mode;
-    bool has_failed = !modes, raises = false;
-    for (Py_ssize_t i = 0; modes && PyDict_Next(modes, &i, NULL, &mode);) raises |= is_named(mode, "raise");
-    Py_XDECREF(modes);
-    Py_XDECREF(numpy);
-    if (!has_failed && !raises) return result;
-    Py_DECREF(result);
-    return has_failed ? NULL : leave(offer, "np.errstate may have a floating-point error to raise");
-}
-
 /* `args` is what follows a: b, and perhaps out, by position or by name. */
 static PyObject *offer_dot(Offer *offer, const Way *way, PyObject *left, PyObject *const *args, Py_ssize_t count,
                            PyObject *names) {
@@ -49,10 +42,7 @@ static PyObject *offer_dot(Offer *offer, const Way *way, PyObject *left, PyObjec
     PyObject *out = count + named == 2 && args[1] != Py_None ? args[1] : NULL;
     Operand a, b;
     if (!read_factors(offer, way, &a, &b, left, args[0])) return NULL;
-    if (fetestexcept(ERROR_FLAGS)) feclearexcept(ERROR_FLAGS);
-    PyObject *result =
-        b.ndim <= 2 ? offer_matmul(offer, way, &a, &b, out) : offer_last_axis(offer, way, &a, &b, b.ndim - 2, out);
-    return result && fetestexcept(ERROR_FLAGS) ? unless_errors_raise(offer, result) : result;
+    return b.ndim <= 2 ? offer_matmul(offer, way, &a, &b, out) : offer_last_axis(offer, way, &a, &b, b.ndim - 2, out);
 }
 
 static PyObject *dot(PyObject *module, PyObject *const *args, Py_ssize_t count, PyObject *names) {

@@ -2,9 +2,6 @@
  * The operators call these ufuncs too, once NumPy has chosen whether to reuse a temporary. */
 #include "accelerate.h"
 
-#include <fenv.h>
-#include <stdatomic.h>
-
 enum { OF_ADD, OF_SUBTRACT };
 
 /* ---- Which sums ---- */
@@ -51,53 +48,6 @@ static bool read_sum(Call *call, Function function, PyObject *const *args, Py_ss
     return are_crossed(&a, &b) || are_crossed(&a, result) || are_crossed(&b, result);
 }
 
-/* ---- Floating-point errors. Each thread has its own flags, so every task reports them. ---- */
-
-enum { SUM_FLAGS = FE_OVERFLOW | FE_INVALID };
-
-typedef struct {
-    Task task;
-    const void *params;
-    atomic_int *raised;
-} Watch;
-
-static void watched_task(const void *frame, const void *params, char *scratch, int64_t round, int64_t index) {
-    Watch watch;
-    memcpy(&watch, params, sizeof watch);
-    if (fetestexcept(SUM_FLAGS)) feclearexcept(SUM_FLAGS);
-    watch.task(frame, watch.params, scratch, round, index);
-    int flags = fetestexcept(SUM_FLAGS);
-    if (flags) atomic_fetch_or(watch.raised, flags);
-}
-
-/* Returns NumPy's bits for the errors raised, or -1. */
-static int run_watched(const Program *program, const Call *call, char *out) {
-    enum { WATCH_WORDS = sizeof(Watch) / sizeof(int64_t) };
-    Program *watched = copy_program(program, WATCH_WORDS * MAX_STEPS);
-    if (!watched) return -1;
-    atomic_int raised = 0;
-    for (int i = 0; i < program->step_count; i++) {
-        Watch watch = {program->steps[i].task, program->words + program->steps[i].params, &raised};
-        watched->steps[i].task = watched_task, watched->steps[i].params = i * WATCH_WORDS;
-        memcpy(watched->words + i * WATCH_WORDS, &watch, sizeof watch);
-    }
-    int status = run_program(watched, call, out), flags = atomic_load(&raised);
-    Py_DECREF(watched);
-    return status < 0 ? -1 : (flags & FE_OVERFLOW ? NPY_FPE_OVERFLOW : 0) | (flags & FE_INVALID ? NPY_FPE_INVALID : 0);
-}
-
-/* The operands are gone, so NumPy cannot judge. A kernel's spare lanes may raise a flag too, and the
- * result tells which flags could be real. */
-static int give_errors(const Way *way, PyObject *out, int errors) {
-    PyObject *possible = PyObject_CallOneArg(policy.errors_in, out);
-    int has_infinity, has_nan;
-    bool is_read = possible && PyArg_ParseTuple(possible, "pp", &has_infinity, &has_nan);
-    Py_XDECREF(possible);
-    if (!is_read) return -1;
-    errors &= (has_infinity ? NPY_FPE_OVERFLOW : 0) | (has_nan ? NPY_FPE_INVALID : 0);
-    return errors ? PyUFunc_GiveFloatingpointErrors(way->name, errors) : 0;
-}
-
 /* ---- The entry ---- */
 
 static PyObject *run_sum(Offer *offer, const Call *call, PyObject *out) {
@@ -109,8 +59,9 @@ static PyObject *run_sum(Offer *offer, const Call *call, PyObject *out) {
     if (!out) return NULL;
 
     char *data = PyArray_BYTES((PyArrayObject *)out);
-    int errors = (PyDataType_ISINTEGER(program->dtype) ? run_program : run_watched)(program, call, data);
-    if (errors > 0 && overlapping) errors = give_errors(offer->way, out, errors);
+    int errors = heeded_errors(offer->way, program->dtype, run_watched(program, call, data));
+    if (errors > 0 && overlapping) /* the operands are gone, so NumPy cannot judge */
+        errors = give_errors(offer->way, errors_from(PyObject_CallFunction(policy.sum_errors, "iO", errors, out)));
     if (!errors) return out;
     Py_DECREF(out);
     return errors < 0 ? NULL : leave(offer, "it overflows or makes a NaN, so NumPy runs it again and warns");

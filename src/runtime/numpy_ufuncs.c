@@ -65,14 +65,14 @@ static void run_loop(Ufunc ufunc, int type, char **args, const npy_intp *sizes, 
         PyGILState_Release(gil);
         return;
     }
-    int flags = fetestexcept(FE_ALL_EXCEPT);
+    int flags = fetestexcept(FE_ALL_EXCEPT), errors = 0;
     Call call;
     Offer offer = {0};
     call_of_piece(&call, ufunc, &piece, type, args);
     if (!is_large)
         refuse(&offer, way, &call, "small, and with keywords, lists or subclasses");
     else if (open_blocks && takes(&offer, way, &call, true)) /* NumPy may have kept hold of this loop */
-        run_program(offer.program, &call, args[IN_OUT]);
+        errors = errors_of_matmul(way, offer.program, &call, args[IN_OUT], run_watched(offer.program, &call, args[IN_OUT]));
     if (is_left(&offer)) {
         PyGILState_Release(gil);
         feclearexcept(FE_ALL_EXCEPT & ~flags);
@@ -83,9 +83,10 @@ static void run_loop(Ufunc ufunc, int type, char **args, const npy_intp *sizes, 
     }
     close_offer(&offer);
     PyGILState_Release(gil);
-    /* NumPy would warn of flags raised in a kernel's spare lanes, or by the planner. */
+    /* NumPy reports the flags that it finds, so they must be those of earlier loops and the real ones. */
     feclearexcept(FE_ALL_EXCEPT & ~flags);
     feraiseexcept(flags & ~fetestexcept(FE_ALL_EXCEPT));
+    if (errors > 0) set_raised_flags(raised_flags() | as_flags(errors));
 }
 
 /* ---- The entry ---- */

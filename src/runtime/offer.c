@@ -11,14 +11,13 @@ const char UNFIT_OUT[] = "out overlaps an operand, or does not fit";
 
 PyObject *set_policy(PyObject *Py_UNUSED(module), PyObject *args) {
     Policy given;
-    if (!PyArg_ParseTuple(args, "OOOO!(LLLLLLLLLL)", &given.planner, &given.errors_in, &given.contractor,
-                          &ProgramType, &given.declined,
-                          &given.blas_side, &given.least_loop_volume, &given.banded_volume, &given.crowded_stride,
-                          &given.line_bytes, &given.least_sum, &given.planned_sum, &given.least_lines,
-                          &given.planned_pair, &given.planned_einsum))
+    if (!PyArg_ParseTuple(args, "OO(OOO)O!(LLLLLLLLLLL)", &given.planner, &given.contractor, &given.heeded_errors,
+                          &given.product_errors, &given.sum_errors, &ProgramType, &given.declined, &given.blas_side,
+                          &given.least_loop_volume, &given.banded_volume, &given.crowded_stride, &given.line_bytes,
+                          &given.least_sum, &given.planned_sum, &given.least_lines, &given.planned_pair,
+                          &given.planned_einsum, &given.most_copied_bytes))
         return NULL;
-    /* A running call may hold the former objects, so they are never released. */
-    Py_INCREF(given.planner), Py_INCREF(given.errors_in), Py_INCREF(given.contractor), Py_INCREF(given.declined);
+    Py_INCREF(args); /* a running call may hold the former objects, so they are never released */
     policy = given;
     Py_RETURN_NONE;
 }

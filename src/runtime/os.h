@@ -42,6 +42,28 @@ static inline void pause_core(void) {
 #endif
 }
 
+/* ---- This thread's flags for floating-point errors ---- */
+
+#if defined(__x86_64__) || defined(_M_X64)
+/* fenv.h would also ask the x87 unit, which no kernel uses, and a tiny call would feel that. */
+#include <xmmintrin.h>
+enum { INVALID_FLAG = _MM_EXCEPT_INVALID, OVERFLOW_FLAG = _MM_EXCEPT_OVERFLOW, UNDERFLOW_FLAG = _MM_EXCEPT_UNDERFLOW };
+enum { ERROR_FLAGS = INVALID_FLAG | OVERFLOW_FLAG | UNDERFLOW_FLAG };
+static inline int raised_flags(void) { return (int)(_mm_getcsr() & ERROR_FLAGS); }
+static inline void write_flags(int flags) { _mm_setcsr((_mm_getcsr() & ~(unsigned)ERROR_FLAGS) | (unsigned)flags); }
+#else
+#include <fenv.h>
+enum { INVALID_FLAG = FE_INVALID, OVERFLOW_FLAG = FE_OVERFLOW, UNDERFLOW_FLAG = FE_UNDERFLOW };
+enum { ERROR_FLAGS = INVALID_FLAG | OVERFLOW_FLAG | UNDERFLOW_FLAG };
+static inline int raised_flags(void) { return fetestexcept(ERROR_FLAGS); }
+static inline void write_flags(int flags) { feclearexcept(ERROR_FLAGS), feraiseexcept(flags); }
+#endif
+
+/* Writing costs far more than reading. */
+static inline void set_raised_flags(int flags) {
+    if (raised_flags() != flags) write_flags(flags);
+}
+
 /* ---- Clocks ---- */
 
 int64_t os_nanoseconds(void); /* monotonic */

@@ -43,6 +43,7 @@ Outcome run_job(const Job *job) {
     }
     if (has_pool) {
         dismiss_workers();
+        set_raised_flags(raised_flags() | atomic_load(&run.helpers_flags));
         atomic_store(&is_taken, false);
     }
     return atomic_load(&run.cancelled) ? JOB_INTERRUPTED : JOB_DONE;

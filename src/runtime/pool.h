@@ -43,7 +43,7 @@ typedef enum { JOB_DONE, JOB_INTERRUPTED, JOB_FORKED } Outcome;
 
 enum { MAX_THREADS = 1024 };
 int init_pool(void);
-Outcome run_job(const Job *job);
+Outcome run_job(const Job *job); /* the caller ends with every thread's flags for floating-point errors */
 bool lacks_workers(int threads);
 
 /* ---- team.c ---- */

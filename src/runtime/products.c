@@ -13,9 +13,15 @@ static bool overlaps(PyObject *out, const Operand *a, const Operand *b) {
     return !read_plain(&result, out) || spans_meet(a, &result) || spans_meet(b, &result);
 }
 
+static int run_product(const Offer *offer, const Call *call, char *out) {
+    int errors = run_watched(offer->program, call, out);
+    return errors ? give_errors(offer->way, errors_of_matmul(offer->way, offer->program, call, out, errors)) : 0;
+}
+
 /* The result is row-major, and a scalar if it has no axes. */
 PyObject *offer_matmul(Offer *offer, const Way *way, const Operand *a, const Operand *b, PyObject *out) {
     Call call;
+    if (Py_MAX(a->ndim, b->ndim) > MOST_LOOPS) return refuse(offer, way, NULL, NOT_SIMPLE);
     start_call(&call, MATMUL, a, b);
     if (!takes(offer, way, &call, false)) return NULL;
     const Program *program = offer->program;
@@ -23,14 +29,14 @@ PyObject *offer_matmul(Offer *offer, const Way *way, const Operand *a, const Ope
         return leave(offer, UNFIT_OUT);
     if (program->ndim == 0) {
         npy_cdouble item;
-        return run_program(program, &call, (char *)&item) < 0 ? NULL : PyArray_Scalar(&item, program->dtype, NULL);
+        return run_product(offer, &call, (char *)&item) < 0 ? NULL : PyArray_Scalar(&item, program->dtype, NULL);
     }
     out = out ? Py_NewRef(out) : new_result(program);
-    if (out && run_program(program, &call, PyArray_BYTES((PyArrayObject *)out)) < 0) Py_CLEAR(out);
+    if (out && run_product(offer, &call, PyArray_BYTES((PyArrayObject *)out)) < 0) Py_CLEAR(out);
     return out;
 }
 
-static void write_into(LoopNest *nest, PyObject *out) {
+void write_into(LoopNest *nest, PyObject *out) {
     for (int axis = 0; axis < nest->kept.count; axis++)
         nest->kept.at[axis].steps[IN_OUT] = PyArray_STRIDE((PyArrayObject *)out, axis);
 }
@@ -48,7 +54,7 @@ bool is_plain_stack(LoopNest *nest, PyObject *out) {
 /* Not inlined, so that the stack of matrices is gone before the call runs. */
 NOINLINE static bool view_nest(Call *call, Views *views, Copy *copies, LoopNest *nest) {
     MatrixStack stack;
-    if (!plan_copies(copies, nest, call->operands) || !stack_up(&stack, nest)) return false;
+    if (!plan_copies(copies, nest, call->operands, (double)policy.most_copied_bytes) || !stack_up(&stack, nest)) return false;
     if (copies[IN_A].elements || copies[IN_B].elements) call->aliases &= ~A_IS_B;
     view_as_matmul(call, views, &stack);
     return true;
@@ -71,7 +77,7 @@ bool ran_nest(Offer *offer, const Way *way, const Operand *factors, LoopNest *ne
     bool is_ready = true;
     for (int x = IN_A; is_ready && x <= IN_B; x++)
         if (copies[x].elements) is_ready = (held[x] = run_copy(&copies[x], &call.operands[x])) != NULL;
-    bool has_run = is_ready && run_program(offer->program, &call, call.operands[OUT].data) == 0;
+    bool has_run = is_ready && run_product(offer, &call, call.operands[OUT].data) == 0;
     Py_XDECREF(held[IN_A]);
     Py_XDECREF(held[IN_B]);
     return has_run;

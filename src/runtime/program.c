@@ -149,17 +149,28 @@ Program *fit_program(const Program *model, const Geometry *geometry, const Call 
     return program;
 }
 
+/* A handler's own arithmetic is no part of the call. */
+int run_signal_handlers(void) {
+    int flags = raised_flags(), status = PyErr_CheckSignals();
+    set_raised_flags(flags);
+    return status;
+}
+
 static bool signal_raised(void *argument) {
     PyThreadState **state = argument;
     PyEval_RestoreThread(*state);
-    bool raised = PyErr_CheckSignals() < 0;
+    bool raised = run_signal_handlers() < 0;
     *state = PyEval_SaveThread();
     return raised;
 }
 
 static int run_steps(const Program *program, const Frame *frame, char *private) {
-    Team *team;
-    if (place_new_workers(program->threads) < 0 || choose_team(program->threads, &team) < 0) return -1;
+    Team *team = NULL;
+    if (program->threads > 1) {
+        int flags = raised_flags(); /* both may run Python */
+        if (place_new_workers(program->threads) < 0 || choose_team(&team) < 0) return -1;
+        set_raised_flags(flags);
+    }
     Step steps[MAX_STEPS];
     for (int i = 0; i < program->step_count; i++) {
         const ProgramStep *step = &program->steps[i];

@@ -67,11 +67,21 @@ static bool lay_out_copy(Copy *copy, LoopNest *nest, int operand, npy_intp items
     return true;
 }
 
-/* Rewrites the nest to read the copies. False if they would take about as long as the sums. */
-bool plan_copies(Copy *copies, LoopNest *nest, const Operand *operands) {
+/* A view whose windows overlap is far larger as a copy than as it lies. */
+static double bytes_of_copy(const LoopNest *nest, int operand, const Operand *source) {
+    double bytes = iterations_of(&nest->summed) * (double)PyDataType_ELSIZE(source->dtype);
+    for (int i = 0; i < nest->kept.count; i++) bytes *= nest->kept.at[i].steps[operand] ? (double)nest->kept.at[i].size : 1;
+    return bytes;
+}
+
+/* Rewrites the nest to read the copies. False if they would take about as long as the sums, or if one
+ * that cannot be done without is too large. */
+bool plan_copies(Copy *copies, LoopNest *nest, const Operand *operands, double most_bytes) {
     double volume = iterations_of(&nest->kept) * iterations_of(&nest->summed);
     merge_loops(&nest->kept, IN_OUT);
-    bool needs_copy[] = {is_scattered(&nest->kept, IN_A), is_scattered(&nest->kept, IN_B)};
+    bool needs_copy[2];
+    for (int x = IN_A; x <= IN_B; x++)
+        needs_copy[x] = is_scattered(&nest->kept, x) && bytes_of_copy(nest, x, &operands[x]) <= most_bytes;
     /* The sum follows the order of the larger operand, unless that one is copied in any case. */
     int larger = own_lines(&nest->kept, IN_A) >= own_lines(&nest->kept, IN_B) ? IN_A : IN_B;
     merge_loops(&nest->summed, larger);
@@ -80,6 +90,7 @@ bool plan_copies(Copy *copies, LoopNest *nest, const Operand *operands) {
     for (int x = IN_A; x <= IN_B; x++) {
         copies[x].elements = 0;
         if (!needs_copy[x] && merges_in(&nest->summed, x)) continue;
+        if (bytes_of_copy(nest, x, &operands[x]) > most_bytes) return false;
         if (!lay_out_copy(&copies[x], nest, x, PyDataType_ELSIZE(operands[x].dtype))) return false;
         if (2 * (double)copies[x].elements > volume) return false;
     }

@@ -12,6 +12,7 @@ void start_run(Run *run, const Job *job) {
     atomic_init(&run->next, 0);
     atomic_init(&run->done, 0);
     atomic_init(&run->cancelled, false);
+    atomic_init(&run->helpers_flags, 0);
 }
 
 bool run_next_task(Run *run, char *scratch) {

@@ -19,11 +19,18 @@ typedef struct {
     OWN_LINE _Atomic int64_t next;
     OWN_LINE _Atomic int64_t done;
     atomic_bool cancelled;
+    atomic_int helpers_flags; /* of floating-point errors */
 } Run;
 
 void start_run(Run *run, const Job *job);
 bool run_next_task(Run *run, char *scratch); /* false once none is left */
 bool has_tasks_left(Run *run);
+
+/* A helper calls it as it leaves. */
+static inline void hand_in_flags(Run *run) {
+    int flags = raised_flags();
+    if (flags) atomic_fetch_or(&run->helpers_flags, flags);
+}
 
 /* One turn of a waiting loop. Yields after a while: the thread we wait for may need this core. */
 static inline void relax(unsigned *spins) {

@@ -136,6 +136,7 @@ Program *copy_program(const Program *model, Py_ssize_t words);
 Geometry as_program_sees(const Program *program, const Geometry *geometry);
 Program *fit_program(const Program *model, const Geometry *geometry, const Call *call);
 int run_program(const Program *program, const Call *call, char *out);
+int run_signal_handlers(void);
 PyObject *new_result(const Program *program);
 
 /* Counts a call. True once the program has run for long enough to be planned again. */
@@ -224,18 +225,21 @@ PyObject *open_way(PyObject *module, PyObject *args);
 PyObject *take_over_numpy(PyObject *module, PyObject *nothing);
 PyObject *give_back_numpy(PyObject *module, PyObject *nothing);
 PyObject *swap_recorder(PyObject *module, PyObject *recorder);
+PyObject *contract_watched(PyObject *module, PyObject *args);
 
 /* ---- threads.c ---- */
 
 bool is_stack_small(void);
 PyObject *has_small_stack(PyObject *module, PyObject *nothing);
 PyObject *call_on_own_thread(PyObject *module, PyObject *function);
+PyObject *attempt_on_own_thread(PyObject *module, PyObject *function);
+PyObject *attempt(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *set_worker_placer(PyObject *module, PyObject *placer);
 int place_new_workers(int threads);
 
 /* ---- sharing.c ---- */
 
-int choose_team(int threads, Team **chosen);
+int choose_team(Team **chosen); /* sets it only if there is one */
 PyObject *set_team_surveyor(PyObject *module, PyObject *surveyor);
 PyObject *threads_of_team(PyObject *module, PyObject *team);
 PyObject *guard_forks(PyObject *module, PyObject *nothing);

@@ -81,9 +81,8 @@ static bool is_worth_borrowing(Team *team, int64_t now) {
 /* An OpenMP team belongs to one thread, and OpenBLAS hangs at exit if a daemon thread is using it. */
 static bool may_borrow(int64_t now) { return os_is_main_thread() && !is_stack_small() && are_others_idle(now); }
 
-int choose_team(int threads, Team **chosen) {
-    *chosen = NULL;
-    if (threads < 2 || !surveyor) return 0;
+int choose_team(Team **chosen) {
+    if (!surveyor) return 0;
     int64_t now = os_nanoseconds();
     if (now >= next_survey && may_borrow(now)) {
         if (survey(now) < 0) return -1;

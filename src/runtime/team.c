@@ -63,6 +63,7 @@ static void run_tasks(int seat) {
     char *scratch = run->job->scratch;
     if (seat == 0) {
         while (run_next_task(run, scratch) && may_stay()) {}
+        hand_in_flags(run); /* a library may put back the flags that it found */
     } else if (seat < stint.seats && furnish_seat(seat, run->job, &scratch)) {
         if (fetestexcept(FE_INEXACT)) atomic_store(&stint.has_been_used, true);
         feclearexcept(FE_INEXACT);
@@ -70,6 +71,7 @@ static void run_tasks(int seat) {
         fegetenv(&own);
         fesetenv(&run->rounding);
         while (run_next_task(run, scratch) && may_stay()) {}
+        hand_in_flags(run);
         fesetenv(&own);
     }
 }

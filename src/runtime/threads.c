@@ -1,4 +1,5 @@
-/* What Python cannot do for itself: see a thread's stack, choose another's, and place the workers. */
+/* What Python cannot do for itself: see a thread's stack, choose another's, tell its own exceptions
+ * from those raised into the thread, and place the workers. */
 #include "runtime.h"
 
 #include <fenv.h>
@@ -55,19 +56,50 @@ static bool has_room_for_own_thread(void) {
 }
 
 /* threading.Thread would not do: its stack size is one setting for the whole process, and it may
- * refuse to start in an exit handler. Signal handlers run once the call is over. */
-PyObject *call_on_own_thread(PyObject *Py_UNUSED(module), PyObject *function) {
-    if (is_own_thread) return PyObject_CallNoArgs(function);
+ * refuse to start in an exit handler. Signal handlers run once the call is over. Returns false,
+ * having called nothing, if no thread can start. */
+static bool ran_on_own_thread(PyObject *function, PyObject **result) {
+    if (is_own_thread) return *result = PyObject_CallNoArgs(function), true;
     Errand errand = {.function = function};
     Thread *thread = has_room_for_own_thread() ? os_start_thread(run_errand, &errand, OWN_STACK) : NULL;
-    if (!thread && !is_stack_small()) return call_with_default_rounding(function);
-    if (!thread) return PyErr_Format(PyExc_MemoryError, "this thread's stack is too small, and no other can start");
+    if (!thread) return false;
 
     Py_BEGIN_ALLOW_THREADS
     os_join_thread(thread);
     Py_END_ALLOW_THREADS
     PyErr_Restore(errand.error_type, errand.error, errand.traceback);
-    return errand.result;
+    return *result = errand.result, true;
+}
+
+PyObject *call_on_own_thread(PyObject *Py_UNUSED(module), PyObject *function) {
+    PyObject *result;
+    if (ran_on_own_thread(function, &result)) return result;
+    if (!is_stack_small()) return call_with_default_rounding(function);
+    return PyErr_Format(PyExc_MemoryError, "this thread's stack is too small, and no other can start");
+}
+
+/* Returns the result, or the Exception. No handler runs on that thread and nobody else knows of it,
+ * so the exception is the function's own. */
+PyObject *attempt_on_own_thread(PyObject *Py_UNUSED(module), PyObject *function) {
+    PyObject *result, *type, *traceback;
+    if (!ran_on_own_thread(function, &result)) result = PyErr_Format(PyExc_MemoryError, "no thread can start");
+    if (result || !PyErr_ExceptionMatches(PyExc_Exception)) return result;
+    PyErr_Fetch(&type, &result, &traceback);
+    PyErr_NormalizeException(&type, &result, &traceback);
+    if (traceback) PyException_SetTraceback(result, traceback);
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+    return result;
+}
+
+/* attempt(kind, function, *args) returns None if the function raises that kind. An exception is
+ * raised into a thread only between bytecodes, so with a built-in function none is caught here. */
+PyObject *attempt(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+    if (count < 2) return PyErr_Format(PyExc_TypeError, "expected a kind of exception and a function");
+    PyObject *result = PyObject_Vectorcall(args[1], args + 2, (size_t)count - 2, NULL);
+    if (result || !PyErr_ExceptionMatches(args[0])) return result;
+    PyErr_Clear();
+    Py_RETURN_NONE;
 }
 
 PyObject *set_worker_placer(PyObject *Py_UNUSED(module), PyObject *placer) {

@@ -90,6 +90,7 @@ static void work(void *own) {
             Run *run = door.run;
             fesetenv(&run->rounding);
             while (run_next_task(run, scratch)) {}
+            hand_in_flags(run);
         }
         atomic_fetch_sub(&door.inside, 1);
     }

@@ -287,21 +287,17 @@ def test_numpy_runs_what_cannot_be_planned(multiply, monkeypatch, planner_errors
     planner_errors.clear()
 
 
-def time_out(*_):
-    raise TimeoutError
-
-
 @both_depths
-@pytest.mark.parametrize(
-    ("handler", "error"),
-    [(signal.default_int_handler, KeyboardInterrupt), (time_out, TimeoutError)],
-)
-def test_a_signal_gets_through_planning(multiply, handler, error, monkeypatch):
-    a = whole((2, 1, 30, 31))  # a stack that NumPy runs as several loops
-    before = signal.signal(signal.SIGINT, handler)
+def test_ctrl_c_gets_through_planning(multiply, monkeypatch):
+    def interrupted(call):
+        signal.raise_signal(signal.SIGINT)
+        return as_own(call)
+
+    a, as_own = whole((2, 1, 30, 31)), planning.as_own  # a stack that NumPy runs as several loops
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        with monkeypatch.context() as patch, gs.accelerate(), pytest.raises(error):
-            patch.setattr(planning, "as_own", lambda *_: signal.raise_signal(signal.SIGINT))
+        with monkeypatch.context() as patch, gs.accelerate(), pytest.raises(KeyboardInterrupt):
+            patch.setattr(planning, "as_own", interrupted)
             multiply(a, whole((3, 31, 32)))
     finally:
         signal.signal(signal.SIGINT, before)

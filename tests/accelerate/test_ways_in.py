@@ -143,10 +143,12 @@ def test_a_long_pair_is_planned_whole():
         assert [x.algorithm for x in recorder.tallies()] == ["contraction"]
 
 
-def test_dot_raises_what_errstate_asks_for():
-    a = np.full((2, 2), 1e308)
-    with np.errstate(over="raise"):  # which an older NumPy's dot ignores
-        assert not any(compare(dot, a, a))
+@pytest.mark.parametrize("optimize", [False, True])
+@pytest.mark.parametrize("dtypes", ["hHf", "fhH", "bBe", "hHF", "iIf"])
+def test_the_dtype_of_several_operands_is_numpys(dtypes, optimize):
+    """With `optimize`, NumPy promotes pair by pair, and otherwise all at once."""
+    operands = [np.eye(50, dtype=x) for x in dtypes]
+    check(lambda: einsum("ij,jk,kl->il", *operands, optimize=optimize))
 
 
 def test_array_function_overrides_still_get_the_call():

@@ -342,3 +342,29 @@ def test_as_a_backend_of_opt_einsum():
         assert_same(expression(a, a, a, backend="gemmsmith"), (a @ a @ a).T)
     assert_same(out, wanted)
     assert context.cache_info().misses > 0
+
+
+@pytest.mark.parametrize("optimize", [False, True, "optimal", ["einsum_path", (1, 2), (0, 1)]])
+@pytest.mark.parametrize("dtypes", ["hHf", "fhH", "Hfh", "bBe", "hHF"])
+def test_the_operands_are_promoted_all_at_once(dtypes, optimize):
+    """In pairs, int16 and uint16 would give int32, and then float64."""
+    operands = [np.full((2, 2), 3, x) for x in dtypes]
+    actual = gs.einsum("ij,jk,kl->il", *operands, optimize=optimize)
+    assert_same(actual, np.full((2, 2), 108, np.result_type(*operands)))
+
+
+def test_out_and_gemms_addends_are_promoted_with_the_rest():
+    a, b, out = (np.full((2, 2), 3, x) for x in "hHf")
+    assert_same(gs.gemm(a, b, c=out), np.full((2, 2), 21, np.float32))
+    assert_same(gs.einsum("ij,jk", a, b, out=out), np.full((2, 2), 18, np.float32))
+
+
+@pytest.mark.parametrize("subscripts", ["ij->ji", "ii->i", "ij", "...->..."])
+@pytest.mark.parametrize("casting", ["safe", "no"])
+@pytest.mark.parametrize("dtype", ["float32", "int8", "complex128", "U3"])
+@pytest.mark.parametrize("stored", ["<f8", ">f8"])
+def test_a_view_ignores_dtype(subscripts, casting, dtype, stored):
+    x = np.arange(9).reshape(3, 3).astype(stored)
+    view = gs.einsum(subscripts, x, dtype=dtype, casting=casting)
+    assert view.dtype == x.dtype and np.shares_memory(view, x)
+    assert (view == np.einsum(subscripts, x)).all()

@@ -219,6 +219,21 @@ def test_a_forked_child_never_asks_for_openmps_threads():
     in_child(child)
 
 
+@pytest.mark.parametrize("flags", [0, 0x400000])
+@isolated
+def test_nor_does_one_whose_kernel_keeps_no_mark_of_a_fork(flags):
+    """gVisor reports flags of zero. The child would wait for ever for its parent's threads."""
+
+    def child():
+        team_of(OpenBLAS(size=2))  # for which every libgomp is asked first
+        assert not any(team.is_openmp for team in teams._helpers)
+
+    status = teams._status
+    OpenMP().work()
+    teams._status = lambda thread: status(thread)._replace(flags=flags)
+    in_child(child)
+
+
 @pytest.mark.slow
 @each_library
 @isolated

@@ -19,12 +19,21 @@ WAYS = {
 }
 # Before it had bmm_einsum, an optimized einsum gave its pairs to tensordot.
 _SINCE = {"matvec": (2, 2), "vecmat": (2, 2), "bmm_einsum": (2, 4)}
+_VERSION = tuple(map(int, np.__version__.split(".")[:2]))
+# What NumPy calls each when it reports a floating-point error. None for one that is silent.
+_ERROR_NAMES = {
+    **dict.fromkeys(
+        ("dot", "ndarray.dot", "inner", "tensordot"), "dot" if _VERSION >= (2, 3) else None
+    ),
+    "vdot": None,
+    "einsum": None,
+    "bmm_einsum": "matmul",
+}
 
 
 @functools.cache
 def open_ways() -> None:
-    version = tuple(map(int, np.__version__.split(".")[:2]))
-    present = (name for name in WAYS if version >= _SINCE.get(name, ()))
+    present = (name for name in WAYS if _SINCE.get(name, ()) <= _VERSION)
     skipped = [name for name in present if not _opens(name, WAYS[name])]
     if skipped:
         warnings.warn(
@@ -36,7 +45,5 @@ def open_ways() -> None:
 
 
 def _opens(name: str, path: str) -> bool:
-    try:
-        return _runtime.open_way(name, operator.attrgetter(path)(np))
-    except AttributeError:
-        return False
+    target = _runtime.attempt(AttributeError, operator.attrgetter(path), np)
+    return _runtime.open_way(name, target, _ERROR_NAMES.get(name, name))

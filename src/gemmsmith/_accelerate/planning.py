@@ -1,8 +1,6 @@
 """Answers the runtime with a program for one of NumPy's calls, or leaves the call to NumPy."""
 
 import functools
-import signal
-import traceback
 from typing import Any
 
 import numpy as np
@@ -13,13 +11,13 @@ from .._api.cpu_programs import candidates_for, request_for
 from .._core.call import BULKY, FROM_NUMPY, Arguments, Call, Function, SizeClass
 from .._core.lowering import lower
 from .._core.problem import Problem
-from .._core.settings import current_settings
 from .._core.stack import with_roomy_stack
 from .._cpu.planning import bands
 from .._cpu.planning.request import handed_to
 from .._cpu.schedule.assembly import Work, assemble
 from .._cpu.schedule.strategy import Strategy
-from .policy import reason_to_leave, why_blas_wins
+from .failures import planned_or_none
+from .policy import reason_to_leave
 
 Description = tuple[Any, ...]  # of a call, from the runtime
 Band = tuple[Description, int]  # its largest member, and its members' SizeClass
@@ -30,41 +28,25 @@ def plan_or_decline(
     description: Description, is_hot: bool | None, band: Band | None = None
 ) -> _runtime.Program:
     """With a band, `is_hot` is None for its template, and True for the call's own plan."""
+    return planned_or_none(functools.partial(_program, description, is_hot, band)) or declined()
+
+
+def _program(
+    description: Description, is_hot: bool | None, band: Band | None
+) -> _runtime.Program | None:
+    """None for a call that the policy leaves, or a wrong one, for which NumPy has its own error."""
     call = Call.from_runtime(description)
+    if reason_to_leave(call):
+        return None
+    call = as_own(call)
     try:
-        if not reason_to_leave(call):
-            call = as_own(call)
-            if band is None:
-                return candidates_for(call, is_hot)[0].build()
-            return _hot_program(call, band) if is_hot else _template(call, band)
-    except Exception as error:
-        # Otherwise NumPy gives the answer, or its own error for a wrong call.
-        if _came_from_signal_handler(error):
-            raise
+        if band is None:
+            return candidates_for(call, is_hot)[0].build()
+        return _hot_program(call, band) if is_hot else _template(call, band)
+    except (TypeError, ValueError):
         if _is_well_formed(call):
-            _log_failure()
-    return declined()
-
-
-def contract_or_decline(way: str, args: tuple[Any, ...], out: Any) -> bool:
-    """Runs a long contraction into `out`, and returns whether it has."""
-    if way != "einsum" and out.dtype.char in "fdFD" and why_blas_wins(current_settings().kernel):
-        return False
-    try:
-        spec, operands, _ = _runtime.bind_contraction(way.removeprefix("bmm_"), *args)
-        _runtime.contract(spec, operands, out, None)
-    except Exception as error:
-        if _came_from_signal_handler(error):
             raise
-        _log_failure()
-        return False
-    return True
-
-
-def _log_failure() -> None:
-    import logging
-
-    logging.getLogger("gemmsmith").info("NumPy runs what failed to plan", exc_info=True)
+        return None
 
 
 def as_own(call: Call) -> Call:
@@ -115,8 +97,3 @@ def declined() -> _runtime.Program:
 def _no_program() -> _runtime.Program:
     """The runtime then plans a band's members one by one, or keeps a member on its template."""
     return assemble(_any_problem(), Work())
-
-
-def _came_from_signal_handler(error: Exception) -> bool:
-    handlers = {getattr(signal.getsignal(x), "__code__", None) for x in signal.valid_signals()}
-    return any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__))

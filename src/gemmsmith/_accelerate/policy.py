@@ -16,6 +16,9 @@ from .._cpu.planning.small_bounds import BOUNDS
 # Accelerate has matrix units that we cannot use, and MKL is tuned for each of Intel's cores.
 _WINNING_SIDES = {"accelerate": 32, "mkl": 128}
 _USUAL_SIDE = 128
+# A call may take 64 MiB a thread more than NumPy does. These leave room for the kernels' scratch.
+_MOST_COPIED_BYTES = 20 << 20  # of each factor
+MOST_WORKSPACE_BYTES = 40 << 20  # for a contraction's intermediate results
 
 
 class Bounds(NamedTuple):
@@ -35,6 +38,7 @@ class Bounds(NamedTuple):
     # ten times that: in BLAS for a pair, and in einsum's own loop for more operands.
     planned_pair: int
     planned_einsum: int
+    most_copied_bytes: int
 
 
 def bounds() -> Bounds:
@@ -50,6 +54,7 @@ def bounds() -> Bounds:
         least_lines=8,
         planned_pair=1 << 29,
         planned_einsum=1 << 22,
+        most_copied_bytes=_MOST_COPIED_BYTES,
     )
 
 

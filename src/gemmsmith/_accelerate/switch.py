@@ -3,14 +3,11 @@
 import contextlib
 import functools
 from collections.abc import Iterator
-from typing import Any
-
-import numpy as np
 
 from .. import _runtime
 from .._core.stack import rehearse_moving
 from .._core.with_blocks import Pause, block
-from . import interception, planning, policy
+from . import contractions, float_errors, interception, planning, policy
 
 
 @block
@@ -33,16 +30,12 @@ def _prepare() -> None:
     rehearse_moving()  # NumPy's own frames leave little of a small stack
     _runtime.set_policy(
         planning.plan_or_decline,
-        _errors_in,
-        planning.contract_or_decline,
+        contractions.contract_or_decline,
+        (float_errors.heeded_errors, float_errors.product_errors, float_errors.sum_errors),
         planning.declined(),
         policy.bounds(),
     )
     interception.open_ways()
-
-
-def _errors_in(array: Any) -> tuple[bool, bool]:
-    return bool(np.isinf(array).any()), bool(np.isnan(array).any())
 
 
 @contextlib.contextmanager

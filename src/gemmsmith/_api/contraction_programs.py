@@ -1,6 +1,7 @@
 """What the C runtime calls when its cache has no program for a contraction on the CPU."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -64,17 +65,27 @@ def plan_contraction(description: tuple[Any, ...], is_hot: bool) -> _runtime.Pro
     return planned(Contraction.from_runtime(description), is_hot).build()
 
 
-def planned(call: Contraction, is_hot: bool, override: Override | None = None) -> Planned:
-    """Raises if the call is wrong. Without an override, saved tuning applies."""
+def planned(
+    call: Contraction,
+    is_hot: bool,
+    override: Override | None = None,
+    most_workspace: float = math.inf,
+) -> Planned:
+    """Raises if the call is wrong. Without an override, saved tuning applies.
+
+    Speed is given up to keep within `most_workspace` bytes, which may yet be out of reach.
+    """
     try:
-        return _planned(call, is_hot, override)
+        return _planned(call, is_hot, override, most_workspace)
     except RecursionError:
         raise ValueError(
             f"einsum: {len(call.arrays)} operands make a chain too long to plan; split the call"
         ) from None
 
 
-def _planned(call: Contraction, is_hot: bool, override: Override | None) -> Planned:
+def _planned(
+    call: Contraction, is_hot: bool, override: Override | None, most_workspace: float
+) -> Planned:
     network = network_of(call)
     root = tree_of(network, call.spec.optimize)
     if handover := _handed_over(call, network, root):
@@ -84,6 +95,9 @@ def _planned(call: Contraction, is_hot: bool, override: Override | None) -> Plan
     if choice:
         override, request = choosing(choice), request._replace(is_hot=True)
     chain = plan_chain(network, root, request, override)
+    if chain.workspace_bytes > most_workspace:
+        request = request._replace(saves_memory=True)
+        chain = plan_chain(network, root, request, override)
     if not request.is_hot and chain.cycles > planner.COMPILE_CYCLES:
         request = request._replace(is_hot=True)
         chain = plan_chain(network, root, request, override)

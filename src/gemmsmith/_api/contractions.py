@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _runtime
 from .._core.contraction.call import Spec
+from .._core.dtypes import promote
 from .._interop import tensors
 from .._interop.conversion import as_dtype, as_numpy, device_of, is_tensor
 from .._interop.meaning import axes_of, disagreement, has_own_arithmetic, require_not_refused
@@ -22,6 +23,10 @@ def run_foreign_contraction(raw: Any, operands: tuple[Any, ...], out: Any, setti
     has_meaning = any(map(has_own_arithmetic, (*operands, out)))
     if settings is None and (has_meaning or difference_in_labels(spec, operands)):
         plain = [np.asarray(x) if isinstance(x, _runtime.Wrapper) else x for x in operands]
+        if not has_meaning and len(plain) > 2:  # NumPy's own path would promote pair by pair
+            plain = [np.asarray(x) for x in plain]
+            common = promote(*(x.dtype for x in plain))
+            plain = [x.astype(common, copy=False) for x in plain]
         result = call_numpy(spec, plain, out)
         if has_meaning or out is not None:
             return result

@@ -11,6 +11,7 @@ from pathlib import Path
 from .files import replace_file
 from .fingerprint import FINGERPRINT
 from .folders import cache_folder
+from .stack import on_own_thread
 
 MAX_BYTES = 64 << 20
 _WRITES_BETWEEN_TRIMS = 64
@@ -27,6 +28,7 @@ def kernel_folder() -> Path:
     return cache_folder() / "kernels"
 
 
+@on_own_thread  # where an OSError cannot be a signal handler's TimeoutError
 def read(name: str) -> bytes | None:
     with contextlib.suppress(OSError):
         folder = kernel_folder()
@@ -41,6 +43,7 @@ def read(name: str) -> bytes | None:
     return None
 
 
+@on_own_thread
 def write(name: str, machine_code: bytes) -> None:
     with contextlib.suppress(OSError):
         folder = kernel_folder()

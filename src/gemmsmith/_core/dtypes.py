@@ -1,9 +1,8 @@
 """Which type a call computes and returns."""
 
-import functools
-
 import numpy as np
 
+from .. import _runtime
 from .call import ROUNDS_ROWS, Activation, Call, DType, Function, Scale
 from .operands import OUT, SLOT_NAMES, WEIGHTS
 
@@ -35,7 +34,7 @@ def result_dtype(call: Call) -> DType:
         raise TypeError(f"gram: weights must be real, not {dtypes[WEIGHTS]}")
 
     if call.dtype is None:
-        result = functools.reduce(promote, dtypes.values(), next(iter(dtypes.values())))
+        result = promote(*dtypes.values())
     else:
         _require_number(call, "the result", call.dtype)
         result = call.dtype
@@ -52,12 +51,13 @@ def result_dtype(call: Call) -> DType:
     return result
 
 
-def promote(x: DType, y: DType) -> DType:
-    try:
-        return np.promote_types(x, y)
-    except TypeError:
+def promote(*dtypes: DType) -> DType:
+    """All at once: int16, uint16 and float32 give float32, though the first two give int32."""
+    common = _runtime.attempt(TypeError, np.result_type, *dtypes)
+    if common is None:
         # ml_dtypes promotes bfloat16 with few types; NumPy's ufuncs then widen it to float32.
-        return np.promote_types(*(np.float32 if is_bfloat16(z) else z for z in (x, y)))
+        return np.result_type(*(np.float32 if is_bfloat16(x) else x for x in dtypes))
+    return common
 
 
 def _require_number(call: Call, name: str, dtype: DType) -> None:

@@ -1,8 +1,25 @@
 """Writing a file that must never be seen half written."""
 
 import errno
+import io
 import os
 from pathlib import Path
+
+from .. import _runtime
+
+
+def read_if_possible(path: str | Path) -> bytes:
+    """Empty for any OSError, except one that is raised into the thread, such as a timeout."""
+    file = _runtime.attempt(OSError, io.FileIO, os.fspath(path))
+    if file is None:
+        return b""
+    with file:
+        return _runtime.attempt(OSError, file.readall) or b""
+
+
+def names_in(folder: str) -> list[str]:
+    """None at all if it cannot be listed, as `read_if_possible` has it."""
+    return _runtime.attempt(OSError, os.listdir, folder) or []
 
 
 def require_writable(path: Path) -> None:

@@ -5,7 +5,8 @@ import os
 import sys
 from pathlib import Path
 
-from .stack import with_roomy_stack
+from .imports import late_import
+from .stack import on_own_thread
 
 
 def cache_folder() -> Path:
@@ -20,12 +21,10 @@ def data_folder() -> Path:
     return _expanded(_platform_folder("user_data_dir"), "XDG_DATA_HOME")
 
 
-@with_roomy_stack
+@on_own_thread
 def _platform_folder(kind: str) -> str:
-    import platformdirs
-
     try:
-        return str(getattr(platformdirs, kind)("gemmsmith", appauthor=False))
+        return str(getattr(late_import("platformdirs"), kind)("gemmsmith", appauthor=False))
     except RuntimeError:
         return "~"  # as older versions leave it
 

@@ -53,7 +53,7 @@ def product_dtype(queries: DType, points: DType) -> DType:
             raise TypeError(
                 f"nearest: {name} have dtype {dtype}; it takes real numbers of up to 64 bits"
             )
-    return promote(promote(np.dtype(np.float32), queries), points)
+    return promote(np.dtype(np.float32), queries, points)
 
 
 def score_dtype(queries: DType, points: DType) -> DType:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from .files import write_whole
 from .folders import data_folder
-from .stack import with_roomy_stack
+from .imports import late_import
+from .stack import on_own_thread
 
 FILE_VERSION = 1
 # Parts of a variant's name, as earlier releases saved them.
@@ -97,8 +98,7 @@ def record(hardware: str, key: str, choice: Choice | None) -> bool:
 
     Raises OSError or UnusableFile, and then changes nothing.
     """
-    import json
-
+    json = late_import("json")
     own = _loaded().setdefault(hardware, {})
     with _locked():
         machines = _read()
@@ -126,16 +126,14 @@ def _locked() -> Iterator[None]:
         yield
 
 
-@with_roomy_stack
+@on_own_thread  # so that a handler's TimeoutError is not taken for a fault of the file
 def _read() -> dict[str, dict[str, Any]]:
     try:
         os.stat(path())
     except OSError:  # no file, or no home to hold one
         return {}
-    import json
-
     try:
-        document = json.loads(path().read_bytes())
+        document = late_import("json").loads(path().read_bytes())
         version = _member(document, "version", int)
         if version == FILE_VERSION:
             return _checked(_member(document, "machines", dict))

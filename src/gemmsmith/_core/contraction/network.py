@@ -1,6 +1,5 @@
 """From a call to a network of terms: einsum's rules for sizes, diagonals, dtypes and layout."""
 
-import functools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -76,14 +75,18 @@ def volume(labels: Iterable[Label], sizes: Sizes) -> int:
 
 def is_view(call: Contraction, network: Network) -> bool:
     """Whether the result is the one operand itself, with nothing to sum and nowhere to write."""
-    inputs, output = network.equation
+    return _is_view(call, network.equation)
+
+
+def _is_view(call: Contraction, equation: Equation) -> bool:
+    inputs, output = equation
     return len(inputs) == 1 and not call.out and set(inputs[0]) == set(output)
 
 
 def network_of(call: Contraction) -> Network:
     """Raises ValueError or TypeError for a call that makes no sense."""
     equation = call.spec.equation([array.shape for array in call.arrays])
-    sizes, dtype = _sizes(call, equation), _dtype(call)
+    sizes, dtype = _sizes(call, equation), _dtype(call, _is_view(call, equation))
     terms = tuple(map(Term.of, call.arrays, equation.inputs))
     layout = _layout(call, equation.output)
     out = None if layout is None else Term.dense(dtype, layout, sizes)
@@ -125,10 +128,11 @@ def _sizes(call: Contraction, equation: Equation) -> Sizes:
     return sizes
 
 
-def _dtype(call: Contraction) -> DType:
+def _dtype(call: Contraction, is_view: bool) -> DType:
     function, casting = call.spec.function, call.spec.casting
     named = {f"operand {index}": array.dtype for index, array in enumerate(call.arrays)}
     asked = None if call.spec.dtype is None else np.dtype(call.spec.dtype)
+    asked = None if is_view else asked  # as in NumPy, a view casts nothing
     out = call.out.dtype if call.out else None
     for name, dtype in {**named, "out": out, "the result": asked}.items():
         if dtype is not None and kind_of(dtype) not in "biufcO":
@@ -136,12 +140,12 @@ def _dtype(call: Contraction) -> DType:
                 f"{function}: {name} has dtype {dtype}, which is not a supported number"
             )
     # Unlike a ufunc, einsum lets out's type take part in the promotion.
-    common = functools.reduce(promote, [*named.values(), *([] if out is None else [out])])
+    common = promote(*named.values(), *([] if out is None else [out]))
     result = np.dtype((common if asked is None else asked).type)
     casts = {name: (dtype, result) for name, dtype in named.items()}
     casts |= {} if out is None else {"the result to out": (result, out)}
     for name, (source, target) in casts.items():
-        if not np.can_cast(source, target, casting):
+        if not np.can_cast(source, target, casting) and not is_view:
             raise TypeError(
                 f"{function}: cannot cast {name} from {source} to {target} "
                 f"with casting rule {casting!r}"

@@ -1,12 +1,10 @@
 """The order in which a network's terms are contracted, two at a time."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .network import Network
+from .paths import Path, quick_path, thorough_path
 from .subscripts import Label, Labels, spelled
-
-Path = Sequence[Sequence[int]]
 
 
 class Node(NamedTuple):
@@ -86,14 +84,10 @@ def _path(network: Network, optimize: Any) -> Path:
         )
     if count < 3:
         return [range(count)]
-    from opt_einsum import paths
-
-    search = paths.get_path_fn("auto-hq" if optimize == "optimal" else "auto")
     # Integers hash alike in every process, unlike letters, so a tie is always broken alike.
     inputs = [frozenset(term.strides) for term in network.terms]
     output = frozenset(network.kept) & frozenset().union(*inputs)
-    path: Path = search(inputs, output, dict(network.sizes), None)
-    return path
+    return (thorough_path if optimize == "optimal" else quick_path)(inputs, output, network.sizes)
 
 
 def _checked(path: tuple[Any, ...], count: int) -> Path:

@@ -10,6 +10,7 @@ import time
 from typing import Any, Protocol
 
 from ..._core import disk_cache
+from ..._core.imports import late_import
 from ..._core.stack import on_own_thread
 from ..machine import hardware
 from ..machine.families import Family
@@ -141,9 +142,7 @@ def _compile(kernel: Kernel, name: str, emitter: str) -> Any:
 
 @functools.cache
 def _llvm() -> Any:
-    import llvmlite
-    import llvmlite.binding as llvm
-
+    llvmlite, llvm = late_import("llvmlite"), late_import("llvmlite.binding")
     if missing := [name for name in _NEEDED_FROM_LLVMLITE if not hasattr(llvm, name)]:
         raise ImportError(
             f"gemmsmith cannot use llvmlite {llvmlite.__version__}, which lacks "
@@ -189,7 +188,5 @@ def _engine() -> Any:
 
 @functools.cache
 def _toolchain() -> str:
-    import llvmlite
-
     system = f"{sys.platform} {hardware.architecture()}"
-    return f"{llvmlite.__version__} {_llvm().llvm_version_info} {system}"
+    return f"{late_import('llvmlite').__version__} {_llvm().llvm_version_info} {system}"

@@ -126,7 +126,9 @@ class Finisher:
                     total = activate(activation, zeros if total is None else total, math.fused)
         total = zeros if total is None else total
         if formula.out._replace(is_swapped=False) == formula.result:
-            return encode(math.family, total, formula.accumulator, formula.out)
+            # `accelerate` reports a product's errors, and takes no sum of halves.
+            is_product = formula.operands.b is not None
+            return encode(math.family, total, formula.accumulator, formula.out, is_product)
         rounded = cast(math.family, total, formula.accumulator, formula.result)
         return encode(math.family, rounded, formula.result, formula.out)
 

@@ -73,9 +73,11 @@ def cast(family: Family, number: Value, source: Format, target: Format) -> Value
     return interleave(number, number.like(0)) if target.parts > source.parts else number
 
 
-def encode(family: Family, number: Value, source: Format, target: Format) -> Value:
+def encode(
+    family: Family, number: Value, source: Format, target: Format, raises_flags: bool = False
+) -> Value:
     if target.is_half:
-        raw = _to_half(family, number, source, target)
+        raw = _to_half(family, number, source, target, raises_flags)
     else:
         raw = cast(family, number, source, target)
     return _swap_bytes(raw) if target.is_swapped else raw
@@ -90,10 +92,12 @@ def _holds(half: Format, source: Format) -> bool:
     return source.bits == 8 or (source.is_half and source.is_bfloat == half.is_bfloat)
 
 
-def _to_half(family: Family, number: Value, source: Format, target: Format) -> Value:
+def _to_half(
+    family: Family, number: Value, source: Format, target: Format, raises_flags: bool = False
+) -> Value:
     if not source.is_float:
         number = number.to(F32 if source.bits < 32 else F64, signed=source.kind == "i")
-    return halves.narrow(family, number, target.is_bfloat)
+    return halves.narrow(family, number, target.is_bfloat, raises_flags)
 
 
 def _swap_bytes(raw: Value) -> Value:

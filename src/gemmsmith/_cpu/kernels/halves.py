@@ -8,6 +8,7 @@ from ..machine.families import Family
 
 _MAGNITUDE, _INFINITY = 0x7FFF_FFFF, 0x7F80_0000
 _EXPONENT_GAP = 127 - 15
+_LARGEST = 65504.0
 _EXTRA_BITS = 13  # of float32's significand over float16's
 
 
@@ -25,8 +26,8 @@ def widen(family: Family, raw: Value, is_bfloat: bool) -> Value:
     return (unsigned | (bits & 0x8000) << 16).viewed_as(F32)
 
 
-def narrow(family: Family, number: Value, is_bfloat: bool) -> Value:
-    """Rounds once, to nearest even."""
+def narrow(family: Family, number: Value, is_bfloat: bool, raises_flags: bool = False) -> Value:
+    """Rounds once, to nearest even. If asked, float16 raises an instruction's flags."""
     if number.type.bits == F64.bits:
         number = _round_to_odd(number)
     if family.converts_halves and not is_bfloat:
@@ -40,8 +41,15 @@ def narrow(family: Family, number: Value, is_bfloat: bool) -> Value:
     normal = _shift_rounding(magnitude - (_EXPONENT_GAP << 23), _EXTRA_BITS)
     # One unit in the last place of 0.5 is float16's smallest subnormal.
     subnormal = (size + 0.5).viewed_as(I32) & 0xFFFF
-    finite = select(size < 2.0**-14, subnormal, normal)
-    unsigned = select(is_nan, 0x7E00, select(size < 2.0**16, finite, 0x7C00))
+    is_tiny, fits = size < 2.0**-14, size < 2.0**16
+    if raises_flags:
+        # Scaled to float32's range, a rounded half overflows exactly when it would in its own.
+        rounded = (_shift_rounding(magnitude, _EXTRA_BITS) << _EXTRA_BITS).viewed_as(F32)
+        fits = rounded * 2.0**_EXPONENT_GAP <= _LARGEST * 2.0**_EXPONENT_GAP
+        # Any rounding error underflows. The bit that is kept is zero, but keeps the product alive.
+        tiny = select(is_tiny, size, 0)
+        subnormal |= ((tiny + 0.5 - 0.5 - tiny) * 2.0**-126).viewed_as(I32) & 2
+    unsigned = select(is_nan, 0x7E00, select(fits, select(is_tiny, subnormal, normal), 0x7C00))
     return (unsigned | bits >> 16 & 0x8000).to(I16)
 
 

@@ -1,6 +1,5 @@
 """What this machine's CPU has, detected once."""
 
-import contextlib
 import functools
 import math
 import os
@@ -12,12 +11,15 @@ from typing import NamedTuple
 
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
+from ..._core.files import names_in, read_if_possible
+from ..._core.imports import late_import
 from .openmp import cpus_before_binding
 
 if sys.platform == "win32":
     from . import windows
 
 LINE = 64  # bytes in a cache line
+_CACHES = "/sys/devices/system/cpu/cpu0/cache"
 
 
 class Caches(NamedTuple):
@@ -50,7 +52,7 @@ def caches() -> Caches:
     if sys.platform == "darwin":
         for level, name in (("l1", "l1dcachesize"), ("l2", "l2cachesize"), ("l3", "l3cachesize")):
             sizes[level] = int(_sysctl(f"hw.{name}") or 0)
-    for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
+    for folder in (Path(_CACHES, x) for x in names_in(_CACHES) if x.startswith("index")):
         size = _read(folder / "size")
         if size.endswith("K") and _read(folder / "type") != "Instruction":
             sizes[f"l{_read(folder / 'level')}"] = int(size[:-1]) << 10
@@ -95,13 +97,10 @@ def cgroup_quotas(memberships: str, root: Path) -> list[int]:
 
 
 def _read(path: Path) -> str:
-    with contextlib.suppress(OSError):
-        return path.read_text(errors="replace").strip()
-    return ""
+    return read_if_possible(path).decode(errors="replace").strip()
 
 
 def _sysctl(name: str) -> str:
-    import subprocess
-
     command = ["/usr/sbin/sysctl", "-n", name]
-    return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
+    done = late_import("subprocess").run(command, capture_output=True, text=True, check=False)
+    return str(done.stdout).strip()

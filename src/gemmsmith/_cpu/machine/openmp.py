@@ -3,8 +3,12 @@
 import ctypes
 import os
 import sys
+import warnings
+from typing import Any
 
 import threadpoolctl
+
+from ..._core.stack import on_own_thread
 
 _BINDING_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
 
@@ -17,10 +21,17 @@ def cpus_before_binding() -> list[int]:
     if sys.platform != "linux" or not any(map(os.environ.get, _BINDING_VARIABLES)):
         return []
     affinity, cpus = os.sched_getaffinity(0), set[int]()
-    for runtime in threadpoolctl.ThreadpoolController().select(user_api="openmp").lib_controllers:
-        if affinity in (places := _places(runtime.dynlib)):
+    for runtime in threaded_libraries():
+        if runtime.user_api == "openmp" and affinity in (places := _places(runtime.dynlib)):
             cpus.update(*places)
     return sorted(cpus)
+
+
+@on_own_thread  # the search runs in a ctypes callback, which would swallow a handler's exception
+def threaded_libraries() -> list[Any]:
+    """threadpoolctl's controller for each that is loaded."""
+    with warnings.catch_warnings(action="ignore"):  # of libraries that clash, which is not our news
+        return list(threadpoolctl.ThreadpoolController().lib_controllers)
 
 
 def _places(library: ctypes.CDLL) -> list[set[int]]:

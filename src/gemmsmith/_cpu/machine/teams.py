@@ -4,18 +4,16 @@ No library says which threads are its own. So when a thread that we do not know 
 library is given a region in which its threads call out their ids.
 """
 
-import contextlib
 import ctypes
 import os
 import threading
 import time
-import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import threadpoolctl
-
 from ... import _runtime
+from ..._core.files import names_in, read_if_possible
+from .openmp import threaded_libraries
 
 # A little over how long each spins by default: 300,000 pauses, and 2^28 cycles.
 _OPENMP_SPIN_NANOSECONDS = 50_000_000
@@ -72,14 +70,13 @@ _guarded: set[int] = set()
 def survey() -> list[Team] | None:
     """The teams in order of preference, or None if nothing has changed."""
     before = list(_helpers)
-    with contextlib.suppress(OSError):  # no /proc, no file descriptor to spare, or a thread ended
-        _update()
+    if alive := _thread_ids():  # none without /proc, or without a file descriptor to spare
+        _update(alive)
     # OpenMP's first, because its threads never yield their cores while they spin.
     return None if list(_helpers) == before else sorted(_helpers, reverse=True)
 
 
-def _update() -> None:
-    alive = _thread_ids()
+def _update(alive: set[int]) -> None:
     _workers.intersection_update(alive)
     for team in [team for team, helpers in _helpers.items() if not helpers <= alive]:
         del _helpers[team]
@@ -102,9 +99,7 @@ def _update() -> None:
 
 def _roll_calls(alive: set[int], strangers: int) -> Iterator[tuple[Team, list[int]]]:
     """Lazily, because a roll call wakes a team that sleeps."""
-    with warnings.catch_warnings(action="ignore"):  # of libraries that clash, which is not our news
-        libraries = threadpoolctl.ThreadpoolController().lib_controllers
-    for library in sorted(libraries, key=lambda library: library.prefix != "libgomp"):
+    for library in sorted(threaded_libraries(), key=lambda library: library.prefix != "libgomp"):
         if library.prefix == "libgomp" and _has(library, _OPENMP_NAMES):
             found = _openmp_team(library, alive, strangers)
         elif library.internal_api == "openblas" and _has(library, _OPENBLAS_NAMES):
@@ -118,7 +113,7 @@ def _roll_calls(alive: set[int], strangers: int) -> Iterator[tuple[Team, list[in
 def _openmp_team(library: Any, alive: set[int], strangers: int) -> tuple[Team, list[int]] | None:
     """In a forked child libgomp waits for ever for its parent's threads. So a child never asks
     for them, and no team that the program has not started itself is left behind."""
-    if _status(os.getpid()).flags & _FORKED_WITHOUT_EXEC or library.dynlib.omp_get_level():
+    if _may_be_forked(alive) or library.dynlib.omp_get_level():
         return None
     entry, detail = (_address(library, name) for name in _OPENMP_NAMES[:2])
     size = min(library.num_threads, _known_size(entry) + strangers)
@@ -131,6 +126,14 @@ def _openmp_team(library: Any, alive: set[int], strangers: int) -> tuple[Team, l
         if not helpers:
             library.dynlib.omp_pause_resource_all(_OMP_PAUSE_SOFT)
     return team, helpers
+
+
+def _may_be_forked(alive: set[int]) -> bool:
+    """Not every kernel keeps these flags: gVisor gives zeros. One that does marks each thread
+    but the first as forked, which shows that the mark's absence can be believed."""
+    flags = _status(os.getpid()).flags
+    is_kept = flags and any(_status(x).flags & _FORKED_WITHOUT_EXEC for x in alive)
+    return not is_kept or bool(flags & _FORKED_WITHOUT_EXEC)
 
 
 def _openblas_team(library: Any) -> tuple[Team, list[int]] | None:
@@ -158,11 +161,13 @@ def _address(library: Any, name: str) -> int:
 
 
 def _thread_ids() -> set[int]:
-    return set(map(int, os.listdir("/proc/self/task")))
+    return set(map(int, names_in("/proc/self/task")))
 
 
 def _status(thread: int) -> _Status:
-    with open(f"/proc/self/task/{thread}/stat", "rb", buffering=0) as file:
-        head, _, tail = file.read().rpartition(b")")
+    """Blank for a thread that has ended."""
+    head, _, tail = read_if_possible(f"/proc/self/task/{thread}/stat").rpartition(b")")
     fields = tail.split()
+    if len(fields) < 7:
+        return _Status(b"", False, 0)
     return _Status(head.partition(b"(")[2], fields[0] == b"R", int(fields[6]))

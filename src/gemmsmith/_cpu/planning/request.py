@@ -20,6 +20,7 @@ class Request(NamedTuple):
     is_exploring: bool = False  # offer other tiles and block sizes too, for tuning
     may_specialise: bool = True  # False once the process holds too many kernels
     is_normwise: bool = False  # a large product may trade elementwise accuracy for speed
+    saves_memory: bool = False  # a contraction runs in slices even where that is slower
 
     @property
     def is_small(self) -> bool:

@@ -134,7 +134,7 @@ class _Walk:
             return _Value(self.network.terms[node.operand], place)
         if 0 in self.network.sizes.values():
             return self._step("zeros", node, [], self.whole, self._target(node))
-        slicing = slicing_for(node, self.network, self.request.machine, self.working.itemsize)
+        slicing = slicing_for(node, self.network, self.request, self.working.itemsize)
         if slicing:
             return self._sliced(node, slicing)
         inputs = [self.value_of(x) for x in node.inputs]

@@ -8,6 +8,7 @@ from ...._core.contraction.pairs import Node
 from ...._core.contraction.subscripts import Label
 from ...jit.values import ceil_div
 from ...machine import Machine
+from ..request import Request
 
 _MOST_SLICE_BYTES = 16 << 20  # of intermediates, in each thread's scratch
 _UNIT = 16  # slices then hold whole vectors
@@ -27,13 +28,12 @@ def steps_along(root: Node, label: Label) -> Iterator[Node]:
             yield node
 
 
-def slicing_for(root: Node, network: Network, machine: Machine, itemsize: int) -> Slicing | None:
+def slicing_for(root: Node, network: Network, request: Request, itemsize: int) -> Slicing | None:
     labels = dict.fromkeys(label for node in root.inputs if node.factors for label in node.labels)
-    found = (_along(label, root, network, machine, itemsize) for label in labels)
+    found = (_along(label, root, network, request.machine, itemsize) for label in labels)
+    worthwhile = (x for x in found if x and (x.saved_bytes > 0 or request.saves_memory))
     # Slices of the result are independent. Slices of a sum have to be added up afterwards.
-    return max(
-        filter(None, found), key=lambda x: (x.saved_bytes, x.label in root.labels), default=None
-    )
+    return max(worthwhile, key=lambda x: (x.saved_bytes, x.label in root.labels), default=None)
 
 
 def _along(
@@ -63,4 +63,4 @@ def _along(
     if chosen < 2 <= length // 2 and 2 * each <= _MOST_SLICE_BYTES:
         chosen = 2  # a label of length one would vanish from the steps
     saved = 2 * intermediates - repeated * (length // max(chosen, 1))
-    return Slicing(label, chosen, saved) if 2 <= chosen <= length // 2 and saved > 0 else None
+    return Slicing(label, chosen, saved) if 2 <= chosen <= length // 2 else None

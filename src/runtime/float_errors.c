@@ -1,0 +1,80 @@
+/* np.errstate for the calls that we take. The CPU's flags say which errors there may have been.
+ * A kernel's spare lanes raise flags too, so _accelerate/float_errors.py says which are real. */
+#include "accelerate.h"
+
+int as_numpys_errors(int flags) {
+    return (flags & OVERFLOW_FLAG ? NPY_FPE_OVERFLOW : 0) | (flags & UNDERFLOW_FLAG ? NPY_FPE_UNDERFLOW : 0) |
+           (flags & INVALID_FLAG ? NPY_FPE_INVALID : 0);
+}
+
+int as_flags(int errors) {
+    return (errors & NPY_FPE_OVERFLOW ? OVERFLOW_FLAG : 0) | (errors & NPY_FPE_UNDERFLOW ? UNDERFLOW_FLAG : 0) |
+           (errors & NPY_FPE_INVALID ? INVALID_FLAG : 0);
+}
+
+/* Takes over the answer, which may be NULL. */
+int errors_from(PyObject *answer) {
+    int errors = answer ? (int)PyLong_AsLong(answer) : -1;
+    Py_XDECREF(answer);
+    return errors;
+}
+
+/* Returns NumPy's bits for the flags that the program raises, or -1. None stays raised. */
+int run_watched(const Program *program, const Call *call, char *out) {
+    set_raised_flags(0);
+    int status = run_program(program, call, out), flags = raised_flags();
+    if (flags) set_raised_flags(0);
+    return status < 0 ? -1 : as_numpys_errors(flags);
+}
+
+/* One axis for each loop, kept and then summed. It has length one where the operand stays put. */
+static PyObject *view_along(const LoopNest *nest, const Operand *operand, int which) {
+    npy_intp shape[2 * MOST_LOOPS], strides[2 * MOST_LOOPS];
+    int kept = nest->kept.count, ndim = kept + nest->summed.count;
+    for (int axis = 0; axis < ndim; axis++) {
+        const Loop *loop = axis < kept ? &nest->kept.at[axis] : &nest->summed.at[axis - kept];
+        strides[axis] = loop->steps[which], shape[axis] = strides[axis] ? loop->size : 1;
+    }
+    return PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(operand->dtype), ndim, shape, strides,
+                                operand->data, 0, NULL);
+}
+
+/* Those of the errors that np.errstate does not ignore, and that NumPy's function reports; or -1. */
+int heeded_errors(const Way *way, const PyArray_Descr *dtype, int errors) {
+    if (errors < 0) return -1;
+    if (!errors || !way->error_name || !(PyDataType_ISFLOAT(dtype) || PyDataType_ISCOMPLEX(dtype))) return 0;
+    int heeded = errors_from(PyObject_CallNoArgs(policy.heeded_errors));
+    return heeded < 0 ? -1 : errors & heeded;
+}
+
+/* Those of the errors that the product itself has met, or -1. */
+int real_errors(const LoopNest *nest, const Operand *factors, const Operand *out, int errors) {
+    PyObject *a = view_along(nest, &factors[IN_A], IN_A), *b = a ? view_along(nest, &factors[IN_B], IN_B) : NULL;
+    PyObject *result = b ? view_along(nest, out, IN_OUT) : NULL;
+    double terms = iterations_of(&nest->summed);
+    errors = errors_from(result ? PyObject_CallFunction(policy.product_errors, "iOOOd", errors, a, b, result, terms) : NULL);
+    Py_XDECREF(a);
+    Py_XDECREF(b);
+    Py_XDECREF(result);
+    return errors;
+}
+
+/* Warns, raises or calls back, as np.errstate says. Returns -1 if there is an exception. */
+int give_errors(const Way *way, int errors) {
+    return errors > 0 ? PyUFunc_GiveFloatingpointErrors(PyUnicode_AsUTF8(way->error_name), errors) : errors;
+}
+
+/* As real_errors, for np.matmul's operands. The call's `out`, if it has none, is row-major. */
+NOINLINE int errors_of_matmul(const Way *way, const Program *program, const Call *call, char *data, int errors) {
+    errors = heeded_errors(way, program->dtype, errors);
+    if (errors <= 0) return errors;
+    LoopNest *nest = PyMem_Malloc(sizeof *nest); /* too large for a small stack */
+    if (!nest) return PyErr_NoMemory(), -1;
+    const Operand *a = &call->operands[A], *b = &call->operands[B], *out = &call->operands[OUT];
+    read_matmul(nest, a, Py_MIN(a->ndim, 2), b, Py_MIN(b->ndim, 2));
+    lay_out_row_major(&nest->kept, PyDataType_ELSIZE(program->dtype));
+    for (int axis = 0; out->dtype && axis < out->ndim; axis++) nest->kept.at[axis].steps[IN_OUT] = out->strides[axis];
+    errors = real_errors(nest, call->operands, &(Operand){.dtype = program->dtype, .data = data}, errors);
+    PyMem_Free(nest);
+    return errors;
+}

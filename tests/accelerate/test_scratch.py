@@ -1,0 +1,62 @@
+"""Under `gs.accelerate`, a call takes at most 64 MiB a thread more than NumPy needs."""
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+from support.accelerated import takers
+from support.marks import linux_only
+from support.operands import whole
+from support.oracle import assert_same
+from support.processes import isolated, memory
+
+import gemmsmith as gs
+
+
+def windows(side=700):
+    """As a copy, 190 MB."""
+    return sliding_window_view(whole((side, side)), (7, 7))
+
+
+def with_infinity():
+    """So that a flag is raised, and the operands are looked through."""
+    signal = np.ones(300_000)
+    signal[-1], signal[0] = np.inf, np.nan
+    return sliding_window_view(signal, 400)
+
+
+def chain():
+    """Any pair makes an intermediate of 100 MB."""
+    a, b = whole((3600, 2), "float64"), whole((3600, 2), "float64")
+    return "ix,jx,iy,jy,ij->", a, b, a, b, np.broadcast_to(1.0, (3600, 3600))
+
+
+# NumPy needs next to nothing for any of these but its result.
+CALLS = {
+    "einsum": lambda: (np.einsum, "ijkl,klm->ijm", windows(), whole((7, 7, 2))),
+    "einsum, swapped": lambda: (np.einsum, "klm,ijkl->mij", whole((7, 7, 2)), windows()),
+    "einsum of three": lambda: (np.einsum, "ijkl,km,lm->ijm", windows(), *whole((2, 7, 2))),
+    "einsum of a chain": lambda: (np.einsum, *chain()),
+    "dot": lambda: (np.dot, windows(1000)[:, :, :3], whole((7, 2))),
+    "inner": lambda: (np.inner, windows(1000)[:, :, :3], whole((2, 7))),
+    "vecdot": lambda: (np.vecdot, windows(1400)[:, :, :1], whole((2, 7))),
+    "matmul": lambda: (np.matmul, windows(1000)[:, :, :3], whole((7, 2))),
+    "errors": lambda: (np.matmul, with_infinity(), np.ones((400, 3))),
+}
+
+
+@linux_only
+@pytest.mark.parametrize("name", CALLS)
+@isolated
+def test_a_view_is_not_copied_whole(name):
+    function, *args = CALLS[name]()
+    with gs.accelerate(), gs.options(threads=1), np.errstate(all="warn"):
+        np.ones((40, 40)) @ np.ones((40, 40))  # loads LLVM
+        with open("/proc/self/clear_refs", "w") as file:
+            file.write("5")  # forgets the peak
+        before = memory("VmRSS")
+        with takers() as taken:
+            actual = function(*args)
+        assert memory("VmHWM") - before < actual.nbytes + (64 << 20)
+    assert taken == [True]
+    with np.errstate(all="ignore"):
+        assert_same(actual, function(*args))
