@@ -1,5 +1,8 @@
 """Fast matrix products and sums for the shapes real programs have."""
 
+from ._core import command_path as _command_path  # noqa: F401
+
+# isort: split
 from . import _runtime
 from ._accelerate.notebooks import load_ipython_extension as load_ipython_extension
 from ._accelerate.notebooks import unload_ipython_extension as unload_ipython_extension

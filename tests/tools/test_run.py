@@ -74,6 +74,85 @@ def test_sources_and_endings_are_pythons(tmp_path, source):
     assert run("a.py") == python("a.py")
 
 
+# Names of modules that gemmsmith imports: with itself, for its commands, or for a first product.
+OWN_NAMES = (
+    *("string", "hashlib", "dataclasses", "threadpoolctl", "mmap"),
+    *("statistics", "csv", "argparse", "signal", "random", "rich", "decimal"),
+    *("json", "logging", "subprocess", "platformdirs", "opt_einsum"),
+)
+USES_ITS_OWN = f"""
+import sys
+import numpy as np
+import gemmsmith as gs
+assert not {{*{OWN_NAMES}}} & getattr(sys, "ran", set()), sys.ran
+def is_taken(function, *args):
+    taken = []
+    before = gs._runtime.swap_recorder(lambda *call: taken.append(call[-1] is None))
+    function(*args)
+    gs._runtime.swap_recorder(before)
+    return taken == [True]
+print(all(__import__(name).is_theirs for name in {OWN_NAMES}))
+a = np.ones((60, 60))
+print(is_taken(np.dot, a, a), is_taken(np.einsum, "ij,jk,kl", a, a, a), (a @ a)[0, 0])
+"""
+
+
+def write_own_modules(folder):
+    folder.mkdir(exist_ok=True)
+    for name in OWN_NAMES:
+        (folder / f"{name}.py").write_text(
+            "import sys\nsys.ran = {__name__, *getattr(sys, 'ran', ())}\nis_theirs = True"
+        )
+
+
+@pytest.mark.parametrize("target", [["app/a.py"], ["a.py"], ["-m", "a"], ["app"]])
+def test_a_program_gets_its_own_modules_and_we_do_not(tmp_path, target):
+    folder = tmp_path / "app" if "app" in target[0] else tmp_path
+    write_own_modules(folder)
+    for name in "a.py", "__main__.py":
+        (folder / name).write_text(USES_ITS_OWN)
+    status, output, errors = run("--report", *target)
+    assert (status, output) == (0, "True\nTrue True 60.0\n"), errors
+    assert errors.startswith("gemmsmith ran 1 of 1 call") and "60x60 @ 60x60" in errors
+
+
+def test_a_folder_that_the_program_puts_on_its_path_comes_first_too(tmp_path):
+    write_own_modules(tmp_path / "lib")
+    (tmp_path / "a.py").write_text(
+        "import sys; sys.path.insert(0, 'lib')\n"
+        "import csv, json, statistics, string\n"
+        "print(csv.is_theirs, json.is_theirs, statistics.is_theirs, string.is_theirs)"
+    )
+    assert run("a.py") == (0, "True True True True\n", "")
+
+
+def test_a_module_with_a_standard_name_can_be_the_program(tmp_path):
+    (tmp_path / "statistics.py").write_text("print('theirs')")
+    assert run("-m", "statistics") == (0, "theirs\n", "")
+
+
+@pytest.mark.parametrize("first", ["", "import hashlib, json, sys; sys.ran.clear()\n"])
+def test_a_child_gets_its_own_modules_too(tmp_path, first):
+    write_own_modules(tmp_path / "app")
+    (tmp_path / "app" / "child.py").write_text(first + USES_ITS_OWN)
+    (tmp_path / "a.py").write_text(
+        "import subprocess, sys\nsubprocess.run([sys.executable, 'app/child.py'])"
+    )
+    assert run("a.py") == (0, "True\nTrue True 60.0\n", "")
+
+
+def test_the_programs_libraries_agree_on_their_classes(tmp_path):
+    """Of a module that both we and the program import, no library may be left with our copy."""
+    (tmp_path / "a.py").write_text(
+        "import dataclasses, importlib.metadata, pathlib, rich.pretty, threadpoolctl\n"
+        "folder = importlib.metadata.distribution('numpy').locate_file('')\n"
+        "print(isinstance(folder, pathlib.Path))\n"
+        "print(rich.pretty.pretty_repr(dataclasses.make_dataclass('A', ['x'])(1)))\n"
+        "print('gemmsmith' in [x['internal_api'] for x in threadpoolctl.threadpool_info()])"
+    )
+    assert run("a.py") == (0, "True\nA(x=1)\nTrue\n", "")
+
+
 def test_spawned_workers_find_the_scripts_functions(tmp_path):
     (tmp_path / "a.py").write_text(
         "import multiprocessing\n"

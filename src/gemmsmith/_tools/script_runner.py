@@ -10,6 +10,8 @@ import sys
 import types
 from typing import Any
 
+from . import our_modules
+
 
 class ProgramNotFound(Exception):
     pass
@@ -96,6 +98,9 @@ def _code_of(main: types.ModuleType) -> types.CodeType:
 
 
 def _search_first(folder: str, *, even_if_unsafe: bool = False) -> None:
+    our_modules.forget(our_modules.imported_after("numpy"))
+    if even_if_unsafe or not sys.flags.safe_path:
+        our_modules.make_way_for(folder)
     if not sys.flags.safe_path:
         sys.path[0] = folder  # in place of the folder that the interpreter put there for us
     elif even_if_unsafe:

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..._accelerate.switch import accelerate
 from ..._api.options import set_default_accuracy
 from ..._cpu.jit import compiler
-from .. import child_startup, shapes
+from .. import child_startup, our_modules, shapes
 from ..recording import Recording, Tally, recording
 from ..script_runner import ProgramNotFound, run_program
 from ..terminal import Subparsers, console, counted, duration, table
@@ -50,12 +50,14 @@ def _run(args: argparse.Namespace) -> int:
     if args.accuracy:
         set_default_accuracy(args.accuracy)
 
+    our_modules.import_ahead()
     # Closed at exit, after the program's own threads and exit handlers have finished.
     ending = contextlib.ExitStack()
     atexit.register(ending.close)
     if args.report or shapes_path:
         recorder = ending.enter_context(recording())
-        ending.callback(_finish, recorder, args.report, shapes_path, os.getpid())
+        finish = our_modules.Snapshot().restored()(_finish)
+        ending.callback(finish, recorder, args.report, shapes_path, os.getpid())
     ending.enter_context(accelerate())
     child_startup.reach_children()
     try:
