@@ -59,7 +59,8 @@ PyTypeObject ChainType = {
 };
 
 static int run_stages(const Chain *chain, char **bases) {
-    Call call; /* run_program reads only its addresses and scalars */
+    Call call; /* run_program reads only its addresses, scalars and aliases */
+    call.aliases = 0;
     call.alpha = call.beta = (Scalar){1, 0, 1};
     for (const Stage *stage = chain->stages; stage < chain->stages + Py_SIZE(chain); stage++) {
         for (int slot = 0; slot < SLOTS; slot++)

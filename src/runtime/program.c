@@ -164,7 +164,7 @@ static bool signal_raised(void *argument) {
     return raised;
 }
 
-static int run_steps(const Program *program, const Frame *frame, char *private) {
+static int run_steps(const Program *program, const Frame *frame, char *private, bool must_finish) {
     Team *team = NULL;
     if (program->threads > 1) {
         int flags = raised_flags(); /* both may run Python */
@@ -178,7 +178,7 @@ static int run_steps(const Program *program, const Frame *frame, char *private) 
     }
     PyThreadState *state = program->is_tiny ? NULL : PyEval_SaveThread();
     Job job = {frame, steps, program->step_count, program->closing_steps, program->threads,
-               program->rounds, private, program->private_bytes, state ? signal_raised : NULL, &state, team};
+               program->rounds, private, program->private_bytes, state && !must_finish ? signal_raised : NULL, &state, team};
     Outcome outcome = run_job(&job);
     if (state) PyEval_RestoreThread(state);
     if (outcome == JOB_FORKED && !PyErr_Occurred())
@@ -186,7 +186,8 @@ static int run_steps(const Program *program, const Frame *frame, char *private) 
     return outcome == JOB_DONE ? 0 : -1;
 }
 
-/* Needs the GIL, and releases it unless the program is tiny. */
+/* Needs the GIL, and releases it unless the program is tiny. As in NumPy, no signal handler finds one
+ * of NumPy's sums in place half done, which would have lost the operand. */
 int run_program(const Program *program, const Call *call, char *out) {
     Frame frame;
     for (int slot = 0; slot < OUT; slot++) frame.addresses[slot] = call->operands[program->sources[slot]].data;
@@ -205,7 +206,7 @@ int run_program(const Program *program, const Call *call, char *out) {
     if (program->is_tiny && program->step_count == 1 && first->count == 1 && program->rounds == 1)
         first->task(&frame, program->words + first->params, private, 0, 0);
     else
-        status = run_steps(program, &frame, private);
+        status = run_steps(program, &frame, private, call->aliases & FROM_NUMPY && call->aliases & (OUT_IS_A | OUT_IS_B));
     if (size) return_scratch(scratch);
     return status;
 }

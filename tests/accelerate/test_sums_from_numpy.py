@@ -1,12 +1,15 @@
 """`+` and `-` under `gs.accelerate`: values, layout and warnings are exactly NumPy's."""
 
 import operator
+import signal
 
 import numpy as np
 import pytest
 from support.accelerated import check, compare, takers
+from support.marks import posix_only
 from support.operands import noise, whole
 from support.oracle import assert_same
+from support.processes import isolated
 
 import gemmsmith as gs
 
@@ -94,6 +97,22 @@ def test_floating_point_errors_are_numpys(name, side, mode, pair):
     a[-1, -2], b[-2, -1] = pair  # in the last task, which a worker is likely to run
     with np.errstate(all=mode), gs.options(threads=2):
         compare(SUMS[name], a, b)
+
+
+@posix_only
+@pytest.mark.slow
+@isolated
+def test_a_handler_never_finds_a_sum_in_place_half_done():
+    """Signals are looked for ten times a second, and fresh pages make this sum take longer."""
+    a = np.zeros((12_000, 12_000))
+    b = np.lib.stride_tricks.as_strided(np.ones(36_000), a.shape, (8, 16))
+    corners = set()
+    signal.signal(signal.SIGALRM, lambda *_: corners.add((a[0, 0], a[-1, -1])))
+    with gs.accelerate(), gs.options(threads=1), takers() as taken:
+        signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+        a += b
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    assert taken == [True] and corners <= {(0, 0), (1, 1)}
 
 
 @pytest.mark.slow
