@@ -149,13 +149,9 @@ PyObject *dispatch_pair(Function function, PyObject *a, PyObject *b) {
     if (!program) return dispatch(&(Arguments){.function = function, .operands = {a, b}}, NULL);
 
     PyObject *out = new_result(program);
-    if (out) {
-        char *data[SLOTS] = {PyArray_BYTES((PyArrayObject *)a), PyArray_BYTES((PyArrayObject *)b)};
-        Frame frame; /* scalars of one are never read */
-        for (int role = A; role <= C; role++) frame.addresses[role] = data[program->sources[role]];
-        frame.addresses[OUT] = PyArray_BYTES((PyArrayObject *)out);
-        program->steps[0].task(&frame, program->words + program->steps[0].params, NULL, 0, 0);
-    }
+    if (out)
+        run_on_pair(program, PyArray_BYTES((PyArrayObject *)a), PyArray_BYTES((PyArrayObject *)b),
+                    PyArray_BYTES((PyArrayObject *)out));
     Py_DECREF(program);
     return out;
 }

@@ -19,11 +19,17 @@ int errors_from(PyObject *answer) {
     return errors;
 }
 
-/* Returns NumPy's bits for the flags that the program raises, or -1. None stays raised. */
+/* For a call of two operands. Returns NumPy's bits for the flags raised, or -1. None stays raised. */
 int run_watched(const Program *program, const Call *call, char *out) {
     set_raised_flags(0);
-    int status = run_program(program, call, out), flags = raised_flags();
-    if (flags) set_raised_flags(0);
+    int status = 0;
+    if (is_one_tiny_task(program) && !(program->shared_bytes | program->private_bytes))
+        run_on_pair(program, call->operands[A].data, call->operands[B].data, out);
+    else
+        status = run_program(program, call, out);
+    int flags = raised_flags();
+    if (!flags) return status;
+    set_raised_flags(0);
     return status < 0 ? -1 : as_numpys_errors(flags);
 }
 

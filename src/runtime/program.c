@@ -57,8 +57,8 @@ static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *kwarg
         self->steps[i].task = (Task)(uintptr_t)address;
         self->steps[i].count = count;
     }
-    self->is_one_call = is_tiny && self->step_count == 1 && self->steps[0].count == 1 && rounds == 1 &&
-                    ndim > 0 && !private_bytes && !shared_bytes && !calls_until_hot && !serves_class;
+    self->is_one_call =
+        is_one_tiny_task(self) && ndim > 0 && !private_bytes && !shared_bytes && !calls_until_hot && !serves_class;
     if (failed) Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -203,7 +203,7 @@ int run_program(const Program *program, const Call *call, char *out) {
 
     int status = 0;
     const ProgramStep *first = program->steps;
-    if (program->is_tiny && program->step_count == 1 && first->count == 1 && program->rounds == 1)
+    if (is_one_tiny_task(program))
         first->task(&frame, program->words + first->params, private, 0, 0);
     else
         status = run_steps(program, &frame, private, call->aliases & FROM_NUMPY && call->aliases & (OUT_IS_A | OUT_IS_B));

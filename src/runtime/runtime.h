@@ -139,6 +139,19 @@ int run_program(const Program *program, const Call *call, char *out);
 int run_signal_handlers(void);
 PyObject *new_result(const Program *program);
 
+static inline bool is_one_tiny_task(const Program *program) {
+    return program->is_tiny && program->step_count == 1 && program->steps[0].count == 1 && program->rounds == 1;
+}
+
+/* A shorter way than run_program, for one tiny task of two operands, with no scalars and no scratch. */
+static inline void run_on_pair(const Program *program, char *a, char *b, char *out) {
+    char *data[SLOTS] = {a, b};
+    Frame frame; /* scalars of one are never read */
+    for (int role = A; role <= C; role++) frame.addresses[role] = data[program->sources[role]];
+    frame.addresses[OUT] = out;
+    program->steps[0].task(&frame, program->words + program->steps[0].params, NULL, 0, 0);
+}
+
 /* Counts a call. True once the program has run for long enough to be planned again. */
 static inline bool has_become_hot(Program *program) {
     return program->calls_until_hot != 0 && --program->calls_until_hot == 0;
