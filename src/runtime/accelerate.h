@@ -112,6 +112,7 @@ typedef struct {
     PyObject *contractor;     /* (way, arguments, out) -> a long contraction's errors; None if not run */
     PyObject *heeded_errors;  /* () -> those that np.errstate does not ignore */
     PyObject *product_errors; /* (errors, a, b, result, terms) -> those that are real */
+    PyObject *matmul_errors;  /* (errors, a, b, result) -> the same, for np.matmul's operands */
     PyObject *sum_errors;     /* (errors, result) -> those that are real */
     Program *declined;
     long long blas_side, least_loop_volume, banded_volume, crowded_stride, line_bytes;
@@ -133,6 +134,7 @@ extern PyObject *recorder;
 extern const char NOT_PLAIN[], NOT_SIMPLE[], UNFIT_OUT[];
 
 bool read_plain(Operand *operand, PyObject *object);
+PyObject *array_over(const Operand *operand);
 PyArray_Descr *common_type(const Operand *a, const Operand *b);
 void start_call(Call *call, Function function, const Operand *a, const Operand *b);
 Program *find_numpys_program(Call *call, bool is_deep);

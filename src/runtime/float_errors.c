@@ -34,15 +34,14 @@ int run_watched(const Program *program, const Call *call, char *out) {
 }
 
 /* One axis for each loop, kept and then summed. It has length one where the operand stays put. */
-static PyObject *view_along(const LoopNest *nest, const Operand *operand, int which) {
+NOINLINE static PyObject *view_along(const LoopNest *nest, const Operand *operand, int which) {
     npy_intp shape[2 * MOST_LOOPS], strides[2 * MOST_LOOPS];
     int kept = nest->kept.count, ndim = kept + nest->summed.count;
     for (int axis = 0; axis < ndim; axis++) {
         const Loop *loop = axis < kept ? &nest->kept.at[axis] : &nest->summed.at[axis - kept];
         strides[axis] = loop->steps[which], shape[axis] = strides[axis] ? loop->size : 1;
     }
-    return PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(operand->dtype), ndim, shape, strides,
-                                operand->data, 0, NULL);
+    return array_over(&(Operand){operand->dtype, operand->data, shape, strides, ndim, 0});
 }
 
 /* Those of the errors that np.errstate does not ignore, and that NumPy's function reports; or -1. */
@@ -55,14 +54,9 @@ int heeded_errors(const Way *way, const PyArray_Descr *dtype, int errors) {
 
 /* Those of the errors that the product itself has met, or -1. */
 int real_errors(const LoopNest *nest, const Operand *factors, const Operand *out, int errors) {
-    PyObject *a = view_along(nest, &factors[IN_A], IN_A), *b = a ? view_along(nest, &factors[IN_B], IN_B) : NULL;
-    PyObject *result = b ? view_along(nest, out, IN_OUT) : NULL;
-    double terms = iterations_of(&nest->summed);
-    errors = errors_from(result ? PyObject_CallFunction(policy.product_errors, "iOOOd", errors, a, b, result, terms) : NULL);
-    Py_XDECREF(a);
-    Py_XDECREF(b);
-    Py_XDECREF(result);
-    return errors;
+    return errors_from(PyObject_CallFunction(policy.product_errors, "iNNNd", errors, view_along(nest, &factors[IN_A], IN_A),
+                                             view_along(nest, &factors[IN_B], IN_B), view_along(nest, out, IN_OUT),
+                                             iterations_of(&nest->summed)));
 }
 
 /* Warns, raises or calls back, as np.errstate says. Returns -1 if there is an exception. */
@@ -74,13 +68,8 @@ int give_errors(const Way *way, int errors) {
 NOINLINE int errors_of_matmul(const Way *way, const Program *program, const Call *call, char *data, int errors) {
     errors = heeded_errors(way, program->dtype, errors);
     if (errors <= 0) return errors;
-    LoopNest *nest = PyMem_Malloc(sizeof *nest); /* too large for a small stack */
-    if (!nest) return PyErr_NoMemory(), -1;
-    const Operand *a = &call->operands[A], *b = &call->operands[B], *out = &call->operands[OUT];
-    read_matmul(nest, a, Py_MIN(a->ndim, 2), b, Py_MIN(b->ndim, 2));
-    lay_out_row_major(&nest->kept, PyDataType_ELSIZE(program->dtype));
-    for (int axis = 0; out->dtype && axis < out->ndim; axis++) nest->kept.at[axis].steps[IN_OUT] = out->strides[axis];
-    errors = real_errors(nest, call->operands, &(Operand){.dtype = program->dtype, .data = data}, errors);
-    PyMem_Free(nest);
-    return errors;
+    Operand fresh = {program->dtype, data, (const npy_intp *)program->words, NULL, program->ndim, 0};
+    const Operand *x = call->operands;
+    return errors_from(PyObject_CallFunction(policy.matmul_errors, "iNNN", errors, array_over(&x[A]), array_over(&x[B]),
+                                             array_over(x[OUT].dtype ? &x[OUT] : &fresh)));
 }

@@ -11,8 +11,9 @@ const char UNFIT_OUT[] = "out overlaps an operand, or does not fit";
 
 PyObject *set_policy(PyObject *Py_UNUSED(module), PyObject *args) {
     Policy given;
-    if (!PyArg_ParseTuple(args, "OO(OOO)O!(LLLLLLLLLLL)", &given.planner, &given.contractor, &given.heeded_errors,
-                          &given.product_errors, &given.sum_errors, &ProgramType, &given.declined, &given.blas_side,
+    if (!PyArg_ParseTuple(args, "OO(OOOO)O!(LLLLLLLLLLL)", &given.planner, &given.contractor, &given.heeded_errors,
+                          &given.product_errors, &given.matmul_errors, &given.sum_errors, &ProgramType,
+                          &given.declined, &given.blas_side,
                           &given.least_loop_volume, &given.banded_volume, &given.crowded_stride, &given.line_bytes,
                           &given.least_sum, &given.planned_sum, &given.least_lines, &given.planned_pair,
                           &given.planned_einsum, &given.most_copied_bytes))
@@ -38,6 +39,12 @@ bool read_plain(Operand *operand, PyObject *object) {
                          PyArray_NDIM(array), 0};
     return PyTypeNum_ISNUMBER(dtype->type_num) &&
            dtype->type_num != NPY_LONGDOUBLE && dtype->type_num != NPY_CLONGDOUBLE && !PyDataType_METADATA(dtype);
+}
+
+/* Read-only, and it does not keep the memory alive. Without strides it is row-major. */
+PyObject *array_over(const Operand *operand) {
+    return PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(operand->dtype), operand->ndim, operand->shape,
+                                operand->strides, operand->data, 0, NULL);
 }
 
 /* Borrowed, from an operand or from NumPy's built-in dtypes. Any two of its numbers have one. */

@@ -21,7 +21,6 @@ static int run_product(const Offer *offer, const Call *call, char *out) {
 /* The result is row-major, and a scalar if it has no axes. */
 PyObject *offer_matmul(Offer *offer, const Way *way, const Operand *a, const Operand *b, PyObject *out) {
     Call call;
-    if (Py_MAX(a->ndim, b->ndim) > MOST_LOOPS) return refuse(offer, way, NULL, NOT_SIMPLE);
     start_call(&call, MATMUL, a, b);
     if (!takes(offer, way, &call, false)) return NULL;
     const Program *program = offer->program;

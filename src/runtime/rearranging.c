@@ -98,8 +98,7 @@ bool plan_copies(Copy *copies, LoopNest *nest, const Operand *operands, double m
 }
 
 static int copy_by_numpy(PyObject *target, const Operand *source) {
-    PyObject *view = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(source->dtype), source->ndim,
-                                          source->shape, source->strides, source->data, 0, NULL);
+    PyObject *view = array_over(source);
     int status = view ? PyArray_CopyInto((PyArrayObject *)target, (PyArrayObject *)view) : -1;
     Py_XDECREF(view);
     return status;

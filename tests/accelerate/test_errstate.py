@@ -22,6 +22,7 @@ WAYS = {
     "@=": lambda a, b: operator.imatmul(a.copy(), b),
     "out": lambda a, b: np.matmul(a, b, out=np.empty_like(a).T),
     "stack": lambda a, b: np.matmul(a[None, None], np.stack([b] * 3), casting="safe"),
+    "many axes": lambda a, b: a[(None,) * 62] @ b,
     "by a vector": lambda a, b: a @ b[:, -1],
     "of vectors": lambda a, b: a[-1] @ b[:, -1],
     "vecdot": lambda a, b: np.vecdot(a, b.T),

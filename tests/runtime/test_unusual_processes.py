@@ -28,6 +28,7 @@ def call(function, *args, **variables):
 
 
 def every_kind_of_call():
+    errors = []
     small, large, many_axes = np.ones((4, 4)), np.ones((300, 300)), np.ones((1,) * 29 + (2, 3, 3))
     with gs.accelerate():  # first, as NumPy's own frames leave the least room
         assert (np.matmul(large[:40], large, casting="safe") == 300).all()
@@ -39,6 +40,11 @@ def every_kind_of_call():
             assert (a @ (a + 1) == 2 * n).all()
             # NumPy keeps the small ones, and OpenBLAS's AVX2 kernel alone overflows this stack.
             assert (np.matmul(a.astype(int), a.astype(int) + 1, casting="safe") == 2 * n).all()
+    with gs.accelerate(), np.errstate(all="call", call=lambda *error: errors.append(error)):
+        huge = large * 1e200
+        assert np.isinf(huge @ huge).all() and np.isinf(np.vecdot(huge, huge)).all()
+        assert np.isinf(np.matmul(huge, huge, casting="safe")).all() and len(errors) == 3
+        assert (np.einsum("ij,jk,k", large, large, large[0]) == 300**2).all()
     assert (gs.add(small.tolist(), small) == 2).all()
     assert (gs.matmul(large, gs.pack(large)) == 300).all()
     assert (gs.einsum("...ij,...jk,kl", many_axes, many_axes, np.ones((3, 3))) == 9).all()

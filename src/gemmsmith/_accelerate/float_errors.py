@@ -43,6 +43,18 @@ def product_errors(errors: int, a: Any, b: Any, result: Any, terms: float) -> in
 
 
 @with_roomy_stack
+def matmul_errors(errors: int, a: Any, b: Any, result: Any) -> int:
+    if b.ndim == 1:
+        b, result = b[:, None], result[..., None]
+    if a.ndim == 1:
+        a, result = a[None], result[..., None, :]
+    units = tuple(axis for axis, size in enumerate(result.shape[:-2]) if size == 1)
+    a, b, result = (x[(None,) * (result.ndim - x.ndim)].squeeze(units) for x in (a, b, result))
+    rows, columns = a[..., :, None, :], b.mT[..., None, :, :]
+    return product_errors(errors, rows, columns, result[..., None], a.shape[-1])
+
+
+@with_roomy_stack
 @np.errstate(all="ignore")
 def sum_errors(errors: int, result: Any) -> int:
     """For a sum that has overwritten its terms."""

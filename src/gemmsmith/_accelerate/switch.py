@@ -31,7 +31,12 @@ def _prepare() -> None:
     _runtime.set_policy(
         planning.plan_or_decline,
         contractions.contract_or_decline,
-        (float_errors.heeded_errors, float_errors.product_errors, float_errors.sum_errors),
+        (
+            float_errors.heeded_errors,
+            float_errors.product_errors,
+            float_errors.matmul_errors,
+            float_errors.sum_errors,
+        ),
         planning.declined(),
         policy.bounds(),
     )
