@@ -1,15 +1,22 @@
 """Under `gs.accelerate`, a call takes at most 64 MiB a thread more than NumPy needs."""
 
+import math
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
-from support.accelerated import takers
+from support.accelerated import check, takers
 from support.marks import linux_only
 from support.operands import whole
 from support.oracle import assert_same
 from support.processes import isolated, memory
 
 import gemmsmith as gs
+from gemmsmith import _runtime
+from gemmsmith._accelerate import contractions
+from gemmsmith._accelerate.policy import MOST_WORKSPACE_BYTES
+from gemmsmith._api.contraction_programs import planned
+from gemmsmith._core.contraction.call import Contraction
 
 
 def windows(side=700):
@@ -60,3 +67,21 @@ def test_a_view_is_not_copied_whole(name):
     assert taken == [True]
     with np.errstate(all="ignore"):
         assert_same(actual, function(*args))
+
+
+@pytest.mark.slow
+def test_a_chain_is_sliced_to_fit_even_where_that_is_slower():
+    """The one intermediate takes 46 MB, and each slice of it reads two operands again."""
+    a, b, c = whole((3, 2400, 2400))
+    call = Contraction.from_runtime(_runtime.describe_contraction("ij,jk,kl", (a, b, c), None))
+    free, bound = (planned(call, False, None, x).way for x in (math.inf, MOST_WORKSPACE_BYTES))
+    assert bound.workspace_bytes <= MOST_WORKSPACE_BYTES < free.workspace_bytes
+    with gs.accelerate():
+        actual = np.einsum("ij,jk,kl", a, b, c)  # which would take NumPy hours
+    assert_same(actual, a @ b @ c)
+
+
+@pytest.mark.usefixtures("own_context")
+def test_a_chain_that_cannot_fit_is_left_to_numpy(monkeypatch):
+    monkeypatch.setattr(contractions, "MOST_WORKSPACE_BYTES", 100)
+    check(np.einsum, "ij,jk,kl", *whole((3, 50, 50)), is_ours=False)

@@ -21,10 +21,10 @@ def result_type(*args, **kwargs):
     if kwargs.get("dtype") is not None:
         return np.dtype(kwargs["dtype"])
     dtypes = [x.dtype for x in _arrays(args, kwargs)]
-    if not any(x.name == "bfloat16" for x in dtypes):
+    try:
         return np.result_type(*dtypes)
-    # np.add, because np.result_type refuses some mixtures with bfloat16.
-    return functools.reduce(np.add, [np.empty(0, x) for x in (dtypes[0], *dtypes)]).dtype
+    except TypeError:  # for some mixtures with bfloat16, which np.add takes as float32
+        return np.result_type(*("float32" if x.name == "bfloat16" else x for x in dtypes))
 
 
 def _evaluate(function, args, kwargs, widen):

@@ -25,7 +25,9 @@ def run_program(target: str, arguments: list[str], *, is_module: bool) -> int:
     sys.argv = ["-m" if is_module else target, *arguments]
     try:
         main = _from_module(target) if is_module else _from_path(target)
-        vars(main).update(__builtins__=builtins, __annotations__={})
+        vars(main)["__builtins__"] = builtins
+        if sys.version_info < (3, 14):
+            vars(main)["__annotations__"] = {}
         sys.modules["__main__"] = main
         exec(_code_of(main), vars(main))
     except ProgramNotFound:
