@@ -368,3 +368,9 @@ def test_a_view_ignores_dtype(subscripts, casting, dtype, stored):
     view = gs.einsum(subscripts, x, dtype=dtype, casting=casting)
     assert view.dtype == x.dtype and np.shares_memory(view, x)
     assert (view == np.einsum(subscripts, x)).all()
+
+
+def test_frames_whose_labels_disagree_are_promoted_all_at_once_too():
+    pandas = pytest.importorskip("pandas")
+    frames = [pandas.DataFrame(np.full((2, 2), 3, x), columns=[*"xy"]) for x in "hHf"]
+    assert_same(gs.einsum("ij,jk,kl->il", *frames), np.full((2, 2), 108, np.float32))

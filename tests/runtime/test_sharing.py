@@ -139,6 +139,22 @@ def test_a_team_gives_the_same_bits_and_is_left_as_it_was(name):
 @pytest.mark.slow
 @each_library
 @isolated
+def test_an_overflow_on_a_borrowed_thread_is_reported(name):
+    def overflow(row):
+        a = np.ones((500, 500))
+        a[row] = 1e307
+        with gs.accelerate(), np.errstate(over="raise"), pytest.raises(FloatingPointError):
+            a @ np.ones((500, 500))
+
+    always_borrow(LIBRARIES[name]())
+    with gs.options(threads=3):
+        for row in range(0, 500, 25):
+            until(lambda row=row: was_borrowed(lambda: overflow(row)))
+
+
+@pytest.mark.slow
+@each_library
+@isolated
 def test_our_workers_sleep_while_a_team_works(name):
     def times_woken():
         return [status_of(worker, "voluntary_ctxt_switches") for worker in workers]
