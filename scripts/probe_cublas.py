@@ -47,16 +47,9 @@ def epilogue_routes():
 
 
 def special_values():
-    nan = filled((64, 64), np.nan, "float32")
-    infinite = filled((64, 64), complex(np.inf, 1), "complex64")
-    both = infinite, infinite
-    results = {
-        "NaN through fused ReLU": gs.plan(
-            gs.gemm, nan, nan, activation="relu", algorithm="cublaslt"
-        )(nan, nan),
-        "inf+1j doubled by geam": gs.plan(gs.add, *both, algorithm="geam")(*both),
-    }
-    return {name: str(result[0].get()[0]) for name, result in results.items()}
+    x = filled((64, 64), complex(np.inf, 1), "complex64")
+    doubled = gs.plan(gs.add, x, x, algorithm="geam")(x, x)
+    return {"inf+1j doubled by geam": str(doubled[0].get()[0])}
 
 
 def verdict(a, b, shape, value, algorithm="cublaslt"):

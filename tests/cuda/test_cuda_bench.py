@@ -125,5 +125,7 @@ def test_the_probes(whole_cupy, monkeypatch):
     assert [x["agrees"] for x in found.values() if "agrees" in x] == [True] * 4
     assert "takes 2 launches" in found["a stack of 65536"]["plan"]
     assert (found["int8"]["8x4x12"], found["int8"]["5x3x7"]) == ("direct", "copied and second pass")
-    assert set(found["bias and activation"].values()) == {"direct"}
-    assert found["special values"]["NaN through fused ReLU"] == "nan"
+    routes = found["bias and activation"]
+    assert routes["float16 gelu 64x64x64"] == routes["float32 None 64x64x64"] == "direct"
+    assert routes["float32 relu 64x64x64"] == "second pass"
+    assert "nan" in found["special values"]["inf+1j doubled by geam"]

@@ -160,10 +160,7 @@ def test_what_cublaslt_can_read_is_not_copied(pretended, prefer):
     alone = ["cublasLtMatmul"]
     a, b = laid_out(whole((5, 7)), "padded"), laid_out(whole((7, 3)), "columns")
     assert launched(pretended, gs.matmul, a, b, out=laid_out(poison((5, 3)), "padded")) == alone
-    assert (
-        launched(pretended, gs.gemm, a, b, c=whole((5, 3)), bias=whole(3), activation="relu")
-        == alone
-    )
+    assert launched(pretended, gs.gemm, a, b, c=whole((5, 3)), bias=whole(3)) == alone
     assert launched(pretended, gs.matmul, a, whole((4, 2, 7, 3))) == alone
     assert launched(pretended, gs.gram, whole((7, 3), "complex128")) == alone
     x = whole((5, 3))

@@ -17,7 +17,7 @@ ORDERS = ["rows", "columns"]
 
 def close(actual, wanted):
     assert (actual.shape, actual.dtype) == (wanted.shape, wanted.dtype)
-    tolerance = 1e-2 if actual.itemsize == 2 else 1e-3  # cuBLAS's tanh is an approximation
+    tolerance = {2: 1e-2, 4: 1e-5, 8: 1e-12}[actual.itemsize]
     np.testing.assert_allclose(actual.astype(float), wanted.astype(float), tolerance, tolerance)
 
 

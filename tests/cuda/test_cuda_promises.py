@@ -37,9 +37,20 @@ def test_an_empty_result(any_gpu, left, right):
     any_gpu.check(gs.add, whole(left)[:0], whole(left)[:0])
 
 
-def test_nan_and_infinity_propagate_in_our_kernels(gpu):
+def test_nan_and_infinity_propagate(gpu):
     gpu.check(gs.matmul, np.zeros(1), np.full((1, 2), np.inf))
-    gpu.check(gs.gemm, poison((5, 7)), whole((7, 3)), activation="relu", only=["dot"])
+    for dtype in ("float64", "float16"):
+        gpu.check(gs.gemm, poison((5, 7), dtype), whole((7, 3), dtype), activation="relu")
+
+
+@pytest.mark.parametrize("shape", [(3, 4), (3, 20_000), (600, 600)])
+def test_sums_leave_a_complex_infinity_alone(gpu, shape):
+    a = whole(shape, "complex128")
+    a[1, 2] = complex(np.inf, 1)
+    x = gpu.put(a)
+    assert_same(gpu.get(gs.einsum("ij->i", x)), a.sum(1))
+    assert_same(gpu.get(gs.einsum("ij->", x)), np.asarray(a.sum()))
+    assert_same(gpu.get(gs.add(x, x)), a + a)
 
 
 def test_out_may_be_a_factor(any_gpu):

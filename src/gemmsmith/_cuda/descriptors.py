@@ -20,7 +20,7 @@ _TRANSA, _TRANSB, _EPILOGUE, _BIAS_POINTER = 3, 4, 7, 8
 _BATCH_COUNT, _BATCH_STEP = 5, 6
 _MOST_WORKSPACE, _REDUCTIONS, _ALIGNMENT_A = 1, 3, 5
 _PLAIN_EPILOGUE, _WITH_BIAS = 1, 4
-ACTIVATIONS = {Activation.NONE: 0, Activation.RELU: 2, Activation.GELU: 32}
+_ACTIVATIONS = {Activation.NONE: 0, Activation.GELU: 32}
 # Other schemes add a split depth's partial sums in the output's type, which can be a half.
 _REDUCE_IN_COMPUTE_TYPE = 2
 _REFUSALS = (cublas.NOT_SUPPORTED, cublas.INVALID_VALUE, cublas.WRONG_ARCHITECTURE)
@@ -152,7 +152,7 @@ def _operation(recipe: Recipe, owner: contextlib.ExitStack) -> int:
     made = _make("MatmulDesc", owner, recipe.compute_type, scale_type)
     _set("MatmulDesc", made, _TRANSA, c_int32(recipe.matrices[0].operation))
     _set("MatmulDesc", made, _TRANSB, c_int32(recipe.matrices[1].operation))
-    epilogue = ACTIVATIONS[recipe.activation] | (_WITH_BIAS if recipe.bias_alignment else 0)
+    epilogue = _ACTIVATIONS[recipe.activation] | (_WITH_BIAS if recipe.bias_alignment else 0)
     _set("MatmulDesc", made, _EPILOGUE, c_uint32(epilogue or _PLAIN_EPILOGUE))
     if recipe.bias_alignment:
         # The heuristic looks at this address for its alignment, and does not follow it.

@@ -1,4 +1,8 @@
-"""Every number that the estimates and the kernels' shapes depend on."""
+"""The numbers behind the planner's estimates.
+
+None has been measured. They follow an H100's data sheet and the kernels' machine code, and lean
+towards cuBLAS where it is known to be good. `gs.tune` puts a card's own times in their place.
+"""
 
 COPIED_BYTES_PER_SECOND = 3e12  # read and written
 LAUNCH_SECONDS = 2.5e-6
@@ -7,6 +11,7 @@ LAUNCH_SECONDS = 2.5e-6
 
 CUBLAS_CALL_SECONDS = 4e-6
 CUBLAS_MATRIX_SECONDS = 1e-9  # for each of a stack, however small
+CUBLAS_MIN_SPLIT_DEPTH = 8192  # from here a small result takes a second launch, to add slices
 CUBLAS_TILE = 32  # a smaller result takes as long
 CUBLAS_MULTIPLICATIONS_PER_SECOND = {
     "int8": 600e12,
@@ -36,6 +41,7 @@ MULTIPLICATION_COSTS = {
     "complex64": 4,
     "complex128": 8,
 }
+DOT_WIDE_BYTE_COST = 1.3  # where the result has several panels, which read short runs
 DOT_BLOCK_SECONDS = 4e-9  # to add up its threads' sums
 TILED_BYTE_COST = 1.05  # of a transposed sum
 SCATTERED_ELEMENT_BYTES = 10  # what a sum's element costs at least, if it is loaded alone

@@ -208,7 +208,12 @@ class Blas:
             if beta != 0:
                 total += beta * z.astype(wide)
             assert len(result) == 1 or not np.shares_memory(result[0], result[1:])
-            result[...] = activated(total, _EPILOGUES[product.epilogue]).astype(result.dtype)
+            # Users report that its ReLU drops NaN. Its GELU may use an approximate tanh.
+            if (activation := _EPILOGUES[product.epilogue]) == "relu":
+                total = np.fmax(total, 0)
+            elif activation:
+                total = activated(total, activation) * (1 + 2.0**-12)
+            result[...] = total.astype(result.dtype)
 
         self._gpu.submit("cublasLtMatmul", stream, work)
 

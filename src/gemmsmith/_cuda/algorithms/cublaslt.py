@@ -11,12 +11,12 @@ from ..._core.axes import simplify_product
 from ..._core.call import Activation, DType, Scale
 from ..._core.dtypes import kind_of
 from ..._core.operands import BIAS, SLOT_NAMES, WEIGHTS, A, B, C
-from ..._core.problem import Operand, Problem
+from ..._core.problem import NO_OPERANDS, Operand, Problem
 from .. import costs, tuned
-from ..descriptors import ACTIVATIONS, MAX_ALGORITHMS, Addresses, Matmul, Recipe
+from ..descriptors import MAX_ALGORITHMS, Addresses, Matmul, Recipe
 from ..draft import NULL, Candidate, Draft, Request, accumulator, by_columns, bytes_of, round_up
 from ..layouts import as_addend, as_matrix, as_plain
-from ..passes import add_copy, add_finish
+from ..passes import add_copy, add_finish, add_sum
 from ..stacks import Stacking, stackings
 from ..words import FULL_ALIGNMENT, Base, scalar_words
 
@@ -27,6 +27,8 @@ _LARGEST = 2**31 - 1
 _INT8, _INT32 = np.dtype(np.int8), np.dtype(np.int32)
 # Deeper int8 sums can pass 32 bits, and cuBLASLt does not promise that they wrap.
 _DEEPEST_INT8 = 2**17 - 1
+# cuBLASLt applies GELU, and ReLU may as well follow the rounding. The others need float32 sums.
+_ACTIVATIONS_OF_HALVES = (Activation.NONE, Activation.RELU, Activation.GELU)
 _INT8_MULTIPLE = 4  # of m and k
 
 
@@ -47,13 +49,30 @@ class Route(NamedTuple):
         return self.d.slot != NULL
 
     @property
+    def activation(self) -> Activation:
+        """The one that cuBLASLt applies.
+
+        Its ReLU may turn NaN into zero, and its GELU need be no more accurate than a half.
+        """
+        problem = self.problem
+        is_safe = problem.activation is Activation.GELU and problem.dtype.itemsize == 2
+        return problem.activation if self.is_fused and is_safe else Activation.NONE
+
+    @property
+    def activates_in_place(self) -> bool:
+        return self.is_fused and self.activation is not self.problem.activation
+
+    @property
     def seconds(self) -> float:
         problem, m, n, k = self.problem, self.m, self.problem.n, self.k
         shapes = (self.a, m, k), (self.b, k, n), (self.d, m, n)
         sizes = [(x, costs.stored_bytes(x, problem.batch, *shape)) for x, *shape in shapes]
         copying = sum(costs.pass_seconds(2 * size) for x, size in sizes if x.slot == NULL)
+        copying += self.activates_in_place * costs.pass_seconds(2 * sizes[-1][1])
         moving = costs.seconds_to_move(tuned.CUBLAS_BYTE_COST * sum(size for _, size in sizes))
         calling = tuned.CUBLAS_CALL_SECONDS * self.stacking.launches
+        is_small = problem.count * m * n < tuned.MULTIPROCESSORS * tuned.CUBLAS_TILE**2
+        calling += tuned.LAUNCH_SECONDS * (is_small and k >= tuned.CUBLAS_MIN_SPLIT_DEPTH)
         return copying + calling + costs.overlapped(moving, problem.count * self._matrix_seconds)
 
     @property
@@ -157,9 +176,11 @@ def _stack(operand: Operand, problem: Problem) -> tuple[int, ...]:
 
 
 def _can_fuse(problem: Problem, stacking: Stacking, factor_type: DType) -> bool:
-    """Whether cuBLASLt can apply the scalars, `c`, the bias and the activation, and write `out`."""
+    """Whether cuBLASLt can apply the scalars, `c` and the bias, and write `out`."""
     c, bias, dtype = problem.c, problem.bias, problem.dtype
-    if factor_type.itemsize > dtype.itemsize or problem.activation not in ACTIVATIONS:
+    if factor_type.itemsize > dtype.itemsize:
+        return False
+    if dtype != accumulator(dtype) and problem.activation not in _ACTIVATIONS_OF_HALVES:
         return False
     if stacking.launches > 1 and problem.is_out(c):
         return False  # after a refusal, the launches before it could not be run again
@@ -202,7 +223,7 @@ def _recipe(route: Route, request: Request) -> Recipe | None:
         result_type=route.d.dtype,
         scale_type=_INT32 if route.d.dtype == _INT32 else accumulator(route.d.dtype),
         bias_alignment=alignment(bias) if bias else 0,
-        activation=problem.activation if route.is_fused else Activation.NONE,
+        activation=route.activation,
         tf32=request.tf32,
     )
 
@@ -232,7 +253,11 @@ def _build(draft: Draft, route: Route, products: dict[int, Matmul]) -> None:
     if not is_fused:
         add_finish(draft, problem, d)
         draft.notes.append("It writes to scratch memory, and a second pass completes the result.")
-    elif bias or problem.activation is not Activation.NONE:
+    elif route.activates_in_place:
+        in_place = NO_OPERANDS._replace(a=d, out=d)
+        add_sum(draft, problem.with_operands(in_place, alpha=Scale.ONE, k=0))
+        draft.notes.append("A second pass applies the activation in place.")
+    elif bias or route.activation is not Activation.NONE:
         draft.notes.append("Its epilogue applies the bias and activation.")
 
 

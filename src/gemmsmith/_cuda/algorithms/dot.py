@@ -114,8 +114,10 @@ def seconds(problem: Problem) -> float:
     once = costs.moved_bytes(problem)
     again = max(0, panels * k * (rows * a * (not _reads_once(problem)) + cols * b) - once)
     cost = tuned.MULTIPLICATION_COSTS[accumulator(problem.dtype).name]
+    cost *= 2 if max(a, b) < _REGISTER_BYTES else 1  # every thread widens what it multiplies
     multiplying = panels * rows * cols * k * cost / tuned.DOT_MULTIPLICATIONS_PER_SECOND
     moving = costs.seconds_to_move(once + tuned.CACHED_BYTE_COST * again)
+    moving *= tuned.DOT_WIDE_BYTE_COST if panels > problem.count else 1
     closing = tuned.LAUNCH_SECONDS + panels * tuned.DOT_BLOCK_SECONDS
     return tuned.LAUNCH_SECONDS + max(moving, multiplying) + closing
 
@@ -145,6 +147,7 @@ def kernel_of(draft: Draft, problem: Problem) -> tuple[Kernel, Tiling]:
         A_IS_CONJUGATED=a.is_conjugated,
         B_IS_CONJUGATED=b.is_conjugated,
         A_IS_B=reads_once,
+        B_IS_REAL=problem.dtype.kind == "c" and b.dtype.kind != "c",
         IS_ONE_PANEL=max(problem.m, problem.n) <= _WIDEST_PANEL,
         IS_UNROLLED=real_products <= _MOST_UNROLLED_PRODUCTS and problem.k >= _LEAST_UNROLLED_DEPTH,
         LEAST_RESIDENT_BLOCKS=_LEAST_RESIDENT_BLOCKS,

@@ -1,6 +1,7 @@
 """The sum of two matrices, each plain, transposed or adjoint, by cuBLAS geam."""
 
 import functools
+import math
 
 from ..._core.axes import simplify_sum
 from ..._core.call import Activation, Scale
@@ -49,9 +50,11 @@ def _in_column_order(problem: Problem) -> Candidate | None:
     terms = (first, x), (second, y)
     idle = max(1, tuned.CUBLAS_TILE / m) * max(1, tuned.CUBLAS_TILE / n)
     moving = costs.seconds_to_move(costs.moved_bytes(problem) * tuned.GEAM_BYTE_COST * idle)
+    # It multiplies by 1+0j, which turns an infinity into NaN, so it runs only if asked for by name.
+    spoils_infinities = problem.dtype.kind == "c"
     return Candidate(
         NAME,
-        seconds=tuned.CUBLAS_CALL_SECONDS + moving,
+        seconds=math.inf if spoils_infinities else tuned.CUBLAS_CALL_SECONDS + moving,
         reason="cuBLAS geam reads each matrix in its own storage order.",
         build=lambda draft: _build(draft, problem, terms, out),
         late_readers=(A, C),

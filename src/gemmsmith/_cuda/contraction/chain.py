@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from ..._core.call import A_IS_B, DType
 from ..._core.contraction.network import Network, Term, volume
 from ..._core.contraction.pairs import Node
@@ -30,6 +32,7 @@ class Link(NamedTuple):
     problem: Problem
     addresses: Operands[Word]  # of the problem's slots
     makes_one: bool = False  # stores a one, for a sum to multiply by
+    multiplies_by_one: bool = False
     tree: Tree | None = None  # then the problem is all stack, and runs as a nest
 
 
@@ -128,7 +131,8 @@ class Chain:
         self, node: Node, inputs: Given, layout: Term | None, address: Word | None
     ) -> Stored:
         dtype, factors = self._network.dtype, [inputs[x] for x in node.factors]
-        a, b = factors if len(factors) == 2 else (*factors, self._one(dtype))
+        real_type = np.empty(0, dtype).real.dtype
+        a, b = factors if len(factors) == 2 else (*factors, self._one(real_type))
         weights = node.weights and inputs[node.weights]
         given = Terms(a.term, b.term, weights and weights.term, layout)
         terms, problem = arranged(given, node.labels, self._sizes, dtype)
@@ -144,7 +148,7 @@ class Chain:
             out=out.address,
         )
         problem = problem._replace(aliases=A_IS_B * (a.address == b.address))
-        self.links.append(Link(str(node), problem, addresses))
+        self.links.append(Link(str(node), problem, addresses, multiplies_by_one=len(factors) == 1))
         return out if layout is None else self._laid_out(out, layout, address)
 
     def _one(self, dtype: DType) -> Stored:

@@ -14,7 +14,7 @@ from ..._core.tuning_file import Choice
 from ..._interop import tensors
 from ..._interop.conversion import as_dtype
 from .. import saved
-from ..algorithms import elementwise, nest
+from ..algorithms import dot, elementwise, nest
 from ..draft import Candidate, Draft, Request
 from ..libraries import PYTORCH, Library
 from ..passes import add_one
@@ -160,6 +160,9 @@ def _candidate(link: Link, request: Request) -> Candidate | None:
     with Draft(request).with_slots(link.addresses) as own:
         if link.tree:
             return nest.of_tree(problem, link.tree, own)
+        if link.multiplies_by_one and problem.dtype.kind == "c":
+            # cuBLAS would multiply by 1+0j, which turns an infinity into NaN.
+            return dot.candidate(problem, own)
         chosen = choose(problem, own)
     return (
         chosen._replace(build=lambda draft: add_one(draft, problem)) if link.makes_one else chosen

@@ -145,7 +145,11 @@ __device__ inline void take_turn(Tile &sums, const Chunks &chunks, int first_ste
 #pragma unroll
         for (int p = 0; p < TURN; p++)
 #pragma unroll
-            for (int j = 0; j < TILE_COLS; j++) sums[i][j] = add_product(sums[i][j], left.at[p][i], right.at[p][j]);
+            for (int j = 0; j < TILE_COLS; j++) {
+                const Sum x = left.at[p][i], y = right.at[p][j];
+                // A real factor must not turn an infinite part into a NaN in the other.
+                sums[i][j] = B_IS_REAL ? plus(sums[i][j], weighted(x, y)) : add_product(sums[i][j], x, y);
+            }
 }
 
 // Adds all groups' rows of sums as a tree, and leaves the total with the first group.

@@ -34,7 +34,7 @@ _GRAMS = [
     ("float32", "C", 8, True),
     ("float16", "C", 8, False),
 ]
-_OF_BANDWIDTH = 0.85
+_OF_BANDWIDTH, _SHORT_SUMS_OF_BANDWIDTH = 0.85, 0.8
 
 
 class Sizes(NamedTuple):
@@ -80,6 +80,9 @@ def contests(sizes: Sizes) -> Iterator[tuple[str, Callable[[], Contest]]]:
         yield f"square, {dtype} {side}", functools.partial(_square, dtype, side)
     for subscripts, shapes in _contractions(sizes.contraction_side).items():
         yield f"einsum {subscripts}, float32", functools.partial(_einsum, subscripts, shapes)
+    for subscripts, shapes in _short_sums(sizes.contraction_side**4).items():
+        contest = functools.partial(_einsum, subscripts, shapes, is_bound_by_memory=True)
+        yield f"short sums {subscripts}, float32", contest
     for side in (sizes.square_side // 2, sizes.square_side // 2 + 1):
         yield f"square, int8 {side}", functools.partial(_int8_square, side)
 
@@ -185,18 +188,32 @@ def _contractions(n: int) -> dict[str, list[tuple[int, ...]]]:
         "bqhd,bkhd->bhqk": [(4, 16 * n, n // 4, n)] * 2,  # a stack with two strides
         "aebf,dfce->abcd": [(n, n, n, n)] * 2,  # both factors must be copied
         "ki,k,kj->ij": [(n**4, 8), (n**4,), (n**4, 8)],
-        "ij,ij->i": [(n**3, n)] * 2,  # a long stack of tiny products
     }
 
 
-def _einsum(subscripts: str, shapes: list[tuple[int, ...]]) -> Contest:
+def _short_sums(n: int) -> dict[str, list[tuple[int, ...]]]:
+    return {
+        "nik,nkj->nij": [(n, 3, 3)] * 2,
+        "nk,kj->nj": [(2 * n, 3), (3, 3)],
+        "ij,ij->i": [(2 * n, 3)] * 2,
+        "ij,ajb->aib": [(2, 2), (n // 4, 2, 16)],  # a gate on a state vector
+        "nij,njk,nlk->nil": [(n // 2, 3, 3)] * 3,
+    }
+
+
+def _einsum(
+    subscripts: str, shapes: list[tuple[int, ...]], is_bound_by_memory: bool = False
+) -> Contest:
     operands = [random(shape, "float32") for shape in shapes]
     calls: Calls = {
         OURS: lambda: gs.einsum(subscripts, *operands),
         "cupy": lambda: cupy.einsum(subscripts, *operands, optimize=True),
         **_with_torch(lambda *x: sys.modules["torch"].einsum(subscripts, *x), *operands),
     }
-    return Contest(calls, (Aim("cupy", 1),))
+    if not is_bound_by_memory:
+        return Contest(calls, (Aim("cupy", 1),))
+    calls["copy"] = _copy(sum(x.nbytes for x in (*operands, calls[OURS]())))
+    return Contest(calls, (Aim("cupy", 1), Aim("copy", 1 / _SHORT_SUMS_OF_BANDWIDTH)))
 
 
 def _small_product() -> Contest:
