@@ -165,11 +165,16 @@ def serve_tensors(
     dlpack_table: object,
     tensor: type,
     parameter: type,
-    from_floats: Callable[[Any], Any],
-    from_any: Callable[[Any], Any],
+    storage: type,
+    is_copy_on_write: Callable[[Any], bool],
+    new_tensor: Callable[[tuple[int, ...], tuple[int, ...] | None, Any], tuple[Any, int]],
+    from_array: Callable[[Any], Any],
     is_recording: Callable[[], bool | None],
     /,
 ) -> None: ...
+def array_in_storage(
+    storage: object, address: int, dtype: Any, shape: Any, strides_in_elements: Any, /
+) -> Any: ...
 def set_hooks(
     default_settings: Settings,
     planner: _Planner,

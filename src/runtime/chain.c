@@ -99,9 +99,9 @@ PyObject *view_of(const Program *program, PyArrayObject *array) {
     return view ? PyArray_Return((PyArrayObject *)view) : NULL;
 }
 
-PyObject *run_chain(const Program *program, char **bases, PyObject *out) {
+PyObject *run_chain(const Program *program, char **bases, PyObject *first, PyObject *out) {
     const Chain *chain = (const Chain *)program->chain;
-    PyObject *result = out ? Py_NewRef(out) : new_result(program);
+    PyObject *result = out ? Py_NewRef(out) : new_result_like(program, first);
     if (!result) return NULL;
     bases[BASE_NULL] = bases[BASE_WORKSPACE] = bases[BASE_PRIVATE] = NULL;
     bases[BASE_TABLE] = (char *)bases;

@@ -146,7 +146,7 @@ static PyObject *run(const Contraction *call, Operand *operands, char **bases) {
     Program *program = program_for(call, number, operands);
     if (!program) return NULL;
     PyObject *hook = program->fallback ? program->fallback : overlaps ? contraction_hooks.overlapping : NULL;
-    PyObject *result = !hook ? run_chain(program, bases, call->out)
+    PyObject *result = !hook ? run_chain(program, bases, call->operands[0], call->out)
                        : is_view(program) && PyArray_CheckExact(call->operands[0])
                            ? view_of(program, (PyArrayObject *)call->operands[0])
                            : call_hook(hook, call);

@@ -9,7 +9,7 @@
 extern PyTypeObject ChainType;
 
 /* `bases` has room for every Base, and holds the operands' addresses. `out` may be NULL. */
-PyObject *run_chain(const Program *program, char **bases, PyObject *out);
+PyObject *run_chain(const Program *program, char **bases, PyObject *first, PyObject *out);
 /* Whether the result is the one operand, seen with the program's shape and strides. */
 bool is_view(const Program *program);
 PyObject *view_of(const Program *program, PyArrayObject *array);

@@ -52,8 +52,8 @@ static PyObject *call_hook(PyObject *hook, const Arguments *arguments, Plan *pla
     return PyObject_CallFunction(hook, "NO", arguments_as_tuple(arguments), plan ? (PyObject *)plan : Py_None);
 }
 
-static PyObject *run_into_new(const Program *program, const Call *call) {
-    PyObject *out = new_result(program);
+static PyObject *run_into_new(const Program *program, const Call *call, PyObject *a) {
+    PyObject *out = new_result_like(program, a);
     if (out && run_program(program, call, PyArray_BYTES((PyArrayObject *)out)) < 0) Py_CLEAR(out);
     return out && program->ndim == 0 ? PyArray_Return((PyArrayObject *)out) : out;
 }
@@ -62,7 +62,7 @@ static PyObject *run(const Program *program, const Call *call, const Arguments *
                      int overlapping) {
     if (program->fallback) return call_hook(program->fallback, arguments, plan);
     PyObject *out = arguments->operands[OUT];
-    if (!out) return run_into_new(program, call);
+    if (!out) return run_into_new(program, call, arguments->operands[A]);
     if (overlapping & ~program->in_place) {
         /* The hook either finishes the call or finds that the elements only interleave. */
         PyObject *result = PyObject_CallFunction(hooks.overlapping, "NOi", arguments_as_tuple(arguments),

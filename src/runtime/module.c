@@ -111,6 +111,7 @@ static PyMethodDef functions[] = {
     {"set_hooks", set_hooks, METH_VARARGS, NULL},
     {"serve_devices", serve_devices, METH_VARARGS, NULL},
     {"serve_tensors", serve_tensors, METH_VARARGS, NULL},
+    {"array_in_storage", array_in_storage, METH_VARARGS, NULL},
     {"run_on_device", run_on_device, METH_VARARGS, NULL},
     {"current_settings", get_settings, METH_NOARGS, NULL},
     {"get_thread_limit", get_thread_limit, METH_NOARGS, NULL},

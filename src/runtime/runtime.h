@@ -229,6 +229,8 @@ PyObject *run_on_device(PyObject *module, PyObject *args);
 
 PyObject *dispatch_on_tensors(const Arguments *arguments);
 PyObject *serve_tensors(PyObject *module, PyObject *args);
+PyObject *array_in_storage(PyObject *module, PyObject *args);
+PyObject *new_result_like(const Program *program, PyObject *operand);
 
 /* ---- gs.accelerate. The rest of it is in accelerate.h. ---- */
 

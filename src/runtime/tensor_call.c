@@ -1,5 +1,7 @@
-/* The usual call on PyTorch's CPU tensors. It reads them through DLPack's table of C functions,
- * since each x.numpy() takes longer than a small product. Any doubt is left to Python. */
+/* PyTorch's CPU tensors as arrays. The usual call reads them through DLPack's table of C functions,
+ * since Python takes longer over that than a small product. Any doubt is left to Python.
+ *
+ * An array over an operand has the tensor's storage as its base. One over a result has the tensor. */
 #include "runtime.h"
 
 /* The parts of DLPack's ABI, version 1, that are read here. */
@@ -18,20 +20,77 @@ typedef struct {
     int (*describe)(void *tensor, DLTensor *into);
 } DLPackTable;
 
-static const DLPackTable *table; /* NULL until Python has met a tensor */
-static PyObject *tensor_type, *parameter_type, *from_numpy, *from_any, *requires_grad, *is_neg;
-static PyObject *is_recording; /* () -> whether autograd is on; None inside a transform */
+static const DLPackTable *table; /* NULL until Python has met a tensor, or if PyTorch has none */
+static PyObject *tensor_type, *parameter_type, *storage_type, *is_copy_on_write;
+static PyObject *new_tensor;   /* (shape, strides or None, dtype) -> (tensor, address) */
+static PyObject *from_array;   /* (result) -> tensor */
+static PyObject *is_recording; /* () -> whether autograd is on; None inside a transform or a mode */
+static PyObject *requires_grad, *is_neg, *untyped_storage, *storage_offset, *nbytes;
 
 PyObject *serve_tensors(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *capsule, *given[5], **kept[] = {&tensor_type, &parameter_type, &from_numpy, &from_any, &is_recording};
-    if (!PyArg_ParseTuple(args, "OOOOOO", &capsule, given, given + 1, given + 2, given + 3, given + 4)) return NULL;
-    const DLPackTable *offered = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
-    if (!offered || !(requires_grad = PyUnicode_InternFromString("requires_grad")) ||
-        !(is_neg = PyUnicode_InternFromString("is_neg")))
+    PyObject *capsule, *given[7];
+    PyObject **kept[] = {&tensor_type, &parameter_type, &storage_type, &is_copy_on_write,
+                         &new_tensor,  &from_array,     &is_recording};
+    if (!PyArg_ParseTuple(args, "OOOOOOOO", &capsule, given, given + 1, given + 2, given + 3, given + 4, given + 5,
+                          given + 6) ||
+        !(requires_grad = PyUnicode_InternFromString("requires_grad")) ||
+        !(is_neg = PyUnicode_InternFromString("is_neg")) ||
+        !(untyped_storage = PyUnicode_InternFromString("untyped_storage")) ||
+        !(storage_offset = PyUnicode_InternFromString("storage_offset")) ||
+        !(nbytes = PyUnicode_InternFromString("nbytes")))
         return NULL;
     for (size_t i = 0; i < Py_ARRAY_LENGTH(kept); i++) Py_XSETREF(*kept[i], Py_NewRef(given[i]));
-    if (offered->major == DLPACK_MAJOR && offered->describe) table = offered;
+    if (PyCapsule_IsValid(capsule, "dlpack_exchange_api")) {
+        const DLPackTable *offered = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
+        if (offered->major == DLPACK_MAJOR && offered->describe) table = offered;
+    }
     Py_RETURN_NONE;
+}
+
+static PyObject *array_over(PyObject *owner, void *data, PyArray_Descr *dtype, int ndim, const npy_intp *shape,
+                            const npy_intp *strides) {
+    Py_INCREF(dtype);
+    PyObject *array = PyArray_NewFromDescr(&PyArray_Type, dtype, ndim, shape, strides, data, NPY_ARRAY_WRITEABLE, NULL);
+    if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(owner)) < 0) Py_CLEAR(array);
+    return array;
+}
+
+PyObject *array_in_storage(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *storage, *array = NULL;
+    unsigned long long address;
+    PyArray_Descr *dtype;
+    PyArray_Dims shape = {0}, strides = {0};
+    if (PyArg_ParseTuple(args, "OKO!O&O&", &storage, &address, &PyArrayDescr_Type, &dtype, PyArray_IntpConverter, &shape,
+                         PyArray_IntpConverter, &strides)) {
+        for (int axis = 0; axis < strides.len; axis++) strides.ptr[axis] *= PyDataType_ELSIZE(dtype);
+        array = array_over(storage, (void *)(uintptr_t)address, dtype, shape.len, shape.ptr, strides.ptr);
+    }
+    PyDimMem_FREE(shape.ptr);
+    PyDimMem_FREE(strides.ptr);
+    return array;
+}
+
+static bool is_over_tensor(PyObject *operand) {
+    if (!PyArray_CheckExact(operand)) operand = ((Wrapper *)operand)->array;
+    PyObject *base = PyArray_BASE((PyArrayObject *)operand);
+    return base && (PyObject *)Py_TYPE(base) == storage_type;
+}
+
+/* PyTorch can resize only memory that it allocated, so it allocates the result of a call on its tensors. */
+PyObject *new_result_like(const Program *program, PyObject *operand) {
+    if (!storage_type || program->ndim == 0 || !is_over_tensor(operand)) return new_result(program);
+    const npy_intp *shape = (const npy_intp *)program->words;
+    const npy_intp *strides = program->is_permuted ? shape + program->ndim : NULL;
+    if (PyArray_MultiplyList(shape, program->ndim) == 0) return new_result(program);
+    PyObject *made = PyObject_CallFunction(new_tensor, "NNO", PyArray_IntTupleFromIntp(program->ndim, shape),
+                                           strides ? PyArray_IntTupleFromIntp(program->ndim, strides) : Py_NewRef(Py_None),
+                                           program->dtype);
+    PyObject *tensor, *array = NULL;
+    unsigned long long address;
+    if (made && PyArg_ParseTuple(made, "OK", &tensor, &address))
+        array = array_over(tensor, (void *)(uintptr_t)address, program->dtype, program->ndim, shape, strides);
+    Py_XDECREF(made);
+    return array;
 }
 
 static bool is_tensor(PyObject *x) {
@@ -45,19 +104,38 @@ static bool is_false(PyObject *answer) {
     return result;
 }
 
+/* What a method returns, or -1 with an exception. */
+static Py_ssize_t size_from(PyObject *object, PyObject *method) {
+    PyObject *answer = PyObject_CallMethodNoArgs(object, method);
+    Py_ssize_t size = answer ? PyLong_AsSsize_t(answer) : -1;
+    Py_XDECREF(answer);
+    return size;
+}
+
 /* An array over the tensor's memory; or NULL, perhaps with an exception, if it is not that plain. */
 static PyObject *shared_array(PyObject *tensor, bool refuses_gradients) {
     DLTensor x;
     if (refuses_gradients && !is_false(PyObject_GetAttr(tensor, requires_grad))) return NULL;
-    if (!is_false(PyObject_CallMethodNoArgs(tensor, is_neg)) || table->describe(tensor, &x) != 0) return NULL;
+    if (!is_false(PyObject_CallMethodNoArgs(tensor, is_neg))) return NULL;
+    /* DLPack asks for a writable address, which counts as a write to such a tensor. */
+    if (!is_false(PyObject_CallOneArg(is_copy_on_write, tensor)) || table->describe(tensor, &x) != 0) return NULL;
     bool is_float = x.code == DLPACK_FLOAT && x.lanes == 1 && (x.bits == 32 || x.bits == 64);
     if (!is_float || x.device_type != DLPACK_CPU || !x.data || !x.strides || x.ndim > NPY_MAXDIMS) return NULL;
 
-    npy_intp shape[NPY_MAXDIMS], strides[NPY_MAXDIMS];
-    for (int axis = 0; axis < x.ndim; axis++) shape[axis] = x.shape[axis], strides[axis] = x.strides[axis] * (x.bits / 8);
-    PyArray_Descr *dtype = PyArray_DescrFromType(x.bits == 32 ? NPY_FLOAT32 : NPY_FLOAT64);
-    PyObject *array = PyArray_NewFromDescr(&PyArray_Type, dtype, x.ndim, shape, strides, x.data + x.byte_offset, 0, NULL);
-    if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(tensor)) < 0) Py_CLEAR(array);
+    npy_intp shape[NPY_MAXDIMS], strides[NPY_MAXDIMS], itemsize = x.bits / 8, last = size_from(tensor, storage_offset);
+    if (last < 0) return NULL;
+    for (int axis = 0; axis < x.ndim; axis++) {
+        shape[axis] = x.shape[axis], strides[axis] = x.strides[axis] * itemsize;
+        last += (x.shape[axis] - 1) * x.strides[axis];
+    }
+    PyObject *storage = PyObject_CallMethodNoArgs(tensor, untyped_storage), *array = NULL;
+    Py_ssize_t room = storage ? size_from(storage, nbytes) : -1;
+    if (room >= 0 && (last + 1) * itemsize <= room) {
+        PyArray_Descr *dtype = PyArray_DescrFromType(x.bits == 32 ? NPY_FLOAT32 : NPY_FLOAT64);
+        array = array_over(storage, x.data + x.byte_offset, dtype, x.ndim, shape, strides);
+        Py_DECREF(dtype);
+    }
+    Py_XDECREF(storage);
     return array;
 }
 
@@ -84,8 +162,8 @@ PyObject *dispatch_on_tensors(const Arguments *arguments) {
         for (int slot = 0; slot < OUT; slot++)
             if (arrays[slot]) shared.operands[slot] = arrays[slot];
         result = dispatch(&shared, NULL);
-        bool is_float = result && PyArray_Check(result) && PyArray_ISFLOAT((PyArrayObject *)result);
-        if (result) Py_SETREF(result, PyObject_CallOneArg(is_float ? from_numpy : from_any, result));
+        PyObject *base = result && PyArray_CheckExact(result) ? PyArray_BASE((PyArrayObject *)result) : NULL;
+        if (result) Py_SETREF(result, is_tensor(base) ? Py_NewRef(base) : PyObject_CallOneArg(from_array, result));
     } else if (!PyErr_Occurred() || PyErr_ExceptionMatches(PyExc_Exception)) {
         PyErr_Clear(); /* Python says what is wrong, in better words */
         result = Py_NewRef(Py_NotImplemented);

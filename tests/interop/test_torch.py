@@ -208,3 +208,72 @@ def test_matmuls_keywords():
 def test_lists_take_a_dtype_of_torchs():
     assert gs.matmul([[1, 2]], [3, 4], dtype=torch.float32).dtype == np.float32
     assert gs.einsum("ij->i", [[True, True]], dtype=torch.float32).tolist() == [2.0]
+
+
+RESULTS = {
+    "matmul": lambda x: gs.matmul(x, x),
+    "a number": lambda x: gs.matmul(x[0], x[0]),
+    "by columns": lambda x: gs.add(x.T, x.T),
+    "keywords": lambda x: gs.matmul(x, x, order="F"),
+    "an array first": lambda x: gs.matmul(np.eye(4), x),
+    "packed": lambda x: gs.matmul(x, gs.pack(x)),
+    "view": lambda x: gs.adjoint(x) @ x,
+    "plan": lambda x: gs.plan(gs.gram, x)(x),
+    "einsum": lambda x: gs.einsum("ij,jk,kl", x, x, x),
+    "einsum's view": lambda x: gs.einsum("ij->ji", x),
+    "tensordot": lambda x: gs.tensordot(x, x, 1),
+    "empty": lambda x: gs.matmul(x[:0], x),
+    "out": lambda x: gs.geam(x, out=x.clone()),
+    "nearest": lambda x: gs.nearest(x, x)[1],
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int32], ids=str)
+@pytest.mark.parametrize("call", RESULTS)
+def test_operands_and_results_can_be_resized(call, dtype):
+    x = torch.ones(4, 4, dtype=dtype)
+    for each in RESULTS[call](x), RESULTS[call](x), x:  # the first call may take another way
+        assert each.resize_(99, 99).fill_(2).sum() > 0
+
+
+def test_results_are_written_where_pytorch_allocated_them(monkeypatch):
+    x = torch.ones(4, 4)
+    monkeypatch.delattr(tensors, "copied")
+    assert gs.add(x.T, x.T).stride() == (1, 4)
+    for y in x, x.bfloat16():
+        assert gs.einsum("ij,jk", y, y).sum() == gs.matmul(gs.conj(y), y).sum() == 64
+
+
+def test_einsums_view_shares_the_tensors_memory():
+    x = torch.zeros(5, 4)
+    gs.einsum("ii->i", x[1:]).fill_(1)
+    assert torch.equal(x[1:], torch.eye(4)) and not x[0].any()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+@pytest.mark.parametrize("elements", [0, 19])
+@pytest.mark.parametrize("part", [slice(0, 5), slice(1, 5), slice(None, None, 2)], ids=str)
+def test_a_freed_or_shrunk_storage_is_refused(part, elements, dtype):
+    whole, x = torch.ones(5, 4, dtype=dtype), torch.ones(4, 4, dtype=dtype)
+    freed, line = whole[part], whole[4]
+    gs.matmul(freed, x)
+    whole.untyped_storage().resize_(elements * dtype.itemsize)
+    for call in (
+        lambda: gs.matmul(freed, x),
+        lambda: gs.gemm(x, x, bias=line),
+        lambda: gs.add(x[0], x[0], out=line),
+        lambda: gs.einsum("ij,jk", freed, x),
+        lambda: gs.nearest(x, freed),
+        lambda: gs.pack(freed),
+    ):
+        with pytest.raises(ValueError, match="freed or shrunk"):
+            call()
+
+
+def test_a_lazy_clone_is_read_in_place_and_written_apart():
+    x = torch.ones(4, 4)
+    clone = torch._lazy_clone(x)
+    gs.matmul(x, x), gs.matmul(x, x), gs.einsum("ij,jk", x, x)
+    assert torch._C._is_cow_tensor(x)
+    gs.add(x, x, out=x)
+    assert bool((x == 2).all()) and bool((clone == 1).all())

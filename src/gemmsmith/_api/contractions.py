@@ -12,6 +12,7 @@ from .._interop import tensors
 from .._interop.conversion import as_dtype, as_numpy, device_of, is_tensor
 from .._interop.meaning import axes_of, disagreement, has_own_arithmetic, require_not_refused
 from .._interop.operands import as_input, unwrapped
+from . import by_torch
 from .contraction_programs import call_numpy
 from .routing import gpu
 
@@ -31,6 +32,8 @@ def run_foreign_contraction(raw: Any, operands: tuple[Any, ...], out: Any, setti
         if has_meaning or out is not None:
             return result
         return np.asarray(result)[() if spec.function == "einsum" else ...]
+    if by_torch.is_needed((*operands, out)):
+        return by_torch.contract(spec, operands, out)
     if is_on_gpu(operands, out):
         if settings is not None:
             raise ValueError("these inputs do not fit the plan: it is for the CPU, not for a GPU")

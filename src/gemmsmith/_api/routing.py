@@ -11,6 +11,7 @@ from .._interop.conversion import (
     is_tensor,
 )
 from .._interop.operands import input_tensors, is_for_gpu, on_host, with_out_unpacked
+from . import by_torch
 from .deferring import deferred, needs_the_rule, require_agreement, require_plain_scalars
 from .hermitian import with_hermitian_c
 from .matmul_keywords import has_keywords, run_with_keywords
@@ -33,6 +34,8 @@ def run_foreign(raw: tuple[Any, ...], plan: Any) -> Any:
 
 
 def _run_on_its_device(arguments: Arguments, plan: Any) -> Any:
+    if by_torch.is_needed(arguments.operands):
+        return by_torch.run(arguments)
     if plan is None:
         run = gpu().run if is_for_gpu(arguments) else run_on_host
     else:

@@ -13,6 +13,7 @@ from .._interop import tensors
 from .._interop.conversion import as_numpy, device_of, is_tensor
 from .._interop.meaning import axes_of, disagreement
 from .._interop.operands import unwrapped
+from . import by_torch
 from .cpu_programs import request_of
 
 _INDEX = np.dtype(np.int64)
@@ -65,6 +66,8 @@ def _nearest_of_foreign(queries: Any, points: Any, k: int, metric: str) -> tuple
             f"nearest: queries are {given[0].dtype} but points are {given[1].dtype}; "
             "convert one with x.to(dtype)"
         )
+    if by_torch.is_needed(sources):
+        return by_torch.search(nearest, queries, points, k, metric)
     scores, indices = nearest(as_numpy(queries), as_numpy(points), k, metric=metric)
     return (tensors.from_array(scores), tensors.from_array(indices)) if given else (scores, indices)
 

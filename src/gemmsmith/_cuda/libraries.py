@@ -18,6 +18,7 @@ from cupy.cuda import runtime
 
 from .._core.call import CONJUGATED, Array, Function
 from .._interop import tensors
+from .._interop.torch_modes import is_observed
 
 # Takes an operand of the call. Returns a new array on its device, and that array's address.
 Allocator = Callable[[Any], tuple[Any, int]]
@@ -110,7 +111,7 @@ class _PyTorch:
     strides_count_elements = True
 
     def read(self, x: Any, /) -> tuple[Any, ...] | None:
-        if not x.is_cuda:
+        if not x.is_cuda or is_observed():
             return None
         tensors.require_plain(x)
         if x.is_neg():

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from .. import _runtime
-from .._core.call import Arguments, DType, Function
+from .._core.call import Arguments, DType, Function, span
 from .._core.dtypes import is_bfloat16
 from .._core.operands import SLOT_NAMES, WEIGHTS
+from .torch_modes import is_observed, is_traced
 
 _TRANSFORMED = (
     "a tensor carries forward-mode gradients or is inside a torch.func transform, which "
@@ -45,7 +46,21 @@ def torch_dtype(dtype: DType) -> Any:
 
 
 def require_plain(tensor: Any) -> None:
-    """Raises TypeError unless the tensor is just numbers at an address."""
+    """Raises TypeError unless the tensor is just numbers at an address; ValueError if none are."""
+    torch = _torch()
+    require_constant(tensor)
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise TypeError(f"a {type(tensor).__name__} hides its memory; pass a plain tensor")
+    if is_traced():
+        raise TypeError(
+            "PyTorch is tracing, and would take what gemmsmith reads from this tensor for a "
+            "constant; pack or plan before the trace, pass scalars as numbers, and out as a tensor"
+        )
+    require_storage(tensor)
+
+
+def require_constant(tensor: Any) -> None:
+    """Raises TypeError unless the tensor is strided, and no gradient has to pass through it."""
     torch = _torch()
     if tensor.requires_grad and torch.is_grad_enabled():
         raise TypeError(
@@ -58,8 +73,26 @@ def require_plain(tensor: Any) -> None:
         raise TypeError("a nested tensor is not supported; pass each of x.unbind()")
     if tensor.layout is not torch.strided:
         raise TypeError(f"a {tensor.layout} tensor is not supported; pass x.to_dense()")
-    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-        raise TypeError(f"a {type(tensor).__name__} hides its memory; pass a plain tensor")
+
+
+def require_storage(tensor: Any) -> None:
+    if missing := missing_bytes(tensor):
+        raise ValueError(
+            f"the storage of a tensor of shape {tuple(tensor.shape)} was freed or shrunk, "
+            f"and lacks {missing} bytes"
+        )
+
+
+def missing_bytes(tensor: Any) -> int:
+    """Offloading frees a tensor's storage and leaves its shape."""
+    reach = tensor.numel()
+    if not reach:
+        return 0
+    if not tensor.is_contiguous():
+        reach = span(tensor.shape, tensor.stride(), 1)[1]
+    needed: int = (tensor.storage_offset() + reach) * tensor.itemsize
+    size: int = tensor.untyped_storage().nbytes()
+    return max(needed - size, 0)
 
 
 def _is_transformed(torch: Any, tensor: Any) -> bool:
@@ -93,38 +126,83 @@ def resolved(tensor: Any) -> Any:
 
 
 def as_array(tensor: Any) -> np.ndarray:
-    """Shares a CPU tensor's memory, unless it has to be resolved."""
+    """A CPU tensor's memory, to read during one call. It is copied only if it has to be resolved.
+
+    `Tensor.numpy()` would count as a write, and forbid resizing the tensor for good.
+    """
     require_plain(tensor)
-    dtype = numpy_dtype(tensor.dtype)
-    tensor = resolved(tensor.detach() if tensor.requires_grad else tensor)
-    try:
-        array: np.ndarray = (tensor.view(_torch().int16) if is_bfloat16(dtype) else tensor).numpy()
-    except RuntimeError as error:
-        if _torch()._C._are_functorch_transforms_active():  # some hide even a constant's memory
-            raise TypeError(_TRANSFORMED) from error
-        raise
-    return array.view(dtype) if is_bfloat16(dtype) else array
+    torch, dtype, tensor = _torch(), numpy_dtype(tensor.dtype), resolved(tensor)
+    if torch._C._are_functorch_transforms_active() and _wraps_new_tensors(torch):
+        raise TypeError(_TRANSFORMED)
+    _serve_from_c(torch)
+    if not tensor.numel() or tensor._is_zerotensor():  # these have no address
+        return np.zeros(tensor.shape, dtype)
+    address = torch._C._data_address(tensor) + tensor.storage_offset() * dtype.itemsize
+    array: np.ndarray = _runtime.array_in_storage(
+        tensor.untyped_storage(), address, dtype, tensor.shape, tensor.stride()
+    )
+    return array
+
+
+def _wraps_new_tensors(torch: Any) -> bool:
+    """Under such a transform a result would have no address, even if the inputs are constants."""
+    return bool(torch._C._functorch.is_functorch_wrapped_tensor(torch.empty(0, device="cpu")))
+
+
+def exported(tensor: Any) -> np.ndarray:
+    """A CPU tensor's memory, for the user to keep and to write. PyTorch has to know of that."""
+    require_plain(tensor)
+    dtype, tensor = numpy_dtype(tensor.dtype), resolved(tensor.detach())
+    if is_bfloat16(dtype):
+        tensor = tensor.view(_torch().int16)
+    array: np.ndarray = tensor.numpy().view(dtype)
+    return array
 
 
 @functools.cache
 def _serve_from_c(torch: Any) -> None:
     """From here on, the C entry reads plain float32 and float64 tensors by itself."""
     forward_ad, is_grad_enabled = torch.autograd.forward_ad, torch.is_grad_enabled
-    is_in_transform = torch._C._are_functorch_transforms_active
+    is_in_transform, cpu = torch._C._are_functorch_transforms_active, torch.device("cpu")
 
     def is_recording() -> bool | None:
-        return None if forward_ad._current_level >= 0 or is_in_transform() else is_grad_enabled()
+        if forward_ad._current_level >= 0 or is_in_transform() or is_observed():
+            return None
+        return is_grad_enabled()  # type: ignore[no-any-return]
 
-    table = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
-    if type(table).__name__ == "PyCapsule":  # older versions of PyTorch have none
-        types = torch.Tensor, torch.nn.Parameter
-        _runtime.serve_tensors(table, *types, torch.from_numpy, from_array, is_recording)
+    def new_tensor(
+        shape: tuple[int, ...], strides: tuple[int, ...] | None, dtype: DType
+    ) -> tuple[Any, int]:
+        own = torch_dtype(dtype)
+        try:
+            if strides is None:
+                x = torch.empty(*shape, dtype=own, device=cpu)
+            else:
+                x = torch.empty_strided(shape, _in_elements(strides, dtype), dtype=own, device=cpu)
+        except RuntimeError as error:
+            raise MemoryError(str(error)) from error
+        return x, x.data_ptr()
+
+    _runtime.serve_tensors(
+        getattr(torch.Tensor, "__dlpack_c_exchange_api__", None),
+        torch.Tensor,
+        torch.nn.Parameter,
+        torch.UntypedStorage,
+        torch._C._is_cow_tensor,
+        new_tensor,
+        from_array,
+        is_recording,
+    )
+
+
+def _in_elements(strides: tuple[int, ...], dtype: DType) -> list[int]:
+    return [x // dtype.itemsize for x in strides]
 
 
 def share_plain(arguments: Arguments) -> tuple[Any, ...] | None:
     """A short cut for the usual call: the arguments with NumPy's arrays in place of tensors.
 
-    None unless all operands are tensors of one dtype that PyTorch shares as they are.
+    None unless all operands are CPU tensors of one dtype, and none is lazily conjugated.
     """
     torch, a = sys.modules.get("torch"), arguments.a
     if (
@@ -138,30 +216,44 @@ def share_plain(arguments: Arguments) -> tuple[Any, ...] | None:
     for place, x in enumerate(arguments.operands, start=1):
         if x is None:
             continue
-        if type(x) is not torch.Tensor or x.dtype is not a.dtype or _is_transformed(torch, x):
+        if type(x) is not torch.Tensor or x.dtype is not a.dtype or not x.is_cpu or x.is_conj():
             return None
-        try:
-            shared[place] = x.numpy()
-        except (RuntimeError, TypeError):  # the long way converts it, or says what is wrong
-            return None
+        shared[place] = as_array(x)
     return tuple(shared)
 
 
 def from_array(result: np.ndarray | np.generic) -> Any:
-    _serve_from_c(_torch())
-    array = np.asarray(result)
-    if array.dtype.char in "fdFD":
-        return _torch().from_numpy(array)
+    """A call's result, as a tensor that PyTorch can resize."""
+    torch, array = _torch(), np.asarray(result)
+    if isinstance(array.base, torch.Tensor):  # the C entry had PyTorch allocate it
+        return array.base
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if not isinstance(owner, torch.UntypedStorage):
+        return copied(array)
+    view = torch.empty(0, dtype=torch_dtype(array.dtype), device="cpu")  # of einsum's operand
+    start = torch._C._data_address(view.set_(owner))
+    offset = (array.ctypes.data - start) // array.itemsize
+    return view.set_(owner, offset, array.shape, _in_elements(array.strides, array.dtype))
+
+
+def copied(array: np.ndarray) -> Any:
+    """A tensor with the array's values, and its order of axes."""
     dtype = torch_dtype(array.dtype)
+    array = array.astype(numpy_dtype(dtype), copy=False)
+    if not array.flags.writeable or min(array.strides, default=0) < 0:  # PyTorch takes neither
+        array = array.copy()
     if is_bfloat16(array.dtype):
-        return _torch().from_numpy(array.view(np.int16)).view(dtype)
-    return _torch().from_numpy(array.view(numpy_dtype(dtype)))
+        return _torch().from_numpy(array.view(np.int16)).view(dtype).clone()
+    return _torch().from_numpy(array.view(numpy_dtype(dtype))).clone()
 
 
 def write_into(out: Any, write: Callable[[Any], object]) -> Any:
     """Has `write` fill a tensor that stands for `out`, and lets autograd know that it changed."""
     require_plain(out)
     target = resolved(out)
+    target.data_ptr()  # asks for a writable address, which ends any copy-on-write
     write(target)
     if target is out:
         _torch().autograd.graph.increment_version(out)

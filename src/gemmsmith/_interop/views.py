@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _runtime
 from .._core.call import CONJUGATED, LABELLED
+from . import tensors
 from .conversion import as_numpy, is_cupy_array, is_device_array, is_tensor
 from .meaning import Axis, axes_of
 
@@ -53,7 +54,9 @@ class View(_runtime.Wrapper):
         return adjoint(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        array = as_numpy(self._array)
+        source = self._array
+        may_share = is_tensor(source) and source.is_cpu and not copy
+        array = tensors.exported(source) if may_share else as_numpy(source)
         if self._flags & CONJUGATED and array.dtype.kind in "cO":
             if copy is False:
                 raise ValueError("a conjugated View cannot become an array without a copy")
