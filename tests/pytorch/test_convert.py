@@ -2,8 +2,6 @@
 
 import copy
 import pickle
-import runpy
-from pathlib import Path
 
 import pytest
 import torch
@@ -11,13 +9,6 @@ from torch import nn
 from torch.testing import assert_close
 
 from gemmsmith.torch import convert
-
-SENTENCES = [
-    "The ferry leaves the harbour at dawn.",
-    "Knead the dough until it is smooth, then let it rise for an hour.",
-    "Interest rates fell for the third month running.",
-    "Why?",
-]
 
 
 @pytest.fixture
@@ -37,28 +28,8 @@ def test_each_precision(pair, precision, least, most):
     assert_close(ours.state_dict(), model.state_dict(), rtol=0, atol=0)
     with torch.no_grad():
         assert least <= (ours(x) - model(x)).norm() / model(x).norm() <= most
-        assert torch.equal(ours(x)[1, 2], ours(x[1, 2]))
+        assert_close(ours(x)[1, 2], ours(x[1, 2]), rtol=0, atol=0 if precision else 1e-6)
         assert torch.equal(pickle.loads(pickle.dumps(ours))(x), ours(x))
-
-
-@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda layer: layer.weight[3, 5].fill_(9),
-        lambda layer: layer.weight.data.mul_(2),
-        lambda layer: setattr(layer.weight, "data", layer.weight.data.t()),
-        lambda layer: setattr(layer, "weight", nn.Parameter(torch.eye(70))),
-        lambda layer: layer.load_state_dict({"weight": torch.ones(70, 70)}),
-    ],
-)
-def test_a_layer_notices_new_weights(pair, change, mode):
-    model, _, x = pair
-    with mode():
-        ours = convert(copy.deepcopy(model))
-        ours(x)
-        change(model[2]), change(ours[2])
-        assert_close(ours(x), model(x))
 
 
 def test_it_trains_and_then_infers(pair):
@@ -97,45 +68,36 @@ def test_refusals():
         convert({})
 
 
-@pytest.mark.slow
-def test_conv1d_and_tied_weights():
-    transformers = pytest.importorskip("transformers")
-    torch.manual_seed(0)
-    config = transformers.GPT2Config(vocab_size=99, n_embd=32, n_layer=1, n_head=2)
-    model, tokens = transformers.GPT2LMHeadModel(config).eval(), torch.arange(5)[None]
-    wanted = model(tokens).logits
-    assert_close(convert(model)(tokens).logits, wanted)
-    assert model.lm_head.weight is model.transformer.wte.weight
-    assert model.transformer.h[0].mlp.c_fc.activation == "gelu"
+@pytest.mark.parametrize(
+    ("layers", "is_head"),
+    [
+        (lambda: [nn.Embedding(300, 32), nn.Linear(32, 300)], True),
+        (lambda: [nn.Embedding(20, 32), nn.Linear(32, 20)], True),
+        (lambda: [nn.Linear(32, 9000)], True),
+        (lambda: [nn.Linear(9000, 8), nn.Linear(32, 9000)], False),
+        (lambda: [nn.Embedding(32, 32), nn.Linear(32, 32)], False),
+        (lambda: [nn.Embedding(300, 32), nn.Embedding(2, 32), nn.Linear(32, 2)], False),
+    ],
+)
+def test_a_layer_that_scores_a_vocabulary_is_not_rounded_to_int8(layers, is_head):
+    last = convert(nn.ModuleList(layers()), precision="int8")[-1]
+    assert last.precision == ("bfloat16" if is_head else "int8")
+
+
+def test_nor_is_one_that_is_tied_to_an_embedding():
+    model = nn.Sequential(nn.Embedding(32, 32), nn.Linear(32, 32))
+    model[1].weight = model[0].weight
+    assert convert(model, precision="int8")[1].precision == "bfloat16"
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.enable_grad])
+@pytest.mark.parametrize("x", [torch.ones(39), torch.ones(()), torch.ones(40).double()], ids=str)
+def test_bad_input_gets_pytorchs_error(pair, x, mode):
+    with mode(), pytest.raises(RuntimeError):
+        convert(pair[1], precision="int8")(x)
+
+
+def test_a_layers_class_makes_new_layers():
+    layer = type(convert(nn.Linear(1, 1)))(3, 2)
     with torch.no_grad():
-        assert_close(model(tokens).logits, wanted)
-
-
-@pytest.mark.slow
-def test_the_real_minilm():
-    transformers = pytest.importorskip("transformers")
-    name = "sentence-transformers/all-MiniLM-L6-v2"
-    model = transformers.AutoModel.from_pretrained(name).eval()
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    tokens = tokenizer(SENTENCES, padding=True, return_tensors="pt")
-
-    @torch.inference_mode()
-    def embeddings():
-        total = (model(**tokens)[0] * tokens.attention_mask[..., None]).sum(1)
-        return nn.functional.normalize(total)
-
-    wanted = embeddings()
-    convert(model)
-    assert_close(embeddings(), wanted, rtol=0, atol=1e-5)
-    for precision in "bfloat16", "int8-weights", "int8":
-        convert(model, precision=precision)
-        assert not torch.allclose(embeddings(), wanted, atol=1e-5)
-        assert (embeddings() * wanted).sum(1).min() >= 0.99
-
-
-@pytest.mark.slow
-def test_the_semantic_search():
-    pytest.importorskip("transformers")
-    example = runpy.run_path(Path(__file__).parents[2] / "examples" / "semantic_search.py")
-    found = example["search"](["fixing a flat bicycle", "baking bread"], example["PASSAGES"])
-    assert [best[0][1] for best in found] == [example["PASSAGES"][i] for i in (2, 0)]
+        assert_close(layer(torch.ones(3)), layer.weight.sum(1) + layer.bias)

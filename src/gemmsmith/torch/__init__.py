@@ -1,4 +1,4 @@
-"""Differentiable products for PyTorch, and linear layers that keep their weights packed."""
+"""Differentiable products for PyTorch, and linear layers that run on gemmsmith's kernels."""
 
 from ._conversion import convert
 from ._functions import einsum, linear, matmul

@@ -17,7 +17,11 @@ class Letters(NamedTuple):
 
     @classmethod
     def of(cls, equation: str, ndims: Sequence[int]) -> "Letters":
-        inputs, output = of_einsum(equation, ndims)
+        if sums_ellipsis(equation):
+            inputs, output = of_einsum(f"{equation}...", ndims)
+            output = tuple(label for label in output if label >= 0)
+        else:
+            inputs, output = of_einsum(equation, ndims)
         labels = dict.fromkeys(label for term in inputs for label in term)
         if len(labels) >= len(string.ascii_letters):  # one is kept for a batch
             raise ValueError(f"einsum: {equation!r} has {len(labels)} axes, which is too many")
@@ -41,6 +45,12 @@ class Letters(NamedTuple):
         sizes = dict(zip(self.inputs[place], shape, strict=True))
         kept = (x for x, size in sizes.items() if size != 1 and x in "".join(inputs))
         return Letters(inputs, "".join(kept))
+
+
+def sums_ellipsis(equation: str) -> bool:
+    """PyTorch sums over an ellipsis that the output leaves out, where NumPy refuses."""
+    inputs, arrow, output = equation.partition("->")
+    return bool(arrow) and "..." in inputs and "..." not in output
 
 
 def spread(core: torch.Tensor, letters: str, term: str, shape: Sequence[int]) -> torch.Tensor:

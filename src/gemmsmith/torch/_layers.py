@@ -1,116 +1,205 @@
-"""Linear layers that keep a packed copy of their weights, for use without gradients."""
+"""Linear layers that run on gemmsmith's kernels. Pickles name the classes and their attributes."""
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from .. import _runtime
-from .._interop.packed import Packed, pack, quantize
-from .._interop.tensors import as_array
+from .._interop.tensors import missing_bytes
+from .._interop.torch_modes import is_observed
 from ._functions import is_transformed, linear
+from ._rounded import RoundedWeights
 from ._threads import on_torch_threads
 
-PACKERS: dict[str | None, Callable[[Tensor], Packed]] = {
-    None: pack,
-    "bfloat16": lambda matrix: pack(matrix.to(torch.bfloat16)),
-    "int8-weights": quantize,
-    "int8": functools.partial(quantize, activations=True),
-}
-ACTIVATIONS: dict[str | None, Callable[[Tensor], Tensor]] = {
-    None: lambda x: x,
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu_erf": torch.nn.functional.gelu,
     "gelu": functools.partial(torch.nn.functional.gelu, approximate="tanh"),
 }
 _FLOATS = torch.float32, torch.float64, torch.float16, torch.bfloat16
 _PLAIN = Tensor, torch.nn.Parameter
-_SAMPLES = 8
-
-
-class _Copy:
-    """Packed weights, and what it takes to see that they have gone stale."""
-
-    def __init__(self, weight: Tensor, matrix: Tensor, precision: str | None) -> None:
-        self.packed = PACKERS[precision](matrix)
-        self._is_counted = not weight.is_inference()
-        self._marks = self._marks_of(weight)
-        # A write through `.data` is not counted, so a few elements along the diagonal are watched.
-        # This view also keeps the memory, so that other weights cannot get the same address.
-        array = as_array(weight.detach())
-        count = min(_SAMPLES, *array.shape)
-        pairs = zip(array.shape, array.strides, strict=True)
-        step = sum((size - 1) // max(count - 1, 1) * stride for size, stride in pairs)
-        self._watched = np.lib.stride_tricks.as_strided(array, (count,), (step,))
-        self._seen = self._watched.tobytes()
-
-    def _marks_of(self, weight: Tensor) -> tuple[Any, ...]:
-        version = self._is_counted and not weight.is_inference() and weight._version
-        return weight.data_ptr(), version, weight.shape, weight.stride()
-
-    def is_of(self, weight: Tensor) -> bool:
-        return self._marks_of(weight) == self._marks and self._watched.tobytes() == self._seen
 
 
 class Layer(torch.nn.Module):
-    """What `convert` adds to a layer's own class."""
+    """What `convert` adds to a layer's own class, whose `forward` takes the calls we cannot.
 
-    precision: str | None = None
-    activation: str | None = None
-    _copy: _Copy | None = None
+    Its attributes have no annotations in the class, where TorchScript would try to read them.
+    """
 
-    def by_outputs(self, weight: Tensor) -> Tensor:
-        """The weights with a row for each output."""
-        return weight
+    _original = torch.nn.Module
+    _has_row_per_output = True
 
-    def forward(self, input: Tensor) -> Tensor:
-        weight, bias = self.weight, self.bias
-        if not _suits_kernels(input, weight):
-            product = torch.nn.functional.linear(input, self.by_outputs(weight), bias)
-        elif torch.compiler.is_compiling() or is_transformed() or _records(input, weight, bias):
-            product = linear(input, self.by_outputs(weight), bias)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.set_precision(None)
+
+    def set_precision(self, precision: str | None) -> None:
+        self.precision = precision
+        self._rounded = RoundedWeights(self._has_row_per_output)
+        # Only a layer from an older pickle has one: it applies the GELU that once followed it.
+        self.activation: str | None = getattr(self, "activation", None)
+
+    def _forward(self, x: Tensor) -> Tensor:
+        result = self.infer(x, self.activation)
+        if result is not None:
+            return result
+        if self._suits_operator(x):
+            weight = self.weight if self._has_row_per_output else self.weight.t()
+            result = linear(x, weight, self.bias)
         else:
-            copy = self._copy
-            if copy is None or not copy.is_of(weight):
-                matrix = self.by_outputs(weight.detach()).t()
-                copy = self._copy = _Copy(weight, matrix, self.precision)
-            result = on_torch_threads(
-                _runtime.gemm, input, copy.packed, bias=bias, activation=self.activation
-            )
-            return result if result.dtype is input.dtype else result.to(input.dtype)
-        return ACTIVATIONS[self.activation](product)
+            result = super().forward(x)
+        return ACTIVATIONS[self.activation](result) if self.activation else result
+
+    def _is_ordinary(self) -> bool:
+        """A parametrization runs at each reading of its tensor, and may have effects."""
+        return "parametrizations" not in self._modules and has_own_forward(self._original)
+
+    def _suits_operator(self, x: Tensor) -> bool:
+        """An exported graph is for running elsewhere, and a mode looks for PyTorch's operator."""
+        is_compiling = torch.compiler.is_compiling()
+        if torch.compiler.is_exporting() if is_compiling else is_observed():
+            return False
+        return (
+            self._is_ordinary()
+            and _suit_kernels(x, self.weight, self.bias)
+            and not x.is_nested
+            and self._fits(x, self.weight)
+        )
+
+    def infer(self, x: Tensor, activation: str | None) -> Tensor | None:
+        """The result straight from the kernels, or None if PyTorch has to see the call."""
+        if torch.compiler.is_compiling() or is_observed() or is_transformed():
+            return None
+        if not self._is_ordinary():
+            return None
+        weight, bias = self.weight, self.bias
+        if not _suit_kernels(x, weight, bias):
+            return None
+        if torch.is_grad_enabled() and any(_needs_gradient(t) for t in (x, weight, bias)):
+            return None
+        if x.is_nested:
+            return self._infer_nested(x, activation)
+        if not self._fits(x, weight):
+            return None
+        factor = self.precision and self._rounded.current(weight, self.precision)
+        if factor is None:
+            factor = weight.t() if self._has_row_per_output else weight
+        result = on_torch_threads(_runtime.gemm, x, factor, bias=bias, activation=activation)
+        return result if result.dtype is x.dtype else result.to(x.dtype)
+
+    def _fits(self, x: Tensor, weight: Tensor) -> bool:
+        shape = weight.shape
+        return bool(x.ndim and 0 not in shape and x.shape[-1] == shape[self._has_row_per_output])
+
+    def _infer_nested(self, x: Tensor, activation: str | None) -> Tensor | None:
+        """nn.TransformerEncoder drops the padding, and hands its layers such a tensor."""
+        sequences = x.unbind()
+        if x.dim() != 3 or not all(self._fits(each, self.weight) for each in sequences):
+            return None
+        rows = self.infer(torch.cat(sequences), activation)
+        assert rows is not None
+        return torch.nested.as_nested_tensor(list(rows.split([len(each) for each in sequences])))
+
+    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        super()._load_from_state_dict(*args, **kwargs)
+        self._rounded.forget()  # another thread may have packed while this one wrote
+
+    def _apply(self, *args: Any, **kwargs: Any) -> Any:
+        result = super()._apply(*args, **kwargs)
+        if not getattr(self._parameters.get("weight"), "is_cpu", True):
+            self._rounded.forget()
+        return result
 
     def extra_repr(self) -> str:
-        own = f"precision={self.precision!r}, activation={self.activation!r}"
-        return ", ".join(filter(None, [super().extra_repr(), own]))
+        obstacle = self._obstacle()
+        own = f"precision=None, live weights: {obstacle}" if obstacle else None
+        parts = [
+            super().extra_repr(),
+            own or f"precision={self.precision!r}",
+            self.activation and f"activation={self.activation!r}",
+        ]
+        return ", ".join(filter(None, parts))
+
+    def _obstacle(self) -> str | None:
+        if self.precision is None:
+            return None
+        if not self._is_ordinary():
+            return "parametrized or patched"
+        weight = self._parameters.get("weight")
+        if type(weight) is not torch.nn.Parameter:
+            return "not a plain Parameter"
+        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+            if not is_roundable(weight):
+                return "not a matrix of floats on the CPU"
+            return self._rounded.obstacle(weight, self.precision)
 
     def __getstate__(self) -> dict[str, Any]:
         state: dict[str, Any] = super().__getstate__()
-        return state | {"_copy": None}
+        return {name: x for name, x in state.items() if name != "_rounded"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({name: x for name, x in state.items() if name != "_copy"})
+        self.set_precision(state["precision"])
 
 
 class Linear(Layer, torch.nn.Linear):
-    pass
+    _original = torch.nn.Linear
+
+    def forward(self, input: Tensor) -> Tensor:
+        if torch.jit.is_scripting():
+            return scripted(
+                torch.nn.functional.linear(input, self.weight, self.bias), self.activation
+            )
+        else:
+            return self._forward(input)
+
+    def widths(self) -> tuple[int, int]:
+        return self.in_features, self.out_features
 
 
-def _suits_kernels(x: Tensor, weight: Tensor) -> bool:
-    """Otherwise PyTorch does the work, or says what is wrong."""
-    is_plain = torch.compiler.is_compiling() or (
-        type(x) in _PLAIN and type(weight) in _PLAIN and not torch._C._get_tracing_state()
-    )
+def scripted(product: Tensor, activation: str | None) -> Tensor:
+    """ACTIVATIONS, in a form that TorchScript compiles."""
+    if activation is None:
+        return product
+    form = "tanh" if activation == "gelu" else "none"
+    return torch.nn.functional.gelu(product, approximate=form)
+
+
+def is_roundable(weight: Any) -> bool:
     return bool(
-        is_plain
-        and x.is_cpu
+        type(weight) is torch.nn.Parameter
         and weight.is_cpu
-        and x.dtype is weight.dtype
-        and x.dtype in _FLOATS
+        and weight.layout is torch.strided
+        and weight.dtype in _FLOATS
+        and weight.ndim == 2
+        and weight.numel()
+        and missing_bytes(weight) == 0
+    )
+
+
+def has_own_forward(kind: Any) -> bool:
+    """False if the class has been patched. `functools.wraps` copies a name, but not the globals."""
+    return bool(getattr(kind.forward, "__globals__", {}).get("__name__") == kind.__module__)
+
+
+def _suit_kernels(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
+    """Otherwise PyTorch does the work, or says what is wrong."""
+    if type(x) not in _PLAIN or type(weight) not in _PLAIN:
+        return False
+    dtype = x.dtype
+    return bool(
+        x.is_cpu
+        and weight.is_cpu
+        and dtype is weight.dtype
+        and dtype in _FLOATS
         and x.layout is weight.layout is torch.strided
-        and not x.is_nested
+        and weight.ndim == 2
+        and (bias is None or (type(bias) in _PLAIN and bias.dtype is dtype and bias.is_cpu))
         and not torch.is_autocast_enabled("cpu")
     )
 
 
-def _records(*tensors: Tensor | None) -> bool:
-    return torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors)
+def _needs_gradient(x: Tensor | None) -> bool:
+    return x is not None and x.requires_grad

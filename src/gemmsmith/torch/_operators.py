@@ -1,16 +1,19 @@
-"""The custom operators: each one's kernel, the shape of its result, and its rule under vmap.
+"""The custom operators: each one's kernel, its result's shape, its cost, and its rule under vmap.
 
 Every result is a new row-major tensor, as the shapes promise to torch.compile.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
+import opt_einsum
 import torch
 from torch import Tensor
+from torch.utils.flop_counter import register_flop_formula
 
 from .. import _runtime
-from ._equations import Letters
+from ._equations import Letters, sums_ellipsis
 from ._threads import on_torch_threads
 
 Dims = Sequence[Any]
@@ -29,6 +32,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 @torch.library.custom_op("gemmsmith::einsum", mutates_args=())
 def einsum(equation: str, operands: list[Tensor]) -> Tensor:
+    if sums_ellipsis(equation):
+        equation = str(Letters.of(equation, [x.ndim for x in operands]))
     result = on_torch_threads(_runtime.einsum, equation, *(x.detach() for x in operands), order="C")
     may_be_view = len(operands) == 1
     return result.clone(memory_format=torch.contiguous_format) if may_be_view else result
@@ -48,6 +53,18 @@ def _linear_result(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 def _einsum_result(equation: str, operands: list[Tensor]) -> Tensor:
     letters = Letters.of(equation, [x.ndim for x in operands])
     return operands[0].new_empty(torch.einsum(str(letters), operands).shape)
+
+
+@register_flop_formula([torch.ops.gemmsmith.matmul, torch.ops.gemmsmith.linear])
+def _product_flops(a: Sequence[int], *_others: Any, out_shape: Sequence[int]) -> int:
+    return 2 * a[-1] * math.prod(out_shape)
+
+
+@register_flop_formula(torch.ops.gemmsmith.einsum)
+def _einsum_flops(equation: str, shapes: Sequence[Sequence[int]], out_shape: Sequence[int]) -> int:
+    letters = Letters.of(equation, list(map(len, shapes)))
+    _, path = opt_einsum.contract_path(str(letters), *map(tuple, shapes), shapes=True)
+    return int(path.opt_cost)
 
 
 def _item_ndim(x: Tensor, dim: int | None) -> int:
