@@ -1,10 +1,12 @@
 """gemmsmith.torch's functions, against PyTorch's own."""
 
+import copy
 import functools
 
 import pytest
 import torch
 from support.processes import run_python
+from torch.autograd import forward_ad
 from torch.testing import assert_close
 
 import gemmsmith as gs
@@ -132,3 +134,45 @@ def test_plain_tensors_never_leave_c(monkeypatch):
 
 def test_gemmsmith_alone_does_not_import_pytorch():
     run_python("import sys, gemmsmith; assert 'torch' not in sys.modules")
+
+
+def tangent_of_dual(function, x):
+    with forward_ad.dual_level():
+        return forward_ad.unpack_dual(function(forward_ad.make_dual(x, x.cos()))).tangent
+
+
+TRANSFORMS = {
+    "dual": tangent_of_dual,
+    "jvp": lambda function, x: torch.func.jvp(function, (x,), (x.cos(),))[1],
+    "grad": lambda function, x: torch.func.grad(lambda y: function(y).sin().sum())(x),
+    "functionalize": lambda function, x: torch.func.functionalize(function)(x),
+}
+
+
+@pytest.mark.parametrize("transform", ["dual", "jvp"])
+@pytest.mark.parametrize("is_compiled", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_the_bare_operators_carry_tangents(is_compiled, transform):
+    run = torch.compile(TRANSFORMS[transform], backend="aot_eager", disable=not is_compiled)
+    ops, (x, w) = torch.ops.gemmsmith, map(torch.clone, torch.randn(2, 4, 4))
+    for function in (
+        lambda y: ops.matmul(y, w),
+        lambda y: ops.linear(y, w.T, w[0]),
+        lambda y: ops.einsum("ij,jk", [y, w]),
+    ):
+        assert_close(run(function, x), x.cos() @ w)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_transforms_that_cannot_take_our_rules(transform):
+    x, w = map(torch.clone, torch.randn(2, 4, 4))
+    plain = torch.nn.Linear(4, 4).requires_grad_(False)
+    layer = gt.convert(copy.deepcopy(plain), precision="int8")
+
+    def ours(x):
+        return TRANSFORMS[transform](lambda y: gt.einsum("ij,jk", gt.matmul(layer(y), w), w), x)
+
+    if transform != "functionalize":
+        torch.compiler.reset()
+        ours = torch.compile(ours, fullgraph=True, backend="aot_eager")
+    assert_close(ours(x), TRANSFORMS[transform](lambda y: plain(y) @ w @ w, x))

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from . import _operators
 from ._equations import Letters, spread
@@ -15,7 +16,9 @@ Rule = Callable[[str, Sequence[Tensor], Sequence[bool], Tensor], Gradients]
 
 def matmul(a: Tensor, b: Tensor, /) -> Tensor:
     """torch.matmul, on gemmsmith's kernels."""
-    return _Matmul.apply("", a, b) if is_transformed() else _operators.matmul(a, b)
+    if not is_transformed():
+        return _operators.matmul(a, b)
+    return _Matmul.apply("", a, b) if _takes_our_rules() else torch.matmul(a, b)
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -34,16 +37,29 @@ def einsum(equation: str, /, *operands: Tensor | Sequence[Tensor]) -> Tensor:
         raise TypeError(f"einsum: the equation must be a string, not {type(equation).__name__}")
     is_listed = len(operands) == 1 and isinstance(operands[0], (list, tuple))
     tensors = list(operands[0] if is_listed else operands)
-    if is_transformed():
+    if not is_transformed():
+        return _operators.einsum(equation, tensors)
+    if _takes_our_rules():
         return _Einsum.apply(equation, *tensors)
-    return _operators.einsum(equation, tensors)
+    return _einsum_by_torch(equation, tensors)
 
 
 def is_transformed() -> bool:
     """Whether torch.func or forward mode is in force, which an operator alone cannot serve."""
-    return not torch.compiler.is_compiling() and (
-        torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
-    )
+    return bool(torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0)
+
+
+def _takes_our_rules() -> bool:
+    """Neither the compiler nor `functionalize` can transform an autograd.Function."""
+    if torch.compiler.is_compiling():
+        return False
+    transforms = torch._C._functorch.get_interpreter_stack() or ()
+    return all(x.key() != torch._C._functorch.TransformType.Functionalize for x in transforms)
+
+
+def _einsum_by_torch(equation: str, operands: list[Tensor]) -> Tensor:
+    result = torch.einsum(equation, operands)
+    return result.clone() if len(operands) == 1 else result
 
 
 def _matmul_gradients(
@@ -115,6 +131,34 @@ def _einsum_backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
 _operators.matmul.register_autograd(_matmul_backward, setup_context=_save_factors)
 _operators.linear.register_autograd(_linear_backward, setup_context=_save_factors)
 _operators.einsum.register_autograd(_einsum_backward, setup_context=_save_terms)
+
+_library = torch.library.Library("gemmsmith", "FRAGMENT")
+
+
+def _has_tangent(x: Any) -> bool:
+    """The level is named, because a compiled graph enters it without telling `forward_ad`."""
+    if isinstance(x, list):
+        return any(map(_has_tangent, x))
+    is_tracked = isinstance(x, Tensor) and not x.is_inference()
+    return is_tracked and torch._unpack_dual(x, level=0).tangent is not None
+
+
+def _carry_tangents(name: str, by_torch: Callable[..., Tensor], key: str) -> None:
+    """A custom operator has no forward mode, and called by itself would drop its tangents."""
+    usual = torch.library.get_kernel(f"gemmsmith::{name}", key)
+
+    def kernel(keys: Any, *args: Any) -> Tensor:
+        if any(map(_has_tangent, args)):
+            return by_torch(*args)
+        return usual.call_boxed(keys, *args)
+
+    _library.impl(name, kernel, key, with_keyset=True)
+
+
+for _key in "AutogradCPU", "AutogradCUDA":
+    _carry_tangents("matmul", torch.matmul, _key)
+    _carry_tangents("linear", torch.nn.functional.linear, _key)
+    _carry_tangents("einsum", _einsum_by_torch, _key)
 
 
 def _for_transforms(
