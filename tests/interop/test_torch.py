@@ -176,7 +176,8 @@ def test_bfloat16_without_ml_dtypes_says_what_to_install(monkeypatch):
         gs.geam(torch.ones(2, dtype=torch.bfloat16))
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # PyTorch's own, as it loads its rules
+# PyTorch's own, as it loads its rules.
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 def test_tangents_and_transforms_are_refused():
     x, forward_ad = torch.ones(2, 2), torch.autograd.forward_ad
     for call in (

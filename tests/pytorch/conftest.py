@@ -11,3 +11,4 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent == Path(__file__).parent:
             item.add_marker(pytest.mark.filterwarnings("ignore::DeprecationWarning:torch"))
+            item.add_marker(pytest.mark.filterwarnings("ignore::FutureWarning:torch"))

@@ -59,9 +59,15 @@ def test_a_converted_model_compiles(pair):
     model, ours, x = pair
     with torch.no_grad():
         assert_close(torch.compile(convert(ours), fullgraph=True, backend="aot_eager")(x), model(x))
+        graphs = []
+        torch.compile(ours, backend=lambda graph, _: graphs.append(graph.code) or graph)(x)
+        assert "gemmsmith" in graphs[0]
 
 
-def test_refusals():
+def test_refusals(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.9.1"))
+    with pytest.raises(RuntimeError, match=r"needs PyTorch 2\.10"):
+        convert(nn.Linear(1, 1), precision="int8")
     with pytest.raises(ValueError, match="'int8-weights'"):
         convert(nn.Linear(1, 1), precision="int4")
     with pytest.raises(TypeError, match="dict"):

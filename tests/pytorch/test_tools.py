@@ -86,6 +86,20 @@ def test_modes_see_a_layer(precision):
     assert_rounds(plain, ours, x, precision)
 
 
+class Doubling(TorchFunctionMode):
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        return result * 2 if function is nn.functional.linear else result
+
+
+@pytest.mark.parametrize("is_compiled", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_mode_that_changes_linear_is_obeyed(is_compiled):
+    (plain, ours), x = twins(mlp(), "int8"), torch.randn(5, 40)
+    run = torch.compile(ours, fullgraph=True, backend="aot_eager", disable=not is_compiled)
+    with Doubling():
+        assert_close(run(x), plain(x))
+
+
 def test_a_default_device_changes_nothing():
     (plain, ours), x = twins(mlp(), "int8"), torch.randn(5, 40)
     wanted = ours(x), gs.matmul(x, x.T)

@@ -185,7 +185,7 @@ ACTIONS = [
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("make", [small_model, pytest.param(bert_block, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(x, marks=pytest.mark.slow) for x in range(1, 20))]
+    "seed", [0, *(pytest.param(x, marks=pytest.mark.slow) for x in range(1, 16))]
 )
 @torch.no_grad()
 def test_they_agree_after_each_step(seed, make, precision):

@@ -342,6 +342,17 @@ def test_everything_can_still_be_resized(dtype, precision):
 
 
 @torch.no_grad()
+def test_a_weight_that_grew_in_place_works_from_the_next_call():
+    plain, ours = twins(layer(), "int8")
+    for each in plain, ours:
+        each(X)
+        each.weight.data.resize_(96, 64)
+        each(X)
+        each.weight[1:6] = 0
+    assert_rounds(plain, ours, X, "int8")
+
+
+@torch.no_grad()
 def test_full_precision_takes_the_mark_away():
     ours = convert(convert(layer(), precision="int8")).requires_grad_(False)
     assert not ours.weight.resize_(96, 64).zero_().any()

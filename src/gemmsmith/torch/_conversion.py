@@ -28,12 +28,16 @@ def convert(model: Model, *, precision: str | None = None) -> Model:
     if precision not in _PRECISIONS:
         known = ", ".join(map(repr, _PRECISIONS))
         raise ValueError(f"convert: precision must be one of {known}, not {precision!r}")
+    if precision and torch.__version__ < _writes.OLDEST_PYTORCH:
+        raise RuntimeError(
+            f"convert: {precision!r} needs PyTorch {_writes.OLDEST_PYTORCH} or later, to see writes"
+        )
     for module in list(model.modules()):
         _change_class(module)
     layers = [x for x in model.modules() if isinstance(x, Layer)]
     heads = set(_heads(model, layers)) if precision == "int8" else set()
     for layer in layers:
-        layer.set_precision("bfloat16" if layer in heads else precision)
+        layer._set_precision("bfloat16" if layer in heads else precision)
     for module in model.modules():
         if isinstance(module, torch.nn.TransformerEncoderLayer):
             _close_fast_path(module)
@@ -68,14 +72,14 @@ def _heads(model: torch.nn.Module, layers: list[Layer]) -> Iterator[Layer]:
     """The layers that score a vocabulary.
 
     A few huge features of a last hidden state set the scale of its row, so int8 loses the others.
-    They magnify the weights' rounding too: int8 there alone cost GPT-2 up to 13% in perplexity.
+    They magnify the weights' rounding too, which alone can cost GPT-2 over 10% in perplexity.
     """
     tables = [x for x in model.modules() if isinstance(x, torch.nn.Embedding)]
     tied = {id(x._parameters.get("weight")) for x in tables} - {id(None)}
     vocabulary = max((x.num_embeddings for x in tables), default=None)
-    hidden_widths = {x.widths()[0] for x in layers}
+    hidden_widths = {x._widths()[0] for x in layers}
     for layer in layers:
-        inputs, outputs = layer.widths()
+        inputs, outputs = layer._widths()
         is_wide = outputs == vocabulary or outputs >= max(
             _LEAST_VOCABULARY, _LEAST_WIDENING * inputs
         )

@@ -26,7 +26,7 @@ class Conv1D(Layer, pytorch_utils.Conv1D):
         else:
             return self._forward(x)
 
-    def widths(self) -> tuple[int, int]:
+    def _widths(self) -> tuple[int, int]:
         return self.nx, self.nf
 
     def extra_repr(self) -> str:
@@ -124,7 +124,7 @@ def _fused(block: Any, layer: Any, function: Any, x: Tensor) -> Tensor | None:
         return None
     if not (has_own_forward(block._original) and has_own_forward(type(function))):
         return None
-    result: Tensor | None = layer.infer(x, activation)
+    result: Tensor | None = layer._infer(x, activation)
     return result
 
 

@@ -33,16 +33,16 @@ class Layer(torch.nn.Module):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.set_precision(None)
+        self._set_precision(None)
 
-    def set_precision(self, precision: str | None) -> None:
+    def _set_precision(self, precision: str | None) -> None:
         self.precision = precision
         self._rounded = RoundedWeights(self._has_row_per_output)
         # Only a layer from an older pickle has one: it applies the GELU that once followed it.
         self.activation: str | None = getattr(self, "activation", None)
 
     def _forward(self, x: Tensor) -> Tensor:
-        result = self.infer(x, self.activation)
+        result = self._infer(x, self.activation)
         if result is not None:
             return result
         if self._suits_operator(x):
@@ -58,8 +58,10 @@ class Layer(torch.nn.Module):
 
     def _suits_operator(self, x: Tensor) -> bool:
         """An exported graph is for running elsewhere, and a mode looks for PyTorch's operator."""
-        is_compiling = torch.compiler.is_compiling()
-        if torch.compiler.is_exporting() if is_compiling else is_observed():
+        if torch.compiler.is_compiling():
+            if torch.compiler.is_exporting() or torch._C._len_torch_function_stack():
+                return False
+        elif is_observed():
             return False
         return (
             self._is_ordinary()
@@ -68,13 +70,17 @@ class Layer(torch.nn.Module):
             and self._fits(x, self.weight)
         )
 
-    def infer(self, x: Tensor, activation: str | None) -> Tensor | None:
+    def _infer(self, x: Tensor, activation: str | None) -> Tensor | None:
         """The result straight from the kernels, or None if PyTorch has to see the call."""
         if torch.compiler.is_compiling() or is_observed() or is_transformed():
             return None
         if not self._is_ordinary():
             return None
-        weight, bias = self.weight, self.bias
+        own = self._parameters  # quicker than the attributes, which first fail as ordinary ones
+        if "weight" in own and "bias" in own and "weight" not in self.__dict__:
+            weight, bias = own["weight"], own["bias"]
+        else:
+            weight, bias = self.weight, self.bias
         if not _suit_kernels(x, weight, bias):
             return None
         if torch.is_grad_enabled() and any(_needs_gradient(t) for t in (x, weight, bias)):
@@ -91,14 +97,15 @@ class Layer(torch.nn.Module):
 
     def _fits(self, x: Tensor, weight: Tensor) -> bool:
         shape = weight.shape
-        return bool(x.ndim and 0 not in shape and x.shape[-1] == shape[self._has_row_per_output])
+        inputs = shape[1] if self._has_row_per_output else shape[0]
+        return bool(x.ndim and 0 not in shape and x.shape[-1] == inputs)
 
     def _infer_nested(self, x: Tensor, activation: str | None) -> Tensor | None:
         """nn.TransformerEncoder drops the padding, and hands its layers such a tensor."""
         sequences = x.unbind()
         if x.dim() != 3 or not all(self._fits(each, self.weight) for each in sequences):
             return None
-        rows = self.infer(torch.cat(sequences), activation)
+        rows = self._infer(torch.cat(sequences), activation)
         assert rows is not None
         return torch.nested.as_nested_tensor(list(rows.split([len(each) for each in sequences])))
 
@@ -141,7 +148,7 @@ class Layer(torch.nn.Module):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({name: x for name, x in state.items() if name != "_copy"})
-        self.set_precision(state["precision"])
+        self._set_precision(state["precision"])
 
 
 class Linear(Layer, torch.nn.Linear):
@@ -149,13 +156,12 @@ class Linear(Layer, torch.nn.Linear):
 
     def forward(self, input: Tensor) -> Tensor:
         if torch.jit.is_scripting():
-            return scripted(
-                torch.nn.functional.linear(input, self.weight, self.bias), self.activation
-            )
+            product = torch.nn.functional.linear(input, self.weight, self.bias)
+            return scripted(product, self.activation)
         else:
             return self._forward(input)
 
-    def widths(self) -> tuple[int, int]:
+    def _widths(self) -> tuple[int, int]:
         return self.in_features, self.out_features
 
 

@@ -21,6 +21,8 @@ from torch.nn import Parameter
 
 from .._interop.tensors import require_storage
 
+OLDEST_PYTORCH = "2.10"  # in earlier ones, a DLPack capsule can pass for a view of autograd's
+
 SHARED = "in shared memory"
 FOREIGN = "in memory that PyTorch does not own"
 EXPOSED = "also held by an exported view or a graph"
@@ -61,10 +63,10 @@ class Mark:
         self._is_void = True
         if (storage := self._storage()) is not None and _marks.get(storage) is self:
             del _marks[storage], storage.resize_
-            storage.data_ptr()  # asks for a writable address
+            _is_writable(storage)
 
     def _resize(self, size: int) -> Any:
-        """In PyTorch 2.13, a storage that is resized while flagged can never be written again."""
+        """Takes the flag off first; see `_is_writable`."""
         storage = self._storage()
         assert storage is not None
         self.remove()
@@ -141,6 +143,8 @@ def _marked(holders: Sequence[Tensor]) -> Mark | str:
         return SHARED
     reason = EXPOSED
     if not _is_exposed(holders):
+        if not _is_flagged(weight) and not _is_writable(storage):
+            _move(holders)
         try:
             return Mark(holders)
         except RuntimeError:
@@ -149,9 +153,18 @@ def _marked(holders: Sequence[Tensor]) -> Mark | str:
     return reason
 
 
+def _is_writable(storage: UntypedStorage) -> bool:
+    """Asking takes the flag off. PyTorch 2.13 fails for good on one that was resized under it."""
+    try:
+        storage.data_ptr()
+    except RuntimeError:
+        return False
+    return True
+
+
 def _move(holders: Sequence[Tensor]) -> None:
     old = holders[0].untyped_storage()
-    new = old.clone()
+    new = torch.empty(0, dtype=torch.uint8, device="cpu").set_(old).clone().untyped_storage()
     if any(x._use_count() > 1 for x in holders):
         new.replaced = old  # whatever else holds a parameter may have its old address
     for x in holders:
