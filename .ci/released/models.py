@@ -1,4 +1,4 @@
-"""`write`: a release pickles converted models, with their outputs. `check`: this tree opens them."""
+"""`write`: a release pickles converted models and their outputs. `check`: this tree opens them."""
 
 import copy
 import pickle
