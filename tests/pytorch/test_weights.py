@@ -283,6 +283,17 @@ def test_a_write_that_began_before_the_packing(through):
     assert_rounds(plain, ours, X, "int8")
 
 
+@torch.no_grad()
+def test_a_view_that_is_exported_just_before_the_flag_is_set(monkeypatch):
+    (plain, ours), views, lazy_clone = twins(layer(), "int8"), [], torch._lazy_clone
+    ours.weight.data_ptr()
+    with monkeypatch.context() as patch:
+        patch.setattr(torch, "_lazy_clone", lambda x: views.append(x.numpy()) or lazy_clone(x))
+        ours(X)
+    plain.weight[1:6] = views[0][1:6] = 0
+    assert_live(plain, ours, X, "exported view")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 @pytest.mark.parametrize("is_loaded", [True, False])

@@ -146,9 +146,13 @@ def _marked(holders: Sequence[Tensor]) -> Mark | str:
         if not _is_flagged(weight) and not _is_writable(storage):
             _move(holders)
         try:
-            return Mark(holders)
+            mark = Mark(holders)
         except RuntimeError:
             reason = FOREIGN
+        else:
+            if not _is_exposed(holders):  # another thread may have taken a view meanwhile
+                return mark
+            mark.remove()
     _refusals[storage] = _Refusal(reason, refused | {_counts(weight)})
     return reason
 
