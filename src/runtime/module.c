@@ -123,6 +123,7 @@ static PyMethodDef functions[] = {
     {"has_small_stack", has_small_stack, METH_NOARGS, NULL},
     {"call_on_own_thread", call_on_own_thread, METH_O, NULL},
     {"attempt_on_own_thread", attempt_on_own_thread, METH_O, NULL},
+    {"forget_errands", forget_errands, METH_NOARGS, NULL},
     {"attempt", (PyCFunction)(void (*)(void))attempt, METH_FASTCALL, NULL},
     {"contract_watched", contract_watched, METH_VARARGS, NULL},
     {"set_team_surveyor", set_team_surveyor, METH_O, NULL},

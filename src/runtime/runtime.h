@@ -248,6 +248,7 @@ bool is_stack_small(void);
 PyObject *has_small_stack(PyObject *module, PyObject *nothing);
 PyObject *call_on_own_thread(PyObject *module, PyObject *function);
 PyObject *attempt_on_own_thread(PyObject *module, PyObject *function);
+PyObject *forget_errands(PyObject *module, PyObject *nothing);
 PyObject *attempt(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *set_worker_placer(PyObject *module, PyObject *placer);
 int place_new_workers(int threads);

@@ -55,6 +55,30 @@ static bool has_room_for_own_thread(void) {
     return room != NULL;
 }
 
+/* The garbage collector runs on whichever thread allocates. On ours, a finalizer of the program's would
+ * wait for ever for a re-entrant lock that the caller holds, or free what belongs to the caller's thread.
+ * So the collector rests while any errand runs. The GIL guards these two. */
+static int errands;
+static bool was_collecting;
+
+static void begin_errand(void) {
+    errands++;
+    was_collecting |= PyGC_Disable();
+}
+
+static void end_errands(int count) {
+    errands = errands > count ? errands - count : 0;
+    if (errands || !was_collecting) return;
+    was_collecting = false;
+    PyGC_Enable();
+}
+
+/* For a forked child, in which other threads' errands will never end. */
+PyObject *forget_errands(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    end_errands(errands);
+    Py_RETURN_NONE;
+}
+
 /* threading.Thread would not do: its stack size is one setting for the whole process, and it may
  * refuse to start in an exit handler. Signal handlers run once the call is over. Returns false,
  * having called nothing, if no thread can start. */
@@ -64,9 +88,11 @@ static bool ran_on_own_thread(PyObject *function, PyObject **result) {
     Thread *thread = has_room_for_own_thread() ? os_start_thread(run_errand, &errand, OWN_STACK) : NULL;
     if (!thread) return false;
 
+    begin_errand(); /* the thread is still waiting for the GIL */
     Py_BEGIN_ALLOW_THREADS
     os_join_thread(thread);
     Py_END_ALLOW_THREADS
+    end_errands(1);
     PyErr_Restore(errand.error_type, errand.error, errand.traceback);
     return *result = errand.result, true;
 }

@@ -2,6 +2,7 @@
 
 import contextvars
 import functools
+import os
 import sys
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
@@ -11,9 +12,13 @@ from .. import _runtime
 _P = ParamSpec("_P")
 _Result = TypeVar("_Result")
 
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_runtime.forget_errands)
+
 
 def on_own_thread(function: Callable[_P, _Result]) -> Callable[_P, _Result]:
-    """The caller waits while a new thread runs it: with a large stack, and no signal handlers."""
+    """The caller waits while a new thread runs it: with a large stack, and with no signal handlers
+    or garbage collection."""
     # While the interpreter ends, no other thread can run Python.
     return _moved_if(lambda: not sys.is_finalizing(), function)
 
