@@ -1,7 +1,9 @@
 """An exception that is raised into a thread reaches the program, whatever gemmsmith is doing."""
 
+import contextvars
 import ctypes
 import functools
+import itertools
 import operator
 import signal
 import sys
@@ -9,13 +11,14 @@ import threading
 
 import numpy as np
 import pytest
-from support.accelerated import check
+from support.accelerated import check, takers
 from support.marks import linux_only
 from support.operands import whole
 from support.processes import isolated
 
 import gemmsmith as gs
 from gemmsmith._accelerate import contractions, planning
+from gemmsmith._core.settings import Scope, current_settings
 
 pytestmark = pytest.mark.usefixtures("own_context")
 
@@ -131,9 +134,66 @@ def test_no_line_of_an_accelerated_call_swallows_it(name):
 @isolated
 def test_no_line_that_reads_a_file_swallows_it():
     """gemmsmith's own functions do these on the caller's thread."""
+    from gemmsmith._core.tuning_file import is_usable
     from gemmsmith._cpu.machine import hardware, teams
-    from gemmsmith._cpu.planning import saved
 
-    for work in teams.survey, hardware.cpu_name, hardware.caches.__wrapped__, saved.is_usable:
+    for work in teams.survey, hardware.cpu_name, hardware.caches.__wrapped__, is_usable:
         work()
         check_every_line(work, TimeoutError)
+
+
+@pytest.mark.parametrize("kind", [ValueError, RecursionError])
+def test_no_line_that_plans_an_einsum_changes_it(kind):
+    a = whole((5, 5))
+    gs.einsum("ij,jk,kl", a, a, a)
+    for line in range(0, 1000, 13):
+        gs.current_context().cache_clear()
+        assert survives(lambda: gs.einsum("ij,jk,kl", a, a, a), kind, line)
+
+
+def is_interrupted(work, calls):
+    """Raises as that built-in call returns, which is where Python runs a signal handler."""
+    left = iter(range(calls, -1, -1))
+
+    def profile(_, event, function):
+        if event == "c_return" and function is not sys.setprofile and next(left, None) == 0:
+            raise ValueError("timeout")
+
+    try:
+        sys.setprofile(profile)
+        work()
+    except ValueError as caught:
+        assert caught.args == ("timeout",)
+        return True
+    finally:
+        sys.setprofile(None)
+    assert next(left, None) is not None, "swallowed"
+    return False
+
+
+@pytest.mark.parametrize(
+    "make", [functools.partial(gs.options, accuracy="normwise"), gs.Context, gs.accelerate]
+)
+def test_a_block_that_is_interrupted_as_it_opens_leaves_nothing_in_force(make):
+    def work():
+        with make():
+            sys.setprofile(None)
+
+    work()
+    before, a = current_settings(), whole((4, 4))
+    for calls in itertools.count():
+        if not is_interrupted(work, calls):
+            break
+        with takers() as taken:
+            a @ a
+        assert current_settings() is before and not taken, calls
+    assert calls > 1
+
+
+def test_no_line_that_closes_a_block_swallows_it():
+    def close():
+        scope = Scope.inside(current_settings(), threads=1)
+        scope.open()
+        scope.close()
+
+    check_every_line(lambda: contextvars.Context().run(close), ValueError)

@@ -18,8 +18,8 @@ def accelerate() -> Iterator[Pause]:
     switch is process-wide: it reaches every thread and library, and blocks may nest or overlap.
     """
     _prepare()
-    _runtime.take_over_numpy()
     try:
+        _runtime.take_over_numpy()  # a timeout can arrive as it returns, and no sooner
         yield _paused
     finally:
         _runtime.give_back_numpy()

@@ -23,9 +23,14 @@ class Context(PlanStore):
         self._scopes_by_frame: dict[FrameType, list[Scope]] = {}
 
     def __enter__(self) -> Self:
-        scope, frame = Scope.open(current_settings(), context=self), sys._getframe(1)
+        scope, frame = Scope.inside(current_settings(), context=self), sys._getframe(1)
         self._scopes[scope] = frame
         self._scopes_by_frame.setdefault(frame, []).append(scope)
+        try:
+            scope.open()
+        except BaseException:  # a timeout, after which nobody would end the block
+            self._close(frame)
+            raise
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -34,6 +39,9 @@ class Context(PlanStore):
         if frame not in self._scopes_by_frame:  # as under ExitStack: take the innermost
             candidates = itertools.chain(current_settings().outwards(), self._scopes)
             frame = next(self._scopes[x] for x in candidates if x in self._scopes)
+        self._close(frame)
+
+    def _close(self, frame: FrameType) -> None:
         scope = self._scopes_by_frame[frame].pop()
         if not self._scopes_by_frame[frame]:
             del self._scopes_by_frame[frame]

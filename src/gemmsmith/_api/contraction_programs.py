@@ -31,6 +31,8 @@ from .search import plan_search
 # Takes the spec, the operands, `out` and a plan's settings, if any.
 Fallback = Callable[[Any, tuple[Any, ...], Any, Any], Any]
 
+_MOST_IN_SHORT_CHAIN = 64  # operands; planning so few comes nowhere near the limit on recursion
+
 
 class Handover(NamedTuple):
     """A call that a Python function finishes."""
@@ -78,6 +80,8 @@ def planned(
     try:
         return _planned(call, is_hot, override, most_workspace)
     except RecursionError:
+        if len(call.arrays) <= _MOST_IN_SHORT_CHAIN:  # a signal handler's, or the program's depth
+            raise
         raise ValueError(
             f"einsum: {len(call.arrays)} operands make a chain too long to plan; split the call"
         ) from None

@@ -44,8 +44,9 @@ def options(
         changes["tf32"] = bool(tf32)
     if accuracy is not None:
         changes["is_normwise"] = _is_normwise(accuracy)
-    scope = Scope.open(current_settings(), **changes)
+    scope = Scope.inside(current_settings(), **changes)
     try:
+        scope.open()
         yield scope.paused
     finally:
         scope.close()

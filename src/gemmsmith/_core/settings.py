@@ -50,18 +50,22 @@ class Scope(Settings):
     _changes: dict[str, Any]
     _former_contexts: set[PlanStore]  # a running call may still be using their caches
     _inner: set["Scope"]
-    _token: contextvars.Token[Any] | None  # None once closed
+    _token: contextvars.Token[Any] | None  # None unless open
     outer: Settings
 
     @classmethod
-    def open(cls, outer: Settings, **changes: Any) -> "Scope":
+    def inside(cls, outer: Settings, **changes: Any) -> "Scope":
+        """Not yet in force. It may be closed even if a timeout has cut `open` short."""
         while isinstance(outer, Scope) and not outer._token and not outer._changes:
             outer = outer.outer
         self = cls(**outer.changed(changes))
         self._changes, self._former_contexts, self._inner = changes, set(), set()
+        self._token = None
         self._link(outer)
-        self._token = _runtime.settings.set(self)
         return self
+
+    def open(self) -> None:
+        self._token = _runtime.settings.set(self)
 
     def close(self) -> None:
         innermost, is_at_home = current_settings(), self._was_opened_here()
@@ -78,12 +82,10 @@ class Scope(Settings):
 
     def _was_opened_here(self) -> bool:
         """By this thread or task. Only a reset can tell, so set the variable again afterwards."""
-        assert self._token
-        try:
-            _runtime.settings.reset(self._token)
-        except ValueError:
-            return False
-        return True
+        if not self._token:
+            return True
+        reset = map(_runtime.settings.reset, [self._token])  # which returns None, as a failure does
+        return _runtime.attempt(ValueError, list, reset) is not None
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
