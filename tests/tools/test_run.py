@@ -116,6 +116,13 @@ def test_a_program_gets_its_own_modules_and_we_do_not(tmp_path, target):
     assert errors.startswith("gemmsmith ran 1 of 1 call") and "60x60 @ 60x60" in errors
 
 
+def test_another_package_may_change_its_arguments_before_it_imports_us(tmp_path):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/__init__.py").write_text("import sys; sys.argv += 'abcdef'; import gemmsmith")
+    (tmp_path / "app/__main__.py").write_text("import sys; print(sys.path[0])")
+    assert python("-m", "app") == (0, f"{os.getcwd()}\n", "")
+
+
 def test_a_folder_that_the_program_puts_on_its_path_comes_first_too(tmp_path):
     write_own_modules(tmp_path / "lib")
     (tmp_path / "a.py").write_text(

@@ -9,7 +9,8 @@ import sys
 
 def _is_starting_as_command() -> bool:
     """Python shows "-m" in place of the module's name until it has imported its package."""
-    return sys.argv[:1] == ["-m"] and sys.orig_argv[-len(sys.argv)] in ("gemmsmith", "-mgemmsmith")
+    name = sys.orig_argv[-len(sys.argv) :][:1]  # another package may have lengthened argv
+    return sys.argv[:1] == ["-m"] and name in (["gemmsmith"], ["-mgemmsmith"])
 
 
 # If the package itself lies in that folder, so may all that it depends on.
