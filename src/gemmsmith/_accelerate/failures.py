@@ -6,12 +6,13 @@ import sys
 from collections.abc import Callable
 
 from .. import _runtime
+from .._core.stack import can_move
 
 
 def planned_or_none(plan: Callable[[], _runtime.Program | None]) -> _runtime.Program | None:
     """A timeout may be of any type, so nothing is caught here: the plan is made on another thread,
     where neither a signal handler nor the program's other threads can raise anything."""
-    if sys.is_finalizing():  # no other thread can run Python now
+    if not can_move():
         return None
     outcome = _runtime.attempt_on_own_thread(
         functools.partial(contextvars.copy_context().run, plan)

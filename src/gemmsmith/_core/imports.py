@@ -2,6 +2,9 @@
 
 import functools
 import importlib
+import os
+import sys
+import threading
 from typing import Any
 
 from .stack import on_own_thread
@@ -17,6 +20,13 @@ LATE_MODULES = (
     "subprocess",
 )
 
+# A fork waits for it: a child would otherwise wait for ever for a module that was half imported.
+_lock = threading.RLock()
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
 
 @functools.cache
 @on_own_thread
@@ -27,4 +37,5 @@ def late_import(name: str) -> Any:
     signal handler's TimeoutError.
     """
     assert name in LATE_MODULES
-    return importlib.import_module(name)
+    with _lock:
+        return importlib.import_module(name)

@@ -1,5 +1,6 @@
 """Moves work off the caller's stack, which may be as small as 32 KiB."""
 
+import _imp
 import contextvars
 import functools
 import os
@@ -19,8 +20,23 @@ if sys.platform != "win32":
 def on_own_thread(function: Callable[_P, _Result]) -> Callable[_P, _Result]:
     """The caller waits while a new thread runs it: with a large stack, and with no signal handlers
     or garbage collection."""
-    # While the interpreter ends, no other thread can run Python.
-    return _moved_if(lambda: not sys.is_finalizing(), function)
+    return _moved_if(can_move, function)
+
+
+def can_move() -> bool:
+    """No other thread can run Python while the interpreter ends, or import anything while this one
+    is inside an import hook's `find_spec`."""
+    return not sys.is_finalizing() and not _holds_import_lock()
+
+
+def _holds_import_lock() -> bool:
+    if not _imp.lock_held():  # by any thread
+        return False
+    try:
+        _imp.acquire_lock()  # so wait for any other
+    finally:
+        _imp.release_lock()
+    return _imp.lock_held()
 
 
 def with_roomy_stack(function: Callable[_P, _Result]) -> Callable[_P, _Result]:

@@ -1,0 +1,61 @@
+"""A first call imports modules on a thread of our own, which must never wait for ever."""
+
+import os
+import sys
+import threading
+import time
+from importlib.machinery import ModuleSpec
+
+import numpy as np
+import pytest
+from support.marks import linux_only
+from support.processes import in_child, isolated
+
+import gemmsmith as gs
+from gemmsmith._core.imports import late_import
+
+
+@linux_only
+@isolated
+def test_a_child_is_never_forked_in_mid_import():
+    has_begun, is_forking = threading.Event(), threading.Event()
+
+    class SlowImport:
+        def find_spec(self, name, *_):
+            return ModuleSpec(name, self) if name == "platformdirs" else None
+
+        def create_module(self, _):
+            return None
+
+        def exec_module(self, module):
+            has_begun.set()
+            is_forking.wait()
+            time.sleep(0.1)
+            module.is_whole = True
+
+    def look():
+        assert sys.modules["platformdirs"].is_whole
+
+    sys.modules.pop("platformdirs", None)
+    sys.meta_path.insert(0, SlowImport())
+    os.register_at_fork(before=is_forking.set)
+    threading.Thread(target=late_import, args=["platformdirs"]).start()
+    has_begun.wait()
+    in_child(look)
+
+
+@pytest.mark.parametrize("owner", ["numpy", "gemmsmith"])
+@isolated
+def test_an_import_hook_may_multiply(owner):
+    """It holds Python's import lock, as does any module that it imports."""
+    a, results = np.ones((50, 50)), []
+
+    class Hook:
+        def find_spec(self, name, *_):
+            if name == "no_such_module":
+                results.append(sys.modules[owner].matmul(a, a))
+
+    sys.meta_path.insert(0, Hook())
+    with gs.accelerate(), pytest.raises(ImportError):
+        __import__("no_such_module")
+    assert (results[0] == 50).all()
