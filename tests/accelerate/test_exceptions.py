@@ -3,12 +3,14 @@
 import contextvars
 import ctypes
 import functools
+import gc
 import itertools
 import operator
 import signal
 import sys
 import threading
 
+import ml_dtypes
 import numpy as np
 import pytest
 from support.accelerated import check, takers
@@ -18,6 +20,7 @@ from support.processes import isolated
 
 import gemmsmith as gs
 from gemmsmith._accelerate import contractions, planning
+from gemmsmith._core.dtypes import promote
 from gemmsmith._core.settings import Scope, current_settings
 
 pytestmark = pytest.mark.usefixtures("own_context")
@@ -51,6 +54,14 @@ def _handler_put_back():
     before = signal.getsignal(signal.SIGINT)
     yield
     signal.signal(signal.SIGINT, before)
+
+
+@pytest.fixture(autouse=True)
+def _no_collection():
+    """Python itself drops what is raised in a finalizer, which could run at any line."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 @pytest.mark.parametrize("name", CALLS)
@@ -197,3 +208,12 @@ def test_no_line_that_closes_a_block_swallows_it():
         scope.close()
 
     check_every_line(lambda: contextvars.Context().run(close), ValueError)
+
+
+@pytest.mark.parametrize("other", ["float32", "uint16"])
+def test_no_line_that_promotes_dtypes_swallows_it(other):
+    dtypes = np.dtype(ml_dtypes.bfloat16), np.dtype(other)
+    lines = 0
+    while survives(lambda: promote(*dtypes), TypeError, lines):
+        lines += 1
+    assert lines and promote(*dtypes) == np.float32

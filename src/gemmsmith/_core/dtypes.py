@@ -1,10 +1,15 @@
 """Which type a call computes and returns."""
 
+import inspect
+
 import numpy as np
 
 from .. import _runtime
 from .call import ROUNDS_ROWS, Activation, Call, DType, Function, Scale
 from .operands import OUT, SLOT_NAMES, WEIGHTS
+
+# Without NumPy's dispatcher, which is Python, and so a place for a signal handler to raise.
+_result_type = inspect.unwrap(np.result_type)
 
 
 def is_bfloat16(dtype: DType) -> bool:
@@ -53,7 +58,7 @@ def result_dtype(call: Call) -> DType:
 
 def promote(*dtypes: DType) -> DType:
     """All at once: int16, uint16 and float32 give float32, though the first two give int32."""
-    common = _runtime.attempt(TypeError, np.result_type, *dtypes)
+    common: DType | None = _runtime.attempt(TypeError, _result_type, *dtypes)
     if common is None:
         # ml_dtypes promotes bfloat16 with few types; NumPy's ufuncs then widen it to float32.
         return np.result_type(*(np.float32 if is_bfloat16(x) else x for x in dtypes))
