@@ -138,6 +138,16 @@ def test_narrow_types_use_the_widening_multiply_add(name, features, dtype, instr
     assert count(VECTOR_ON_STACK, loop) == 0
 
 
+def test_the_bfloat16_instruction_comes_with_a_scan_and_a_plain_kernel():
+    a, arguments = np.empty((1024, 1024), BFLOAT16), {"features": ["AVX512BF16"]}
+    every = kernels_for(
+        BY_NAME["avx512"], gs.matmul, a, a.copy(), algorithm="blocked", **arguments
+    ).every
+    texts = [(type(x).__name__, assembly_of(x)) for x in every]
+    assert ["vdpbf16ps" in text for kind, text in texts if kind == "Microkernel"] == [True, False]
+    assert ["%zmm" in text for kind, text in texts if kind == "Scan"] == [True, True]
+
+
 @pytest.mark.parametrize("name", BY_NAME)
 @pytest.mark.parametrize("dtype", ["float16", BFLOAT16])
 def test_no_kernel_calls_a_support_library(name, dtype):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from ..jit import records
 from ..jit.builder import Builder
 from ..jit.records import AT_RUN_TIME
-from ..jit.values import F64, I64, Type, Value, minimum, select
+from ..jit.values import F64, I32, I64, Type, Value, minimum, select
 from ..machine.families import Family
 from .abi import Frame, Steps
 from .formats import Format, decode
@@ -15,6 +15,9 @@ SCAN_TASKS = 16  # for each factor; each leaves one word in shared scratch
 
 
 _SAFE_MAGNITUDES = {32: 2.0**40, 64: 2.0**480}
+# The bits of 2^-56. From there on a bfloat16 is a multiple of 2^-63, so every product, and every
+# sum of products, is a multiple of the smallest normal float32.
+_MIN_SAFE_BFLOAT16 = 127 - 56 << 7
 
 
 class Lines(NamedTuple):
@@ -31,7 +34,7 @@ class Scan(NamedTuple):
     """Leaves a number that no integer's magnitude in its rows exceeds by more than one.
 
     For floating-point numbers it leaves 0 if all are so small that no sum of products could
-    overflow, and otherwise 1.
+    overflow, and otherwise 1. For bfloat16 it leaves 0 if no such sum could be subnormal.
     """
 
     family: Family
@@ -62,14 +65,16 @@ class Scan(NamedTuple):
                             .at(i, j)
                             .load(span, zeroes_rest=True)
                         )
-                        x = decode(self.family, raw, self.format)
-                        seen.value |= self._magnitudes(x)
+                        seen.value |= self._magnitudes(raw)
             name = f"vector.reduce.or.{seen.value.type.suffix}"
             bound = code.intrinsic(name, seen.value.type.by(0), seen.value).to(I64, signed=False)
             code.store(bound, frame.shared + (lines.role * SCAN_TASKS + code.index) * I64.size)
 
-    def _magnitudes(self, x: Value) -> Value:
-        whole = Type(False, self.format.bits)
+    def _magnitudes(self, raw: Value) -> Value:
+        whole, x = Type(False, self.format.bits), decode(self.family, raw, self.format)
+        if self.format.is_bfloat:
+            size = (x.viewed_as(I32) >> 16) & 0x7FFF
+            return ((size > 0) & (size < _MIN_SAFE_BFLOAT16)).to(whole, signed=False)
         if self.format.is_float:
             size = (x.viewed_as(whole) & (1 << whole.bits - 1) - 1).viewed_as(x.type.by(0))
             return ((size < _SAFE_MAGNITUDES[self.safe_bits]) ^ 1).to(whole, signed=False)

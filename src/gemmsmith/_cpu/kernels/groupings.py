@@ -19,6 +19,11 @@ class Grouping(NamedTuple):
     def element(self) -> Type:
         return Type(False, 32 // self.size)
 
+    @property
+    def flushes_subnormals(self) -> bool:
+        """Then it may run only on factors that a scan has found to hold no tiny number."""
+        return self.instruction == "dpbf16ps"
+
     def multiply_add(self, code: Builder, a: Value, b: Value, total: Value) -> Value:
         bits, lanes = 8 * total.type.size, total.type
         if self.instruction == "pmaddwd" and self.size == 2:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ..._core.axes import simplify_product, simplify_sum
 from ..._core.problem import Problem
+from ..kernels.formula import Formula
 from ..schedule import steps
 from ..schedule.assembly import Work
 from ..schedule.strategy import Strategy
@@ -20,12 +21,14 @@ from .algorithms import (
     split_k,
     sums,
 )
+from .algorithms.guarded import Limited, guarded_work
 from .request import Candidate, Request
 
 _PRODUCT_ALGORITHMS = (direct, blocked, dots, few_rows)
 # About 30 ms, a typical compile. A shape gets its own kernel once it has run for that long.
 COMPILE_CYCLES = 100_000_000
 _CALL_CYCLES = 500
+_SCAN_STORY = "That instruction drops subnormals, so a call with tiny numbers runs in float32."
 
 
 def candidates(problem: Problem, request: Request) -> list[Candidate]:
@@ -103,7 +106,7 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
         for strategy in algorithm.strategies(oriented, request)
     ]
     yield from wholes
-    wholes.sort(key=lambda x: x.rank)
+    wholes = sorted((x for x in wholes if not x.flushes_subnormals), key=lambda x: x.rank)
     for whole in wholes if request.is_exploring else wholes[:1]:
         yield from split_k.strategies(whole, request)
     yield from across_stack.strategies(problem, request)
@@ -114,12 +117,16 @@ def candidate(strategy: Strategy, request: Request, is_final: bool) -> Candidate
         return steps.lay_out(request.machine, strategy, request.threads)
 
     def work() -> Work:
+        if strategy.flushes_subnormals:
+            exact = blocked.strategy(strategy.problem, request, Formula.of(strategy.problem))
+            return guarded_work([Limited(strategy, most_element=1)], exact, request)
         return steps.work_of(request.machine, layout(), request.is_hot)
 
     def explain() -> list[str]:
-        return [*strategy.story(), *steps.story(layout())]
+        scan = [_SCAN_STORY] * strategy.flushes_subnormals
+        return [*strategy.story(), *scan, *steps.story(layout())]
 
-    may_improve = strategy.gains_from_sizes and not is_final
+    may_improve = strategy.gains_from_sizes and not is_final and not strategy.flushes_subnormals
     return Candidate(
         *(strategy.name, strategy.problem, strategy.cycles, work, explain),
         variant=strategy.variant,

@@ -68,5 +68,10 @@ class Strategy(NamedTuple):
         return self.cost.cycles
 
     @property
+    def flushes_subnormals(self) -> bool:
+        grouping = self.kernel.formula.grouping
+        return bool(grouping and grouping.flushes_subnormals)
+
+    @property
     def rank(self) -> float:
         return self.cycles * self.rule.weight

@@ -16,6 +16,7 @@ from ...schedule.strategy import Blocking, Cost, Strategy
 from .. import costs, instructions, tiles
 from ..request import Request
 from .common import SUM_DEPTH, is_triangular, kc_unit, prefetched_rows, sums_wide, tile_story
+from .guarded import can_scan
 
 # What tuning tries: multiples of the usual kc with shares of L2, and vectors in a tile.
 _OTHER_BLOCKS = (0.5, 0.5), (2, 0.5), (1, 0.25), (1, 0.75), (2, 0.75)
@@ -38,9 +39,10 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
         yield strategy(problem, request, formula, Variant(packs_b=False))
     yield strategy(problem, request, formula)
     if narrow := instructions.grouped(request.machine, formula):
-        machine, formula = narrow
-        request = request._replace(machine=machine)
-        yield strategy(problem, request, formula)
+        grouped = strategy(problem, request._replace(machine=narrow[0]), narrow[1])
+        if not grouped.flushes_subnormals or (can_scan(problem) and not request.is_small):
+            request, formula = request._replace(machine=narrow[0]), narrow[1]
+            yield grouped
     for name, variant in _variants(request, formula) if request.is_exploring else ():
         yield strategy(problem, request, formula, variant)._replace(variant=name)
 
@@ -173,4 +175,6 @@ def _cost(machine: Machine, problem: Problem, kernel: Microkernel, blocking: Blo
     traffic = costs.traffic(problem)
     packed = (traffic.b, blocking.packs_b), (traffic.a, bool(a.col_group) or not a.has_dense_rows)
     waits = (costs.streaming_cycles(machine, size + traffic.weights) for size, x in packed if x)
-    return cost._replace(stalls=sum(waits) / 2)
+    is_scanned = formula.grouping and formula.grouping.flushes_subnormals
+    scan = costs.streaming_cycles(machine, traffic.a + traffic.b) if is_scanned else 0
+    return cost._replace(stalls=sum(waits) / 2 + scan)

@@ -9,7 +9,7 @@ from ...schedule.strategy import Rule, Strategy
 from .. import instructions
 from ..request import Candidate, Request
 from . import blocked
-from .guarded import Limited, guarded_work
+from .guarded import Limited, can_scan, guarded_work
 
 _FOR_SMALL_VALUES = Rule(0.5, "Most integers are small enough for a much quicker kernel")
 
@@ -17,15 +17,16 @@ _FOR_SMALL_VALUES = Rule(0.5, "Most integers are small enough for a much quicker
 def candidate(exact: Strategy, request: Request) -> Candidate | None:
     """`exact` is the best packing strategy that takes any values."""
     machine, problem = request.machine, exact.problem
-    b, formula, k = problem.factors[1], Formula.of(problem), problem.k
+    formula, k = Formula.of(problem), problem.k
     is_wide_integer = formula.result.kind in "iu" and formula.result.bits >= 32
-    if not is_wide_integer or exact.kernel.formula.grouping or problem.weights or b.is_packed:
-        return None
     if (
-        min(problem.m, problem.n, k) < machine.tuned.bounded_least_side
-        or len(problem.batch) > 1
-        or problem.has_groups
+        not is_wide_integer
+        or exact.kernel.formula.grouping
+        or problem.weights
+        or not can_scan(problem)
     ):
+        return None
+    if min(problem.m, problem.n, k) < machine.tuned.bounded_least_side:
         return None
 
     limited: list[Limited] = []

@@ -25,6 +25,10 @@ class Limited(NamedTuple):
     most_product: int = 0  # 0: no limit
 
 
+def can_scan(problem: Problem) -> bool:
+    return len(problem.batch) <= 1 and not problem.has_groups and not problem.factors[1].is_packed
+
+
 def guarded_work(limited: Sequence[Limited], exact: Strategy, request: Request) -> Work:
     """`exact` takes any values. All must have the same problem and closing steps."""
     machine, problem, choices = request.machine, exact.problem, [*limited, Limited(exact, 0)]

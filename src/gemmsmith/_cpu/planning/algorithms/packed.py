@@ -36,9 +36,7 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
         yield _streamed(_rounding(problem, request, storage), request, storage)
     elif storage.width:
         for strategy in blocked.strategies(problem, request):
-            formula = strategy.kernel.formula
-            if not (formula.grouping and formula.sums.is_float):  # that would add in pairs
-                yield _streamed(_in_blocks(strategy, request), request, storage)
+            yield _streamed(_in_blocks(strategy, request), request, storage)
     else:
         is_by_columns = storage.col > storage.row
         whole = (_by_dots if is_by_columns else _by_tiles)(problem, request)
