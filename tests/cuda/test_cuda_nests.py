@@ -117,7 +117,7 @@ def test_the_planner_leaves_large_and_lone_products_to_cublaslt(pretended):
 def test_a_new_batch_size_compiles_nothing(pretended):
     from gemmsmith._cuda import driver
 
-    for count in (5, 128, 129, 1000, 4096, M + 1):
+    for count in (2, 5, 128, 129, 1000, 4096, M + 1):
         x = unallocated(pretended, (count, 3, 3))
         gs.plan(gs.matmul, x, x, algorithm="nest")
     assert len(driver.device(0)._kernels) == 1
@@ -175,6 +175,15 @@ def test_boxes_past_2_to_the_31_elements_are_found(pretended, sparse_on_gpu):
     gs.plan(gs.matmul, x, pretended.put(a), out, algorithm="nest")(x, pretended.put(a), out)
     for end in (slice(7), slice(-7, None)):
         assert_same(result[end], points[end] @ a)
+
+
+@pytest.mark.parametrize("subscripts", ["nij,njk->nik", "nij->nji"])
+def test_an_axis_along_which_out_stands_still_is_not_summed(gpu, prefer, subscripts):
+    prefer("nest")
+    operands, host = [np.ones((20, 3, 3))] * (1 + subscripts.count(",")), poison((3, 3))
+    out = gpu.put(np.lib.stride_tricks.as_strided(host, (20, 3, 3), (0, 24, 8)))
+    gs.einsum(subscripts, *map(gpu.put, operands), out=out)
+    assert_same(gpu.get(out), np.einsum(subscripts, *operands))
 
 
 def test_a_poisoned_out_is_never_read(gpu):

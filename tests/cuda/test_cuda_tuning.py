@@ -111,6 +111,55 @@ def test_a_result_holds_for_one_model_and_shape(pretended, tuning_file, rig, mon
     assert gs.tune(gs.matmul, x, x).algorithm == "cublaslt" and entries(tuning_file) == []
 
 
+def entered(monkeypatch, function, *args, **kwargs):
+    from gemmsmith._api.tuning import gpu_search
+
+    names = set()
+
+    def race(entrants, _budget, _on_step):
+        names.update(x.args[1].algorithm for x in entrants[1:])
+        entrants[0]()
+        return Verdict(0, 0.001, 1, 1, is_decided=False)
+
+    monkeypatch.setattr(gpu_search, "race", race)
+    gs.tune(function, *args, **kwargs)
+    return names
+
+
+def test_what_spoils_infinities_or_would_take_long_is_not_tried(
+    pretended, tuning_file, monkeypatch
+):
+    from gemmsmith._cuda import estimates
+
+    x, z = pretended.put(whole((40, 40))), pretended.put(whole((40, 40), "complex128"))
+    assert entered(monkeypatch, gs.add, x, x.T) == {"geam", "elementwise", "nest"}
+    assert entered(monkeypatch, gs.add, z, z.T) == {"elementwise", "nest"}
+    monkeypatch.setattr(estimates, "DOT_BLOCK_SECONDS", 1)
+    assert entered(monkeypatch, gs.matmul, x, x) == {"cublaslt", "nest"}
+
+
+def test_tensors_that_share_memory_or_are_conjugated(torch_gpu, tuning_file, rig):
+    a = whole((4, 4), "complex128")
+    z, out = torch_gpu.put(a), torch_gpu.put(poison((4, 4), "complex128"))
+    rig("dot")
+    for pair, wanted in (((z, z.real), a @ a.real), ((z.real, z), a.real @ a)):
+        plan = gs.tune(gs.matmul, *pair, dtype=z.dtype)
+        assert plan.algorithm == "dot"
+        assert_same(torch_gpu.get(plan(*pair)), wanted)
+    gs.tune(gs.matmul, z, z, out=out.conj())(z, z, out=out.conj())
+    assert_same(torch_gpu.get(out), (a @ a).conj())
+
+
+def test_a_choice_that_is_no_longer_offered_is_ignored(pretended, tuning_file, rig, monkeypatch):
+    from gemmsmith._cuda.algorithms import nest
+
+    x = pretended.put(whole((40, 40)))
+    rig("nest", nest.VARIANTS[-1])
+    assert gs.tune(gs.matmul, x, x).algorithm == "nest"
+    monkeypatch.setattr(nest, "VARIANTS", nest.VARIANTS[:-1])
+    assert gs.plan(gs.matmul, x, x).algorithm == "cublaslt"
+
+
 def test_a_call_that_launches_nothing_is_not_tuned(gpu, tuning_file):
     x = gpu.put(whole((4, 4)))
     assert gs.tune(gs.einsum, "ij->ji", x).algorithm == "view"

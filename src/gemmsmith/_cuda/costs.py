@@ -4,16 +4,16 @@ import math
 
 from .._core.operands import WEIGHTS, A, B
 from .._core.problem import Operand, Problem
-from . import tuned
+from . import estimates
 
 
 def seconds_to_move(size: float) -> float:
-    return size / tuned.COPIED_BYTES_PER_SECOND
+    return size / estimates.COPIED_BYTES_PER_SECOND
 
 
 def pass_seconds(size: float) -> float:
     """Of one launch that moves so many bytes."""
-    return tuned.LAUNCH_SECONDS + seconds_to_move(size)
+    return estimates.LAUNCH_SECONDS + seconds_to_move(size)
 
 
 def stored_bytes(operand: Operand, batch: tuple[int, ...], rows: int, cols: int) -> int:

@@ -6,7 +6,7 @@ from .._core.axes import simplify_sum
 from .._core.call import Activation, Scale
 from .._core.operands import SLOT_NAMES
 from .._core.problem import NO_OPERANDS, Operand, Problem
-from . import costs, tuned
+from . import costs, estimates
 from .draft import Draft, floor_power_of_two, round_up, runs_down
 from .driver import THREADS
 from .launches import VECTOR_BYTES, Kernel, Piece, add_launch, kernel_for
@@ -45,11 +45,13 @@ def sum_seconds(problem: Problem) -> float:
     if _is_tiled(problem):
         tile = _tile(problem)
         idle = round_up(m, tile) * round_up(n, tile) / (m * n)
-        return costs.pass_seconds(moved * max(tuned.TILED_BYTE_COST, idle / 2))
+        return costs.pass_seconds(moved * max(estimates.TILED_BYTE_COST, idle / 2))
     operands = [x for x in problem.operands if x]
     is_scattered = any(x.col and not x.has_dense_rows for x in operands)
     elements = problem.count * m * n * len(operands)
-    return costs.pass_seconds(max(moved, is_scattered * elements * tuned.SCATTERED_ELEMENT_BYTES))
+    return costs.pass_seconds(
+        max(moved, is_scattered * elements * estimates.SCATTERED_ELEMENT_BYTES)
+    )
 
 
 def add_copy(

@@ -1,22 +1,18 @@
 """Chooses an algorithm for a problem on a GPU, and turns it into launches."""
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from .._core.call import A_IS_B, Array, Call, DType
 from .._core.lowering import lower
 from .._core.operands import OUT, SLOT_NAMES
 from .._core.problem import Problem
-from .._core.tuning_file import Choice
 from . import saved
-from .algorithms import cublaslt, dot, elementwise, geam, nest
+from .algorithms import ALGORITHMS, nest
 from .compiler import has_kernels
 from .draft import Candidate, Draft, Request, bytes_of, like_out
 from .passes import add_copy
 from .program import Placement, Program, Schedule
-
-_ALGORITHMS = (geam, elementwise, dot, cublaslt, nest)
-ALGORITHM_NAMES = tuple(x.NAME for x in _ALGORITHMS)
 
 
 def program_for(call: Call, placement: Placement) -> Program:
@@ -63,27 +59,20 @@ class _Single(Schedule):
 
 
 def candidates(problem: Problem, request: Request) -> Iterator[Candidate]:
-    return filter(None, (algorithm.candidate(problem, request) for algorithm in _ALGORITHMS))
+    return filter(None, (algorithm.candidate(problem, request) for algorithm in ALGORITHMS))
 
 
 def choose(problem: Problem, request: Request) -> Candidate:
     """An algorithm that is asked for can stop applying, for instance when alpha is zero."""
     name = request.choice.algorithm
     found: list[Candidate] = []
-    for algorithm in _ALGORITHMS:
+    for algorithm in ALGORITHMS:
         is_hopeless = algorithm is nest and any(
-            x.seconds < nest.min_seconds(problem) for x in found
+            x.seconds < nest.lower_bound(problem) for x in found
         )
         if name == algorithm.NAME or not is_hopeless:
             found += filter(None, [algorithm.candidate(problem, request)])
     return min(found, key=lambda x: (x.name != name, x.seconds))
-
-
-def choices(names: Sequence[str]) -> Iterator[Choice]:
-    """What tuning may try: each of these algorithms as it comes, and then its variants."""
-    variants = {x.NAME: x.VARIANTS for x in _ALGORITHMS}
-    yield from (Choice(name, "") for name in names)
-    yield from (Choice(name, variant) for name in names for variant in variants.get(name, ()))
 
 
 def require_readable(

@@ -7,8 +7,8 @@ from .._core.contraction.pairs import Node
 from .._core.contraction.subscripts import spelled
 from .._core.operands import SLOT_NAMES
 from .._core.problem import Problem
-from . import cublas
-from .draft import NO_CHOICE, Request
+from . import algorithms, cublas
+from .draft import Request
 from .driver import Device
 
 
@@ -45,8 +45,8 @@ def network_key(network: Network, root: Node, request: Request) -> str:
 def with_saved_choice(request: Request, key: str) -> Request:
     if request.is_forced:
         return request
-    choices = tuning_file.choices(lambda: hardware_key(request.device))
-    return request._replace(choice=choices.get(key, NO_CHOICE))
+    choice = tuning_file.choices(lambda: hardware_key(request.device)).get(key)
+    return request._replace(choice=choice) if choice and choice in algorithms.choices() else request
 
 
 def _described(dtype: DType, is_conjugated: bool) -> str:
@@ -54,4 +54,4 @@ def _described(dtype: DType, is_conjugated: bool) -> str:
 
 
 def _key(call: str, request: Request) -> str:
-    return f"{call}, aligned to {min(request.alignments)}{', tf32' * request.tf32}"
+    return f"{call}, aligned to {list(request.alignments)}{', tf32' * request.tf32}"

@@ -27,6 +27,11 @@ def _forcing(placement: Placement, choice: Choice | None) -> Placement:
     return placement._replace(request=placement.request._replace(choice=choice, is_forced=True))
 
 
+def _as_stored(out: Any) -> Any:
+    """A lazily conjugated tensor is written through a copy, which is laid out as it is."""
+    return out.conj() if is_tensor(out) and out.is_conj() else out
+
+
 class GpuPlan(Plan):
     """Keeps a program for each alignment, kind of scalar and layout of `out` that it has met."""
 
@@ -110,6 +115,7 @@ class GpuFunctionPlan(GpuPlan):
     def of(cls, arguments: Arguments, forced: Choice | None) -> Self:
         if arguments.dtype is not None:  # the C entry reads only NumPy's
             arguments = arguments._replace(dtype=as_dtype(arguments.dtype))
+        arguments = arguments._replace(out=_as_stored(arguments.out))
         self = cls._begin(arguments, forced)
         no_arrays: dict[str, Any] = dict.fromkeys(SLOT_NAMES)
         self._scalars = arguments._replace(**no_arrays)
@@ -154,10 +160,7 @@ class GpuContractionPlan(GpuPlan):
     @classmethod
     def of(cls, raw: Any, operands: tuple[Any, ...], out: Any, forced: Choice | None) -> Self:
         self = cls._begin(Arguments(Function.MATMUL, None), forced)
-        out = (
-            out.conj() if is_tensor(out) and out.is_conj() else out
-        )  # it is written through a copy
-        return self._finish(dispatch.contract(raw, operands, out, self, launches=False))
+        return self._finish(dispatch.contract(raw, operands, _as_stored(out), self, launches=False))
 
     def _arrays(self) -> list[tuple[Array | None, int]]:
         arrays = *self._model.arrays, self._model.out

@@ -9,7 +9,7 @@ from cupy.cuda import runtime
 
 from ..._core.call import CONJUGATED, Array
 from ..._core.tuning_file import Choice
-from ..._cuda import planner, saved
+from ..._cuda import algorithms, saved
 from ..._cuda.draft import NO_CHOICE
 from ..._cuda.libraries import Library
 from ..._cuda.words import FULL_ALIGNMENT
@@ -31,11 +31,10 @@ def search(plan: GpuPlan, like: Any, budget: Budget) -> Outcome:
         names = plan._program.schedule.algorithms()
         seconds = {name: _seconds(plan, Choice(name, "")) for name in names}
         default = _seconds(plan, NO_CHOICE)
-        # A call cannot be stopped, so one that is far slower than the default must not start.
         hopeful = [
-            x for x in names if seconds[x] <= HOPELESS * default or budget.allows(seconds[x])
+            x for x in names if seconds[x] <= HOPELESS * default or budget.admits(seconds[x])
         ]
-        choices = [NO_CHOICE, *planner.choices(sorted(hopeful, key=seconds.__getitem__))]
+        choices = [NO_CHOICE, *algorithms.choices(sorted(hopeful, key=seconds.__getitem__))]
         if not default:
             raise NothingToTune("it launches nothing")
 
@@ -58,7 +57,11 @@ def _scratch(plan: GpuPlan, like: Any) -> list[Any]:
     """An array for each planned one, with its strides and alignment. Twins stay twins."""
     library, request, _ = plan._first_placement
     made: list[Any] = []
-    arrays, twins = zip(*plan._arrays(), strict=True)
+    arrays, firsts = zip(*plan._arrays(), strict=True)
+    twins = [
+        first if x and arrays[first] and x.dtype == arrays[first].dtype else index
+        for index, (x, first) in enumerate(zip(arrays, firsts, strict=True))
+    ]
     for index, array in enumerate(arrays):
         if array is None or twins[index] != index:
             made.append(array and library.view(made[twins[index]], array))

@@ -29,6 +29,10 @@ class Budget(NamedTuple):
         needed = _final_seconds(call_seconds) + _CALLS_BEFORE_THE_FINAL * call_seconds
         return needed <= max(self.seconds, self.least_calls * max(call_seconds, _SPAN_SECONDS))
 
+    def admits(self, call_seconds: float) -> bool:
+        """For a challenger, however slow: only the default's time may stretch the budget."""
+        return Budget(self.seconds).allows(call_seconds)
+
 
 class Verdict(NamedTuple):
     winner: int  # 0 is the default

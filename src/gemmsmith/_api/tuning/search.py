@@ -29,7 +29,9 @@ from .timing import Timed
 # as quick as any CPU's, so that little which would have fitted is lost.
 _CYCLES_PER_SECOND = 6e9
 _FILLED_BYTES_PER_SECOND = 1e9
-HOPELESS = 4  # times the default's estimate
+# A call cannot be stopped, so one that is estimated at this many times the default's time starts
+# only if the budget admits it.
+HOPELESS = 4
 
 
 class Outcome(NamedTuple):
@@ -104,10 +106,11 @@ def best_of(
     default, *others = ways
     if not others:
         raise NothingToTune("there is only one way to run it")
-    # A call cannot be stopped, so one that is far slower than the default must not start.
     most = HOPELESS * ways[default].cycles
     hopeful = [
-        x for x in others if ways[x].cycles <= most or _fits(ways[x].cycles, threads, budget)
+        x
+        for x in others
+        if ways[x].cycles <= most or budget.admits(_seconds(ways[x].cycles, threads))
     ]
     names = [default, *(hopeful or others[:1])]
     left = budget._replace(seconds=budget.seconds - (time.perf_counter() - started))
@@ -126,13 +129,12 @@ def require_time(cycles: float, arrays: Iterable[Array], threads: int, budget: B
     """Judges by estimates, because a single call may take far longer than the whole budget."""
     filled = sum(math.prod(x.shape) * x.dtype.itemsize for x in arrays)
     left = budget._replace(seconds=budget.seconds - filled / _FILLED_BYTES_PER_SECOND)
-    if not _fits(cycles, threads, left):
+    if not left.allows(_seconds(cycles, threads)):
         raise OutOfTime
 
 
-def _fits(cycles: float, threads: int, budget: Budget) -> bool:
-    cores = min(threads, hardware.usable_cores())
-    return budget.allows(cycles / (cores * _CYCLES_PER_SECOND))
+def _seconds(cycles: float, threads: int) -> float:
+    return cycles / (min(threads, hardware.usable_cores()) * _CYCLES_PER_SECOND)
 
 
 def _on_scratch(arguments: Arguments) -> Arguments:

@@ -12,7 +12,7 @@ from ..._core.call import Activation, DType, Scale
 from ..._core.dtypes import kind_of
 from ..._core.operands import BIAS, SLOT_NAMES, WEIGHTS, A, B, C
 from ..._core.problem import NO_OPERANDS, Operand, Problem
-from .. import costs, tuned
+from .. import costs, estimates
 from ..descriptors import MAX_ALGORITHMS, Addresses, Matmul, Recipe
 from ..draft import NULL, Candidate, Draft, Request, accumulator, by_columns, bytes_of, round_up
 from ..layouts import as_addend, as_matrix, as_plain
@@ -69,23 +69,23 @@ class Route(NamedTuple):
         sizes = [(x, costs.stored_bytes(x, problem.batch, *shape)) for x, *shape in shapes]
         copying = sum(costs.pass_seconds(2 * size) for x, size in sizes if x.slot == NULL)
         copying += self.activates_in_place * costs.pass_seconds(2 * sizes[-1][1])
-        moving = costs.seconds_to_move(tuned.CUBLAS_BYTE_COST * sum(size for _, size in sizes))
-        calling = tuned.CUBLAS_CALL_SECONDS * self.stacking.launches
-        is_small = problem.count * m * n < tuned.MULTIPROCESSORS * tuned.CUBLAS_TILE**2
-        calling += tuned.LAUNCH_SECONDS * (is_small and k >= tuned.CUBLAS_MIN_SPLIT_DEPTH)
+        moving = costs.seconds_to_move(estimates.CUBLAS_BYTE_COST * sum(size for _, size in sizes))
+        calling = estimates.CUBLAS_CALL_SECONDS * self.stacking.launches
+        is_small = problem.count * m * n < estimates.MULTIPROCESSORS * estimates.CUBLAS_TILE**2
+        calling += estimates.LAUNCH_SECONDS * (is_small and k >= estimates.CUBLAS_MIN_SPLIT_DEPTH)
         return copying + calling + costs.overlapped(moving, problem.count * self._matrix_seconds)
 
     @property
     def _matrix_seconds(self) -> float:
         """Of the arithmetic for one product of the stack."""
         dtype, sides = self.a.dtype, (self.m, self.problem.n)
-        tile = 1 if 1 in sides else tuned.CUBLAS_TILE
-        products = math.prod(round_up(x, tile) for x in sides) * self.k
+        tile = 1 if 1 in sides else estimates.CUBLAS_TILE
+        products = math.prod(round_up(x, tile) for x in (*sides, self.k))
         steps = (step for x in (self.a, self.b, self.d) for step in (max(x.row, x.col), *x.batch))
         if dtype.itemsize == 2 and math.gcd(*steps) % FULL_ALIGNMENT:
-            products *= tuned.UNALIGNED_HALF_COST
-        rate = tuned.CUBLAS_MULTIPLICATIONS_PER_SECOND[dtype.name]
-        return tuned.CUBLAS_MATRIX_SECONDS + products / rate
+            products *= estimates.UNALIGNED_HALF_COST
+        rate = estimates.CUBLAS_MULTIPLICATIONS_PER_SECOND[dtype.name]
+        return estimates.CUBLAS_MATRIX_SECONDS + products / rate
 
 
 def candidate(problem: Problem, request: Request) -> Candidate | None:

@@ -11,7 +11,7 @@ from ..._core.axes import simplify_product
 from ..._core.call import A_IS_B, Activation
 from ..._core.operands import BIAS, C
 from ..._core.problem import Operand, Problem
-from .. import costs, tuned
+from .. import costs, estimates
 from ..draft import (
     Candidate,
     Draft,
@@ -113,13 +113,13 @@ def seconds(problem: Problem) -> float:
     panels = problem.count * -(-m // rows) * -(-n // cols)
     once = costs.moved_bytes(problem)
     again = max(0, panels * k * (rows * a * (not _reads_once(problem)) + cols * b) - once)
-    cost = tuned.MULTIPLICATION_COSTS[accumulator(problem.dtype).name]
+    cost = estimates.MULTIPLICATION_COSTS[accumulator(problem.dtype).name]
     cost *= 2 if max(a, b) < _REGISTER_BYTES else 1  # every thread widens what it multiplies
-    multiplying = panels * rows * cols * k * cost / tuned.DOT_MULTIPLICATIONS_PER_SECOND
-    moving = costs.seconds_to_move(once + tuned.CACHED_BYTE_COST * again)
-    moving *= tuned.DOT_WIDE_BYTE_COST if panels > problem.count else 1
-    closing = tuned.LAUNCH_SECONDS + panels * tuned.DOT_BLOCK_SECONDS
-    return tuned.LAUNCH_SECONDS + max(moving, multiplying) + closing
+    multiplying = panels * rows * cols * k * cost / estimates.DOT_MULTIPLICATIONS_PER_SECOND
+    moving = costs.seconds_to_move(once + estimates.CACHED_BYTE_COST * again)
+    moving *= estimates.DOT_WIDE_BYTE_COST if panels > problem.count else 1
+    closing = estimates.LAUNCH_SECONDS + panels * estimates.DOT_BLOCK_SECONDS
+    return estimates.LAUNCH_SECONDS + max(moving, multiplying) + closing
 
 
 def kernel_of(draft: Draft, problem: Problem) -> tuple[Kernel, Tiling]:

@@ -7,7 +7,7 @@ from ..._core.axes import simplify_sum
 from ..._core.call import Activation, Scale
 from ..._core.operands import A, C
 from ..._core.problem import Operand, Problem
-from .. import costs, cublas, tuned
+from .. import costs, cublas, estimates
 from ..cublas import Matrix, Operation
 from ..draft import Candidate, Draft, Request, Step
 from ..layouts import as_matrix, as_plain
@@ -48,13 +48,13 @@ def _in_column_order(problem: Problem) -> Candidate | None:
     if not (x and y and out):
         return None
     terms = (first, x), (second, y)
-    idle = max(1, tuned.CUBLAS_TILE / m) * max(1, tuned.CUBLAS_TILE / n)
-    moving = costs.seconds_to_move(costs.moved_bytes(problem) * tuned.GEAM_BYTE_COST * idle)
+    idle = max(1, estimates.CUBLAS_TILE / m) * max(1, estimates.CUBLAS_TILE / n)
+    moving = costs.seconds_to_move(costs.moved_bytes(problem) * estimates.GEAM_BYTE_COST * idle)
     # It multiplies by 1+0j, which turns an infinity into NaN, so it runs only if asked for by name.
     spoils_infinities = problem.dtype.kind == "c"
     return Candidate(
         NAME,
-        seconds=math.inf if spoils_infinities else tuned.CUBLAS_CALL_SECONDS + moving,
+        seconds=math.inf if spoils_infinities else estimates.CUBLAS_CALL_SECONDS + moving,
         reason="cuBLAS geam reads each matrix in its own storage order.",
         build=lambda draft: _build(draft, problem, terms, out),
         late_readers=(A, C),

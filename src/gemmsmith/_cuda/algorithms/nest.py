@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from ..._core.operands import BIAS, WEIGHTS, A, B, C
 from ..._core.problem import Problem
-from .. import costs, tuned
+from .. import costs, estimates
 from ..draft import Candidate, Draft, Request, accumulator
-from ..launches import Kernel, Piece, add_launch, kernel_for, sizes_of
-from ..nests.boxes import Box, Limits, arithmetic, box_for, traffic, volume
+from ..launches import Kernel, Piece, add_launch, kernel_for, sizes_of, steps_of
+from ..nests.boxes import Box, Limits, arithmetic, box_for, counts_of, traffic, volume
 from ..nests.nest import Nest, Tree, flattened, nest_of
 from ..nests.source import kernel_text
 from ..nests.tiles import tiling_for
@@ -33,8 +33,8 @@ class Boxed(NamedTuple):
         nest = self.nest._replace(sizes=sizes_of(self.problem))
         moving, multiplying = traffic(nest, self.box), arithmetic(nest, self.box)
         blocks = volume(nest.out.axes, self.counts)
-        idle = max(1, tuned.MULTIPROCESSORS / blocks)
-        waiting = tuned.TURN_SECONDS * self.turns
+        idle = max(1, estimates.MULTIPROCESSORS / blocks)
+        waiting = estimates.TURN_SECONDS * self.turns
         return costs.overlapped(
             costs.pass_seconds(idle * costs.overlapped(moving, multiplying)), waiting
         )
@@ -47,25 +47,30 @@ class Boxed(NamedTuple):
     @property
     def counts(self) -> list[int]:
         """Of boxes, along each axis."""
-        return [-(-size // x) for size, x in zip(sizes_of(self.problem), self.box, strict=True)]
+        return counts_of(sizes_of(self.problem), self.box)
 
 
 def candidate(problem: Problem, request: Request) -> Candidate | None:
     if not problem.a or 0 in problem.result.shape:
         return None
+    if any(
+        size > 1 and not step
+        for size, step in zip(sizes_of(problem), steps_of(problem.out), strict=True)
+    ):
+        return None  # a nest would sum along such an axis
     # A block reads its box of a sum's terms, or of a product's addends, before it writes that box.
     in_place = (C, BIAS) if problem.b else (A, C, BIAS)
     found = of_tree(*flattened(problem), request)
     return found and found._replace(in_place=in_place)
 
 
-def min_seconds(problem: Problem) -> float:
+def lower_bound(problem: Problem) -> float:
     """What no box can beat. The search for one takes milliseconds, and this often spares it."""
-    cost = tuned.MULTIPLICATION_COSTS[accumulator(problem.dtype).name]
+    cost = estimates.MULTIPLICATION_COSTS[accumulator(problem.dtype).name]
     multiplications = problem.count * problem.m * problem.n * problem.k * cost
     moving = costs.seconds_to_move(costs.moved_bytes(problem))
-    working = max(moving, multiplications / tuned.NEST_MULTIPLICATIONS_PER_SECOND)
-    return tuned.LAUNCH_SECONDS + tuned.NEST_MIN_SAVING_SECONDS + working
+    working = max(moving, multiplications / estimates.NEST_MULTIPLICATIONS_PER_SECOND)
+    return estimates.LAUNCH_SECONDS + estimates.NEST_MIN_SAVING_SECONDS + working
 
 
 def of_tree(problem: Problem, tree: Tree, request: Request) -> Candidate | None:
@@ -74,7 +79,7 @@ def of_tree(problem: Problem, tree: Tree, request: Request) -> Candidate | None:
         return None
     return Candidate(
         NAME,
-        boxed.seconds + tuned.NEST_MIN_SAVING_SECONDS,
+        boxed.seconds + estimates.NEST_MIN_SAVING_SECONDS,
         "One pass of a kernel that is generated for these short axes.",
         lambda draft: _build(draft, boxed),
         late_readers=(A, B, C, BIAS, WEIGHTS),
@@ -88,7 +93,9 @@ def boxed_for(problem: Problem, tree: Tree, request: Request) -> Boxed | None:
     asked = request.variant_of(NAME, VARIANTS)
     for limits in map(_LIMITS.__getitem__, [asked] if asked else _DEFAULTS):
         box = box_for(nest, limits)
-        if box and (not best or traffic(nest, box) < 0.8 * traffic(nest, best.box)):
+        if box and (
+            not best or traffic(nest, box) < estimates.LARGER_BOX_TRAFFIC * traffic(nest, best.box)
+        ):
             best = Boxed(problem, nest, limits, box)
     return best
 
@@ -97,6 +104,7 @@ def kernel_of(boxed: Boxed) -> Kernel:
     problem, nest, limits, box = boxed
     # A block takes all of a summed axis, if need be in several turns.
     _, _, *stack = (box[i] if i in nest.out.axes else x for i, x in enumerate(sizes_of(problem)))
+    # A third or fourth factor travels in the slot of c or the bias, and is no addend for that.
     addends = [x.role for x in nest.addends]
     return kernel_for(
         NAME,

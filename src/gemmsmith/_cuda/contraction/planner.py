@@ -14,11 +14,11 @@ from ..._core.tuning_file import Choice
 from ..._interop import tensors
 from ..._interop.conversion import as_dtype
 from .. import saved
-from ..algorithms import dot, elementwise, nest
+from ..algorithms import NAMES, dot, elementwise, nest
 from ..draft import Candidate, Draft, Request
 from ..libraries import PYTORCH, Library
 from ..passes import add_one
-from ..planner import ALGORITHM_NAMES, choose, require_readable
+from ..planner import choose, require_readable
 from ..program import Placement, Program, Schedule
 from .chain import Chain, Link
 
@@ -110,7 +110,7 @@ class _Linked(Schedule):
     def algorithms(self) -> list[str]:
         """Those that would run a step, other than a copy beside a product, if they were asked."""
         names = []
-        for name in ALGORITHM_NAMES:
+        for name in NAMES:
             request = self.request._replace(choice=Choice(name, ""))
             links = self._make_chain(request).links
             products = [x for x in links if x.problem.b or x.tree]

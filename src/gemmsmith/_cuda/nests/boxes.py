@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from .. import tuned
+from .. import estimates
 from ..launches import VECTOR_BYTES
 from .nest import MAX_WHOLE, Nest, Stage, Tensor
 
@@ -32,6 +32,10 @@ class Run(NamedTuple):
 
 def volume(axes: Iterable[int], extents: Sequence[int]) -> int:
     return math.prod(extents[axis] for axis in axes)
+
+
+def counts_of(sizes: Sequence[int], box: Box) -> list[int]:
+    return [-(-size // extent) for size, extent in zip(sizes, box, strict=True)]
 
 
 def is_cut(nest: Nest, box: Box, axis: int) -> bool:
@@ -65,32 +69,32 @@ def copy_width(tensor: Tensor, nest: Nest, box: Box) -> int:
 
 def multiplications(nest: Nest) -> int:
     """Of 32-bit floats, that take as long as one of the nest's."""
-    return tuned.MULTIPLICATION_COSTS[nest.sum_type.name]
+    return estimates.MULTIPLICATION_COSTS[nest.sum_type.name]
 
 
 def traffic(nest: Nest, box: Box) -> float:
     """Bytes that a copy would move in the time that the blocks take to move theirs."""
-    counts = [-(-size // extent) for size, extent in zip(nest.sizes, box, strict=True)]
+    counts = counts_of(nest.sizes, box)
     turns, inputs = math.prod(counts), nest.inputs
-    total = float(turns * tuned.BYTES_PER_TURN)
+    total = float(turns * estimates.BYTES_PER_TURN)
     for x in nest.operands:
         visits = turns if x in inputs else volume(nest.out.axes, counts)
         repeats = visits / volume(x.axes, counts) - 1
-        own = x.itemsize * volume(x.axes, nest.sizes) * (1 + tuned.CACHED_BYTE_COST * repeats)
-        total += own * (1 + tuned.BYTES_PER_RUN / dense_bytes(x, runs_of(x, nest, box)))
+        own = x.itemsize * volume(x.axes, nest.sizes) * (1 + estimates.CACHED_BYTE_COST * repeats)
+        total += own * (1 + estimates.BYTES_PER_RUN / dense_bytes(x, runs_of(x, nest, box)))
     return total
 
 
 def arithmetic(nest: Nest, box: Box) -> float:
     """The same measure for the multiplications. Too few sums leave a multiprocessor waiting."""
-    turns = math.prod(-(-size // extent) for size, extent in zip(nest.sizes, box, strict=True))
+    turns = math.prod(counts_of(nest.sizes, box))
 
     def work(stage: Stage) -> int:
         sums = volume(stage.result.axes, box) * multiplications(nest)
-        return volume(stage.summed, box) * max(sums, tuned.MIN_PARALLEL_SUMS)
+        return volume(stage.summed, box) * max(sums, estimates.MIN_PARALLEL_SUMS)
 
-    seconds = turns * sum(map(work, nest.stages)) / tuned.NEST_MULTIPLICATIONS_PER_SECOND
-    return seconds * tuned.COPIED_BYTES_PER_SECOND
+    seconds = turns * sum(map(work, nest.stages)) / estimates.NEST_MULTIPLICATIONS_PER_SECOND
+    return seconds * estimates.COPIED_BYTES_PER_SECOND
 
 
 def shared_bytes(nest: Nest, box: Box) -> int:

@@ -14,8 +14,9 @@ from ..launches import VECTOR_BYTES, sizes_of, steps_of
 
 # A longer axis is always cut, so its size is not compiled in.
 MAX_WHOLE = 128
-# Stands for the size of the longest axis, so that a new batch size gets the same kernel.
+# Stands for the size of the batch axis, so that a new batch size gets the same kernel.
 LONG = 1 << 24
+_MAX_SMALL_ITEM = 4096  # elements
 
 
 class Tree(NamedTuple):
@@ -113,9 +114,8 @@ def nest_of(problem: Problem, tree: Tree, alignment: Callable[[Operand], int]) -
     )
     tensors = {role: x for role, x in enumerate(given) if x}
     out, sum_type = tensors[OUT], accumulator(problem.dtype)
-    longest = max(out.axes, key=sizes.__getitem__, default=None)
-    if longest is not None and (sizes[longest] > MAX_WHOLE or longest == out.axes[-1]):
-        sizes[longest] = LONG
+    if (batch := _batch_axis(out, sizes)) is not None:
+        sizes[batch] = LONG
 
     addends = tuple(tensors[x] for x in (C, BIAS) if x in tensors and x not in tree.roles)
     stages: list[Stage] = []
@@ -143,6 +143,16 @@ def nest_of(problem: Problem, tree: Tree, alignment: Callable[[Operand], int]) -
 
     value(tree)
     return Nest(tuple(sizes), tuple(stages), addends, sum_type)
+
+
+def _batch_axis(out: Tensor, sizes: list[int]) -> int | None:
+    """The one whose size is likely to change: a long one, or the slowest of a small result."""
+    if not out.axes:
+        return None
+    if sizes[longest := max(out.axes, key=sizes.__getitem__)] > MAX_WHOLE:
+        return longest
+    *faster, slowest = out.axes
+    return slowest if math.prod(sizes[axis] for axis in faster) <= _MAX_SMALL_ITEM else None
 
 
 def _tensor(role: int, operand: Operand, sizes: list[int], alignment: int) -> Tensor:

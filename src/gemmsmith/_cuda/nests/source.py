@@ -42,14 +42,16 @@ def kernel_text(nest: Nest, box: Box, tiling: Tiling, limits: Limits) -> str:
 
 def _allocate(nest: Nest, tiling: Tiling) -> tuple[dict[Tensor, int], int]:
     """Where each tensor starts in shared memory, and the bytes in all."""
-    starts, end = {}, 0
-    for tensors, is_after_the_rest in ((nest.inputs, 0), ([nest.out], 0), (nest.addends, 1)):
-        start = end if is_after_the_rest else 0
+    starts: dict[Tensor, int] = {}
+
+    def place(tensors: Sequence[Tensor], start: int) -> int:
         for x in tensors:
             starts[x] = start
             start += round_up(tiling.shelves[x.role].size, VECTOR_BYTES)
-        end = max(end, start)
-    return starts, end
+        return start
+
+    # The result overwrites the inputs. The addends are still needed then.
+    return starts, place(nest.addends, max(place(nest.inputs, 0), place([nest.out], 0)))
 
 
 def _name(x: Tensor) -> str:
@@ -69,9 +71,8 @@ def _copy(function: str, x: Tensor) -> str:
 def _description(x: Tensor, nest: Nest, box: Box, shelf: Shelf) -> str:
     """What the copies need to know of an operand's box."""
     runs = [
-        f"{{{first}, {last}, {run.length}, {box[last]}, {is_cut(nest, box, last):d}}}"
-        for run in runs_of(x, nest, box)
-        for first, last in [(run.axes[0], run.axes[-1])]
+        f"{{{axes[0]}, {axes[-1]}, {length}, {box[axes[-1]]}, {is_cut(nest, box, axes[-1]):d}}}"
+        for axes, length in runs_of(x, nest, box)
     ] or ["{0, 0, 1, 1, 0}"]
     return (
         f"struct Box{_name(x).title()} {{ typedef {_type(x)} Element;\n"

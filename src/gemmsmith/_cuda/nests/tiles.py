@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from .. import tuned
+from .. import estimates
 from ..launches import VECTOR_BYTES
 from .boxes import Box, Limits, copy_width, multiplications, volume
 from .nest import Nest, Stage, Tensor
@@ -146,7 +146,7 @@ class _Choice:
             shared_cycles += accesses * cycles
         warps = -(-math.prod(threads_along(stage, box, tile).values()) // _WARP)
         busy = warps * (shared_cycles + instructions / _INSTRUCTIONS_PER_CYCLE)
-        return busy + tuned.SERIAL_INSTRUCTION_CYCLES * instructions
+        return busy + estimates.SERIAL_INSTRUCTION_CYCLES * instructions
 
     def _padded(self, dense: Shelf, tile: Tile) -> tuple[Shelf, float]:
         def cost(shelf: Shelf) -> tuple[float, int]:

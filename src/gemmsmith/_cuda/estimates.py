@@ -12,7 +12,7 @@ LAUNCH_SECONDS = 2.5e-6
 CUBLAS_CALL_SECONDS = 4e-6
 CUBLAS_MATRIX_SECONDS = 1e-9  # for each of a stack, however small
 CUBLAS_MIN_SPLIT_DEPTH = 8192  # from here a small result takes a second launch, to add slices
-CUBLAS_TILE = 32  # a smaller result takes as long
+CUBLAS_TILE = 32  # a shorter side or depth takes as long
 CUBLAS_MULTIPLICATIONS_PER_SECOND = {
     "int8": 600e12,
     "float16": 350e12,
@@ -47,11 +47,14 @@ TILED_BYTE_COST = 1.05  # of a transposed sum
 SCATTERED_ELEMENT_BYTES = 10  # what a sum's element costs at least, if it is loaded alone
 
 # A nest's kernel is compiled for one shape, so it must save this much on a call to be worth it.
-NEST_MIN_SAVING_SECONDS = 2.5e-6
+NEST_MIN_SAVING_SECONDS = 10e-6
 # Its costs are in bytes: as many as a copy moves in the same time.
 BYTES_PER_TURN = 1024  # starting a block, or passing its barriers
 BYTES_PER_RUN = 32  # breaking off one run of global memory for another
 CACHED_BYTE_COST = 0.4  # of a byte that another block has already read
+LARGER_BOX_TRAFFIC = (
+    0.8  # it must move no more than this share, since fewer blocks then run at once
+)
 MIN_PARALLEL_SUMS = 192
 SERIAL_INSTRUCTION_CYCLES = 0.3
 TURN_SECONDS = 1e-6  # that a block waits for its loads
