@@ -29,7 +29,7 @@ class BuildRuntime(build_ext):
 
 runtime = Extension(
     "gemmsmith._runtime",
-    sources=sorted(glob("src/runtime/*.c")),
-    depends=glob("src/runtime/*.h"),
+    sources=sorted(glob("src/runtime/**/*.c", recursive=True)),
+    depends=glob("src/runtime/*/*.h"),
 )
 setup(ext_modules=[runtime], cmdclass={"build_ext": BuildRuntime})

@@ -66,7 +66,7 @@ stage_package() {
     shift
     mkdir -p "$folder"
     tar -c -C src --exclude='*.so' --exclude=__pycache__ gemmsmith | tar -x -C "$folder"
-    "$@" -std=gnu11 -shared -fPIC -fvisibility=hidden -pthread src/runtime/*.c -lm \
+    "$@" -std=gnu11 -shared -fPIC -fvisibility=hidden -pthread src/runtime/{,*/}*.c -lm \
         -o "$folder/gemmsmith/_runtime.so"
 }
 

@@ -1,4 +1,4 @@
-"""Writes src/runtime/abi.h, which gives the C runtime the numbers and records of the Python side.
+"""Writes src/runtime/abi/abi.h, which gives the C runtime the numbers and records of the Python side.
 
 Run it after changing any of them, and then rebuild. A test fails while the header is out of date.
 """
@@ -24,7 +24,7 @@ call, operands, abi, small_bounds = (
 device_words = importlib.import_module("gemmsmith._cuda.words")
 driver = importlib.import_module("gemmsmith._cpu.kernels.driver")
 
-HEADER = ROOT / "runtime" / "abi.h"
+HEADER = ROOT / "runtime" / "abi" / "abi.h"
 FLAGS = "CONJUGATED", "PACKED", "LABELLED", "HERMITIAN", "QUANTIZED", "ROUNDS_ROWS"
 ALIASES = "A_IS_B", "FROM_NUMPY", "C_IS_HERMITIAN", "BULKY"
 DEVICE_LIMITS = "FULL_ALIGNMENT", "MOST_ARGUMENTS", "MOST_WORDS"

@@ -1,6 +1,6 @@
 /* The extension module: the public functions, and what the Python side needs to drive them. */
 #define GEMMSMITH_IMPORTS_NUMPY
-#include "contraction.h"
+#include "hooks/hooks.h"
 
 #define ENTRY(name, which)                                                                  \
     static PyObject *name(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count, \
@@ -52,6 +52,13 @@ static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *tuple) {
     Py_XDECREF(settings);
     Py_XDECREF(call.dtype);
     return description;
+}
+
+static PyObject *run_on_device(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *parts, *plan, *library;
+    int launches;
+    if (!PyArg_ParseTuple(args, "O!OOp", &PyTuple_Type, &parts, &plan, &library, &launches)) return NULL;
+    return run_vetted_on_device(parts, PyObject_TypeCheck(plan, &PlanType) ? (Plan *)plan : NULL, library, launches);
 }
 
 static PyObject *set_hooks(PyObject *Py_UNUSED(module), PyObject *args) {

@@ -1,0 +1,45 @@
+/* gemmsmith's own functions, from their arguments to their result. */
+#ifndef GEMMSMITH_ENTRY_H
+#define GEMMSMITH_ENTRY_H
+
+#include "../device/device.h"
+
+/* ---- dispatch.c and plan_type.c ---- */
+
+extern PyTypeObject PlanType;
+PyObject *dispatch_pair(Function function, PyObject *a, PyObject *b);
+PyObject *dispatch(const Arguments *arguments, Plan *plan);
+PyObject *enter(const Arguments *arguments, Plan *plan);
+
+/* ---- conversion.c: operands that are not arrays yet. ---- */
+
+int init_conversion(void);
+bool is_plain_subclass(PyObject *x);
+bool is_array_like(PyObject *x);
+PyObject *as_array(PyObject *x);
+PyObject *dispatch_converted(const Arguments *arguments, Plan *plan);
+
+/* ---- tensors.c: calls on PyTorch's CPU tensors. ---- */
+
+PyObject *dispatch_on_tensors(const Arguments *arguments);
+PyObject *serve_tensors(PyObject *module, PyObject *args);
+PyObject *array_in_storage(PyObject *module, PyObject *args);
+
+/* ---- contraction.c: einsum and tensordot, whose program is a chain of others. ---- */
+
+PyObject *contract(const Contraction *call);
+PyObject *describe_contraction(const Contraction *call);
+PyObject *operands_as_tuple(const Contraction *call);
+PyObject *set_contraction_hooks(PyObject *module, PyObject *args);
+
+/* ---- contraction_arguments.c ---- */
+
+typedef PyObject *(*Use)(const Contraction *call);
+
+/* Each reads a call's arguments, and returns what `use` makes of them. */
+PyObject *with_einsum(Use use, Settings *settings, PyObject *const *args, Py_ssize_t count, PyObject *names);
+PyObject *with_tensordot(Use use, Settings *settings, PyObject *const *args, Py_ssize_t count, PyObject *names);
+bool has_numpys_dtype(PyObject *spec);
+int add_contractions(PyObject *module);
+
+#endif

@@ -1,0 +1,335 @@
+/* Stands in for np.tensordot, for einsum's C function, and for the function to which an optimized
+ * einsum gives each pair. A brief pair runs as a stack of matrix products. A contraction that is long
+ * enough to repay its planning goes to gs.einsum or gs.tensordot. */
+#include "hooks.h"
+
+enum { OF_TENSORDOT, OF_EINSUM, OF_OLDER_EINSUM, OF_PAIR };
+
+typedef struct {
+    int count;
+    int labels[LABELS];
+} Layout; /* fastest first; it may hold labels that are summed */
+
+/* ---- Results, laid out as NumPy would ---- */
+
+static void list_output(Layout *layout, const Equation *equation, bool is_column_major) {
+    for (int i = 0; i < equation->ndim; i++)
+        layout->labels[layout->count++] = equation->output[is_column_major ? i : equation->ndim - 1 - i];
+}
+
+/* 1 if every operand that moves along both is quicker along the first; 0 if none moves; else -1. */
+static int is_quicker(const Equation *equation, int first, int second) {
+    int verdict = 0;
+    for (int x = 0; x < equation->count; x++) {
+        npy_intp along_first = llabs(step_of(equation, x, first)), along_second = llabs(step_of(equation, x, second));
+        if (along_first && along_second) verdict = verdict < 0 || along_second <= along_first ? -1 : 1;
+    }
+    return verdict;
+}
+
+/* The order in which NumPy's iterator would visit all the labels, which is that of einsum's result. */
+static void lay_out_as_operands(Layout *layout, const Equation *equation) {
+    for (int label = LABELS; label-- > 0;)
+        if (equation->uses[label] && !is_kept(equation, label)) layout->labels[layout->count++] = label;
+    list_output(layout, equation, false);
+    for (int i = 1; i < layout->count; i++) {
+        int label = layout->labels[i], place = i;
+        for (int j = i - 1, verdict = 0; j >= 0 && verdict >= 0; j--)
+            if ((verdict = is_quicker(equation, label, layout->labels[j])) > 0) place = j;
+        memmove(layout->labels + place + 1, layout->labels + place, (size_t)(i - place) * sizeof label);
+        layout->labels[place] = label;
+    }
+}
+
+static bool has_label(const Equation *equation, int x, int label) {
+    for (int axis = 0; axis < equation->operands[x].ndim; axis++)
+        if (equation->labels[x][axis] == label && equation->operands[x].shape[axis] > 1) return true;
+    return false;
+}
+
+/* An optimized pair is a matmul: the shared labels, then a's own, then b's own. False for a pair in
+ * which NumPy finds a shorter way: a label to sum beforehand, or a diagonal to take. */
+static bool lay_out_as_matmul(Layout *layout, const Equation *equation) {
+    const struct {
+        int operand;
+        bool is_shared;
+    } groups[] = {{IN_B, false}, {IN_A, false}, {IN_A, true}};
+    for (size_t group = 0; group < Py_ARRAY_LENGTH(groups); group++) {
+        int x = groups[group].operand;
+        for (int axis = equation->operands[x].ndim; axis-- > 0;) {
+            int label = equation->labels[x][axis];
+            if (equation->operands[x].shape[axis] == 1) continue;
+            bool is_shared = has_label(equation, IN_A + IN_B - x, label);
+            if (!is_shared && !is_kept(equation, label)) return false;
+            for (int earlier = 0; earlier < axis; earlier++)
+                if (equation->labels[x][earlier] == label) return false;
+            if (is_shared == groups[group].is_shared) layout->labels[layout->count++] = label;
+        }
+    }
+    return true;
+}
+
+/* Borrowed. Promotion in pairs would not do: int16, uint16 and float32 together give float32. */
+static PyArray_Descr *type_of(const Equation *equation) {
+    if (equation->count == 2) return common_type(&equation->operands[IN_A], &equation->operands[IN_B]);
+    PyArray_Descr *dtypes[MOST_TERMS];
+    for (int x = 0; x < equation->count; x++) dtypes[x] = equation->operands[x].dtype;
+    PyArray_Descr *promoted = PyArray_ResultType(0, NULL, equation->count, dtypes);
+    PyArray_Descr *native = PyArray_DescrFromType(promoted->type_num);
+    Py_DECREF(promoted);
+    Py_DECREF(native);
+    return native;
+}
+
+static PyObject *new_array(const Equation *equation, const Layout *layout) {
+    PyArray_Descr *dtype = type_of(equation);
+    npy_intp shape[MOST_LOOPS], strides[MOST_LOOPS], step = PyDataType_ELSIZE(dtype);
+    for (int axis = 0; axis < equation->ndim; axis++) shape[axis] = equation->sizes[equation->output[axis]], strides[axis] = step;
+    for (int i = 0; i < layout->count; i++)
+        for (int axis = 0; axis < equation->ndim; axis++)
+            if (equation->output[axis] == layout->labels[i]) strides[axis] = step, step *= shape[axis];
+    return PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(dtype), equation->ndim, shape, strides, NULL, 0,
+                                NULL);
+}
+
+static bool fits_result(const Equation *equation, PyObject *object) {
+    Operand out;
+    bool fits = read_plain(&out, object) && out.dtype == type_of(equation) && out.ndim == equation->ndim && out.ndim &&
+                PyArray_ISBEHAVED((PyArrayObject *)object);
+    for (int axis = 0; fits && axis < out.ndim; axis++) fits = out.shape[axis] == equation->sizes[equation->output[axis]];
+    return fits;
+}
+
+/* ---- The offer ---- */
+
+typedef struct {
+    const Way *way;
+    Equation equation;
+    Layout layout;
+    LoopNest nest, trial;
+    Copy copies[2]; /* of the trial */
+    PyObject *const *args; /* as gs.einsum or gs.tensordot takes them */
+    Py_ssize_t count;
+    PyObject *out; /* may be NULL */
+} Request;
+
+/* On the heap, since a thread's stack may be small. */
+static Request *new_request(int which, PyObject *const *args, Py_ssize_t count) {
+    Request *request = PyMem_Malloc(sizeof *request);
+    if (!request) return NULL;
+    request->way = &contraction_ways[which];
+    request->args = args, request->count = count, request->out = NULL;
+    request->layout.count = request->nest.kept.count = request->nest.summed.count = 0;
+    return request;
+}
+
+/* Of more than two operands, only the sizes mean anything. */
+static void read_nest(LoopNest *nest, const Equation *equation) {
+    for (int axis = 0; axis < equation->ndim; axis++) {
+        int label = equation->output[axis];
+        add_loop(&nest->kept, equation->sizes[label], step_of(equation, IN_A, label), step_of(equation, IN_B, label));
+    }
+    for (int label = 0; label < LABELS; label++)
+        if (equation->sizes[label] > 1 && !is_kept(equation, label))
+            add_loop(&nest->summed, equation->sizes[label], step_of(equation, IN_A, label), step_of(equation, IN_B, label));
+}
+
+static PyObject *describe_terms(const Equation *equation) {
+    PyObject *terms = PyList_New(equation->count);
+    for (int x = 0; terms && x < equation->count; x++) {
+        PyObject *term = describe_operand(&equation->operands[x]);
+        if (term)
+            PyList_SET_ITEM(terms, x, term);
+        else
+            Py_CLEAR(terms);
+    }
+    return terms;
+}
+
+/* As _runtime.contract, into `out`. Returns the errors raised, or None if a fallback has declined. */
+PyObject *contract_watched(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *spec, *operands, *out, *settings;
+    if (!PyArg_ParseTuple(args, "OO!OO!", &spec, &PyTuple_Type, &operands, &out, &SettingsType, &settings)) return NULL;
+    set_raised_flags(0);
+    PyObject *result =
+        contract(&(Contraction){spec, PySequence_Fast_ITEMS(operands), PyTuple_GET_SIZE(operands), out, (Settings *)settings});
+    int errors = as_numpys_errors(raised_flags());
+    set_raised_flags(0);
+    if (result && result != Py_None) Py_SETREF(result, PyLong_FromLong(errors));
+    return result;
+}
+
+static int report_errors(Request *request, PyObject *out, int errors) {
+    Operand result = operand_of(out);
+    write_into(&request->nest, out);
+    errors = heeded_errors(request->way, result.dtype, errors);
+    if (errors > 0) errors = real_errors(&request->nest, request->equation.operands, &result, errors);
+    return give_errors(request->way, errors);
+}
+
+/* Returns whether Python has filled in `out`. */
+static bool ran_planned(Offer *offer, Request *request, PyObject *out) {
+    Operand result = operand_of(out);
+    for (int x = 0; x < request->equation.count; x++)
+        if (spans_meet(&request->equation.operands[x], &result)) return refuse(offer, request->way, NULL, UNFIT_OUT);
+    PyObject *args = PyTuple_New(request->count);
+    for (Py_ssize_t i = 0; args && i < request->count; i++) PyTuple_SET_ITEM(args, i, Py_NewRef(request->args[i]));
+    refuse(offer, request->way, NULL,
+           "a long contraction that failed to plan, suits NumPy's BLAS, or has intermediates too large to hold or to compute");
+    if (offer->described) Py_SETREF(offer->described, describe_terms(&request->equation));
+    PyObject *answer = args && !PyErr_Occurred() ? PyObject_CallFunction(policy.contractor, "sOO", request->way->name, args, out) : NULL;
+    Py_XDECREF(args);
+    if (answer == Py_None) {
+        Py_DECREF(answer);
+        return false;
+    }
+    offer->has_failed |= report_errors(request, out, errors_from(answer)) < 0;
+    if (!offer->has_failed) offer->reason = NULL, offer->has_run = true;
+    return offer->has_run;
+}
+
+/* Whether a pair, to be a stack of matrices, needs a copy that is too large. A plan needs none. */
+static bool copies_too_much(Request *request, PyObject *out, double volume) {
+    const Operand *operands = request->equation.operands;
+    double most_bytes = (double)policy.most_copied_bytes;
+    if (volume * sizeof(npy_cdouble) <= most_bytes) return false;
+    write_into(&request->nest, out);
+    request->trial = request->nest;
+    if (!plan_copies(request->copies, &request->trial, operands, HUGE_VAL)) return false;
+    for (int x = IN_A; x <= IN_B; x++)
+        if ((double)request->copies[x].elements * (double)PyDataType_ELSIZE(operands[x].dtype) > most_bytes) return true;
+    return false;
+}
+
+/* Returns an array, even without axes; or NULL, without an exception if NumPy is to run the call. */
+static PyObject *offer_request(Offer *offer, Request *request) {
+    const Equation *equation = &request->equation;
+    LoopNest *nest = &request->nest;
+    read_nest(nest, equation);
+    double volume = iterations_of(&nest->kept) * iterations_of(&nest->summed);
+    bool is_pair = equation->count == 2;
+    const char *reason = !volume                                               ? NOT_SIMPLE
+                         : !nest->summed.count                                 ? "nothing is summed"
+                         : request->out && !fits_result(equation, request->out) ? UNFIT_OUT
+                         : !is_pair && volume < (double)policy.planned_einsum  ? "several operands, and too brief to repay a plan"
+                                                                               : NULL;
+    if (reason) return refuse(offer, request->way, NULL, reason);
+
+    PyObject *out = request->out ? Py_NewRef(request->out) : new_array(equation, &request->layout);
+    *offer = (Offer){request->way, .has_failed = !out};
+    if (!out) return NULL;
+    bool is_planned = !is_pair || (volume >= (double)policy.planned_pair && !is_plain_stack(nest, out)) ||
+                      copies_too_much(request, out, volume);
+    bool is_done = is_planned ? ran_planned(offer, request, out)
+                              : ran_nest(offer, request->way, equation->operands, nest, out);
+    if (!is_done) Py_CLEAR(out);
+    return out;
+}
+
+/* NumPy's Python comes back with a dot or a matmul, so only that one is recorded. */
+static bool is_settled(Offer *offer, PyObject **result) {
+    if (is_left(offer)) Py_CLEAR(offer->described);
+    bool settled = !is_left(offer);
+    *result = closed_with(offer, *result);
+    return settled;
+}
+
+/* ---- tensordot ---- */
+
+static PyObject *tensordot(PyObject *self, PyObject *const *args, size_t flagged_count, PyObject *names) {
+    Py_ssize_t count = PyVectorcall_NARGS(flagged_count), all = count + (names ? PyTuple_GET_SIZE(names) : 0);
+    bool is_usual = count >= 2 && all <= 3 && (all == count || is_named(PyTuple_GET_ITEM(names, 0), "axes"));
+    Request *request = is_usual ? new_request(OF_TENSORDOT, args, all) : NULL;
+    Offer offer = {0};
+    PyObject *result = NULL;
+    if (request && read_tensordot(&request->equation, args[0], args[1], all == 3 ? args[2] : NULL)) {
+        list_output(&request->layout, &request->equation, false);
+        result = offer_request(&offer, request);
+    }
+    PyMem_Free(request);
+    if (is_settled(&offer, &result)) return result;
+    return contraction_ways[OF_TENSORDOT].numpy_entry(self, args, flagged_count, names);
+}
+
+/* ---- einsum ---- */
+
+static bool is_text(PyObject *value, const char *text) { return PyUnicode_CheckExact(value) && is_named(value, text); }
+
+/* False for a keyword that changes the arithmetic, or that NumPy must judge. */
+static bool read_keyword(Request *request, PyObject *name, PyObject *value) {
+    if (is_named(name, "out")) return (request->out = value) != Py_None;
+    if (is_named(name, "casting")) return is_text(value, "safe") || is_text(value, "same_kind") || is_text(value, "unsafe");
+    if (is_named(name, "dtype")) {
+        PyArray_Descr *dtype = type_of(&request->equation);
+        return value == Py_None || value == (PyObject *)dtype || value == (PyObject *)dtype->typeobj;
+    }
+    if (!is_named(name, "order")) return false;
+    if (is_text(value, "C") || is_text(value, "F")) list_output(&request->layout, &request->equation, is_text(value, "F"));
+    return request->layout.count || is_text(value, "K");
+}
+
+/* The keywords come as a vectorcall's names, or as a dict. */
+static PyObject *offer_einsum(Offer *offer, int which, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    *offer = (Offer){0};
+    if (count < 3 || (count == 3 && !PyUnicode_Check(args[0]))) return NULL; /* one operand makes no product */
+    Request *request = new_request(which, args, count);
+    bool is_read = request && read_einsum(&request->equation, args, count) && request->equation.count > 1;
+    const char *reason = is_read ? NULL : NOT_PLAIN;
+    PyObject *name, *value, *result = NULL;
+    bool has_dict = keywords && PyDict_Check(keywords);
+    for (Py_ssize_t i = 0; !reason && keywords;) {
+        if (has_dict ? !PyDict_Next(keywords, &i, &name, &value) : i == PyTuple_GET_SIZE(keywords)) break;
+        if (!has_dict) name = PyTuple_GET_ITEM(keywords, i), value = args[count + i++];
+        if (!PyUnicode_Check(name) || !read_keyword(request, name, value)) reason = "a dtype, casting or order of its own";
+    }
+    if (reason) {
+        refuse(offer, &contraction_ways[which], NULL, reason);
+    } else {
+        if (!request->layout.count) lay_out_as_operands(&request->layout, &request->equation);
+        result = offer_request(offer, request);
+    }
+    PyMem_Free(request);
+    return result ? PyArray_Return((PyArrayObject *)result) : NULL;
+}
+
+static PyObject *einsum(PyObject *module, PyObject *const *args, Py_ssize_t count, PyObject *names) {
+    Offer offer;
+    PyObject *result = offer_einsum(&offer, OF_EINSUM, args, count, names);
+    if (is_left(&offer)) result = NUMPY_METHOD(WithKeywords, contraction_ways[OF_EINSUM])(module, args, count, names);
+    return closed_with(&offer, result);
+}
+
+static PyObject *older_einsum(PyObject *module, PyObject *args, PyObject *keywords) {
+    Offer offer;
+    PyObject *result = offer_einsum(&offer, OF_OLDER_EINSUM, PySequence_Fast_ITEMS(args), PyTuple_GET_SIZE(args), keywords);
+    if (is_left(&offer))
+        result = NUMPY_METHOD(PyCFunctionWithKeywords, contraction_ways[OF_OLDER_EINSUM])(module, args, keywords);
+    return closed_with(&offer, result);
+}
+
+/* bmm_einsum(subscripts, a, b, out=None, **keywords) */
+static PyObject *pair(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count, PyObject *names) {
+    bool has_out = names && PyTuple_GET_SIZE(names) == 1 && is_named(PyTuple_GET_ITEM(names, 0), "out");
+    Request *request = count == 3 && (!names || has_out) ? new_request(OF_PAIR, args, count) : NULL;
+    Offer offer = {0};
+    PyObject *result = NULL;
+    if (request && read_einsum(&request->equation, args, count) && request->equation.count == 2 &&
+        lay_out_as_matmul(&request->layout, &request->equation)) {
+        request->out = has_out && args[count] != Py_None ? args[count] : NULL;
+        result = offer_request(&offer, request);
+    }
+    PyMem_Free(request);
+    if (is_settled(&offer, &result)) return result;
+    PyObject *function = Py_NewRef(contraction_ways[OF_PAIR].numpy_global);
+    result = PyObject_Vectorcall(function, args, (size_t)count, names);
+    Py_DECREF(function);
+    return result;
+}
+
+Way contraction_ways[] = {
+    [OF_TENSORDOT] = {"tensordot", .entry = tensordot},
+    [OF_EINSUM] = {"einsum", .method = AS_METHOD(einsum), .convention = METH_FASTCALL | METH_KEYWORDS},
+    [OF_OLDER_EINSUM] = {"einsum", .method = AS_METHOD(older_einsum), .convention = METH_VARARGS | METH_KEYWORDS},
+    [OF_PAIR] = {"bmm_einsum", .global = &(PyMethodDef){"bmm_einsum", AS_METHOD(pair), METH_FASTCALL | METH_KEYWORDS, NULL}},
+    {0},
+};

@@ -1,0 +1,126 @@
+/* What the files behind gs.accelerate share. A way in (ufuncs.c, dots.c, contractions.c or sums.c)
+ * reads one of NumPy's calls and offers it (offer.c). Python's policy answers with a program, or leaves the call to NumPy. */
+#ifndef GEMMSMITH_HOOKS_H
+#define GEMMSMITH_HOOKS_H
+
+#include "../entry/entry.h"
+
+#define PY_UFUNC_UNIQUE_SYMBOL gemmsmith_ufunc_api
+#ifndef GEMMSMITH_IMPORTS_UFUNCS
+#define NO_IMPORT_UFUNC
+#endif
+#include <numpy/ufuncobject.h>
+
+/* ---- interception.c: puts our functions in place of NumPy's, and NumPy's back. ---- */
+
+/* One of NumPy's callables. We replace its vectorcall (`entry`), its C function (`method`), or, for a
+ * Python function, the name that its module knows it by (`global`). */
+typedef struct {
+    const char *name;
+    vectorcallfunc entry, numpy_entry;
+    PyCFunction method, numpy_method;
+    int convention;                      /* the METH_ flags that `method` is written for */
+    const char *signature;               /* that a ufunc with `loops` must have */
+    const PyUFuncGenericFunction *loops; /* by type number */
+    PyUFuncGenericFunction numpy_loops[NPY_NTYPES_LEGACY];
+    PyMethodDef *global;
+    PyObject *our_global, *numpy_global;
+    PyObject *target;     /* NULL unless it has passed the checks */
+    PyObject *error_name; /* as in "overflow encountered in dot"; NULL if NumPy's is silent */
+} Way;
+
+#define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+#define NUMPY_METHOD(Type, way) ((Type)(void (*)(void))(way).numpy_method)
+typedef PyObject *(*Positional)(PyObject *, PyObject *const *, Py_ssize_t);
+typedef PyObject *(*WithKeywords)(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
+
+extern Way ufunc_ways[], dot_ways[], contraction_ways[], sum_ways[]; /* each ends with a nameless one */
+extern Py_ssize_t open_blocks;
+PyObject *open_way(PyObject *module, PyObject *args);
+PyObject *take_over_numpy(PyObject *module, PyObject *nothing);
+PyObject *give_back_numpy(PyObject *module, PyObject *nothing);
+
+/* ---- contractions.c ---- */
+
+PyObject *contract_watched(PyObject *module, PyObject *args);
+
+/* ---- rearranging.c ---- */
+
+typedef struct {
+    npy_intp elements; /* 0 if the operand is read where it lies */
+    int ndim;
+    npy_intp shape[MOST_LOOPS], strides[MOST_LOOPS]; /* of the source, in the copy's order */
+} Copy;
+
+bool plan_copies(Copy *copies, LoopNest *nest, const Operand *operands, double most_bytes);
+PyObject *run_copy(const Copy *copy, Operand *operand);
+
+/* ---- equation.c ---- */
+
+/* The letters in NumPy's order, and then the axes of an ellipsis. */
+enum { LETTERS = 52, LABELS = LETTERS + MOST_LOOPS, MOST_TERMS = 16 };
+
+typedef struct {
+    int count, ndim; /* of the operands, and of the result */
+    Operand operands[MOST_TERMS];
+    int labels[MOST_TERMS][MOST_LOOPS], output[MOST_LOOPS];
+    npy_intp sizes[LABELS];
+    short uses[LABELS];
+} Equation;
+
+bool read_einsum(Equation *equation, PyObject *const *args, Py_ssize_t count);
+bool read_tensordot(Equation *equation, PyObject *a, PyObject *b, PyObject *axes);
+bool is_kept(const Equation *equation, int label);
+npy_intp step_of(const Equation *equation, int operand, int label);
+
+/* ---- offer.c ---- */
+
+typedef struct {
+    const Way *way;
+    Program *program;   /* NULL unless the call is ours */
+    const char *reason; /* why it is not; empty when the policy has declined it */
+    bool has_run;       /* without a program of its own */
+    bool has_failed;
+    PyObject *described; /* NULL when nothing is being recorded */
+    int64_t start;
+} Offer;
+
+extern PyObject *recorder;
+extern const char NOT_PLAIN[], NOT_SIMPLE[], UNFIT_OUT[];
+
+Operand operand_of(PyObject *array);
+bool read_plain(Operand *operand, PyObject *object);
+PyObject *array_over(const Operand *operand);
+PyObject *set_policy(PyObject *module, PyObject *args);
+PyObject *swap_recorder(PyObject *module, PyObject *recorder);
+void start_call(Call *call, Function function, const Operand *a, const Operand *b);
+Program *find_numpys_program(Call *call, bool is_deep);
+bool takes(Offer *offer, const Way *way, Call *call, bool is_deep);
+PyObject *leave(Offer *offer, const char *reason);
+PyObject *refuse(Offer *offer, const Way *way, const Call *call, const char *reason);
+int close_offer(Offer *offer);
+PyObject *closed_with(Offer *offer, PyObject *result);
+static inline bool is_left(const Offer *offer) { return !offer->program && !offer->has_run && !offer->has_failed; }
+static inline bool is_named(PyObject *name, const char *text) { return !PyUnicode_CompareWithASCIIString(name, text); }
+
+/* ---- products.c. A result of NULL comes without an exception if NumPy is to run the call. ---- */
+
+PyObject *offer_matmul(Offer *offer, const Way *way, const Operand *a, const Operand *b, PyObject *out);
+PyObject *offer_nest(Offer *offer, const Way *way, const Operand *a, const Operand *b, LoopNest *nest,
+                     PyObject *out);
+bool ran_nest(Offer *offer, const Way *way, const Operand *factors, LoopNest *nest, PyObject *out);
+bool is_plain_stack(LoopNest *nest, PyObject *out);
+void write_into(LoopNest *nest, PyObject *out);
+
+/* ---- float_errors.c. "Errors" are NumPy's NPY_FPE_ bits, and "flags" the CPU's. ---- */
+
+int as_numpys_errors(int flags);
+int as_flags(int errors);
+int errors_from(PyObject *answer);
+int run_watched(const Program *program, const Call *call, char *out);
+int heeded_errors(const Way *way, const PyArray_Descr *dtype, int errors);
+int real_errors(const LoopNest *nest, const Operand *factors, const Operand *out, int errors);
+int errors_of_matmul(const Way *way, const Program *program, const Call *call, char *data, int errors);
+int give_errors(const Way *way, int errors);
+
+#endif

@@ -1,0 +1,106 @@
+/* Stands in for np.add and np.subtract where an operand is stored against another, or against out.
+ * The operators call these ufuncs too, once NumPy has chosen whether to reuse a temporary. */
+#include "hooks.h"
+
+enum { OF_ADD, OF_SUBTRACT };
+
+/* ---- Which sums ---- */
+
+/* Counted from the last axis, as broadcasting does. 0 along an axis that the operand lacks. */
+static npy_intp step_along(const Operand *operand, int back) {
+    int axis = operand->ndim - back;
+    return axis >= 0 && operand->shape[axis] > 1 ? operand->strides[axis] : 0;
+}
+
+static int dense_axis(const Operand *operand) {
+    for (int back = 1; back <= operand->ndim; back++)
+        if (step_along(operand, back) == PyDataType_ELSIZE(operand->dtype)) return back;
+    return 0;
+}
+
+static bool are_crossed(const Operand *x, const Operand *y) {
+    int along_x = dense_axis(x), along_y = dense_axis(y);
+    return along_x && along_y && along_x != along_y && step_along(x, along_y) && step_along(y, along_x);
+}
+
+/* NumPy's casts and its float16 arithmetic raise warnings of their own, so those sums stay with it. */
+static bool read_term(Operand *operand, PyObject *object, const PyArray_Descr *dtype) {
+    return read_plain(operand, object) && operand->dtype->type_num == dtype->type_num &&
+           PyArray_ISNBO(operand->dtype->byteorder) && dtype->type_num != NPY_HALF && dtype->type_num != NPY_BOOL;
+}
+
+/* Returns false for a sum that is not worth offering. `out` is borrowed, and NULL without one. */
+static bool read_sum(Call *call, Function function, PyObject *const *args, Py_ssize_t count, PyObject *names,
+                     PyObject **out) {
+    Py_ssize_t named = names ? PyTuple_GET_SIZE(names) : 0;
+    if (count + named > 3 || (named && !is_named(PyTuple_GET_ITEM(names, 0), "out")))
+        return false;
+    *out = count + named == 3 && args[2] != Py_None ? args[2] : NULL;
+    if (named && *out && PyTuple_CheckExact(*out) && PyTuple_GET_SIZE(*out) == 1) *out = PyTuple_GET_ITEM(*out, 0);
+
+    const PyArray_Descr *dtype = PyArray_DESCR((PyArrayObject *)args[0]);
+    Operand a, b, *result = &call->operands[OUT];
+    if (!read_term(&a, args[0], dtype) || !read_term(&b, args[1], dtype)) return false;
+    start_call(call, function, &a, &b);
+    if (!*out) return are_crossed(&a, &b);
+    if (!read_term(result, *out, dtype) || !PyArray_ISWRITEABLE((PyArrayObject *)*out)) return false;
+    call->aliases |= (a.data == result->data ? OUT_IS_A : 0) | (b.data == result->data ? OUT_IS_B : 0);
+    return are_crossed(&a, &b) || are_crossed(&a, result) || are_crossed(&b, result);
+}
+
+/* ---- The entry ---- */
+
+static PyObject *run_sum(Offer *offer, const Call *call, PyObject *out) {
+    const Program *program = offer->program;
+    int overlapping = out ? overlapping_inputs(call) : 0;
+    if (overlapping & ~program->in_place) return leave(offer, UNFIT_OUT);
+    if (out && PyArray_FailUnlessWriteable((PyArrayObject *)out, "output array") < 0) return NULL;
+    out = out ? Py_NewRef(out) : new_result(program);
+    if (!out) return NULL;
+
+    char *data = PyArray_BYTES((PyArrayObject *)out);
+    int errors = heeded_errors(offer->way, program->dtype, run_watched(program, call, data));
+    if (errors > 0 && overlapping) /* the operands are gone, so NumPy cannot judge */
+        errors = give_errors(offer->way, errors_from(PyObject_CallFunction(policy.sum_errors, "iO", errors, out)));
+    if (!errors) return out;
+    Py_DECREF(out);
+    return errors < 0 ? NULL : leave(offer, "it overflows or makes a NaN, so NumPy runs it again and warns");
+}
+
+NOINLINE static PyObject *offer_sum(int which, PyObject *self, PyObject *const *args, size_t count, PyObject *names) {
+    const Way *way = &sum_ways[which];
+    Call call;
+    Offer offer;
+    PyObject *out;
+    if (!read_sum(&call, which == OF_ADD ? ADD : SUBTRACT, args, PyVectorcall_NARGS(count), names, &out))
+        return way->numpy_entry(self, args, count, names);
+    PyObject *result = takes(&offer, way, &call, false) ? run_sum(&offer, &call, out) : NULL;
+    if (is_left(&offer)) result = way->numpy_entry(self, args, count, names);
+    return closed_with(&offer, result);
+}
+
+static inline bool is_large_matrix(PyObject *object) {
+    const PyArrayObject *array = (PyArrayObject *)object;
+    if (PyArray_NDIM(array) < 2) return false;
+    npy_intp size = 1;
+    for (int axis = 0; axis < PyArray_NDIM(array); axis++) size *= PyArray_DIM(array, axis);
+    return size >= policy.least_sum;
+}
+
+/* Nearly every sum is NumPy's, and costs it these few comparisons. */
+static inline PyObject *run_entry(int which, PyObject *self, PyObject *const *args, size_t count, PyObject *names) {
+    if (PyVectorcall_NARGS(count) >= 2 && PyArray_CheckExact(args[0]) && PyArray_CheckExact(args[1]) &&
+        (is_large_matrix(args[0]) || is_large_matrix(args[1])))
+        return offer_sum(which, self, args, count, names);
+    return sum_ways[which].numpy_entry(self, args, count, names);
+}
+
+static PyObject *add(PyObject *self, PyObject *const *args, size_t count, PyObject *names) {
+    return run_entry(OF_ADD, self, args, count, names);
+}
+
+static PyObject *subtract(PyObject *self, PyObject *const *args, size_t count, PyObject *names) {
+    return run_entry(OF_SUBTRACT, self, args, count, names);
+}
+
+Way sum_ways[] = {[OF_ADD] = {"add", .entry = add}, [OF_SUBTRACT] = {"subtract", .entry = subtract}, {0}};
