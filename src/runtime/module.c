@@ -31,8 +31,7 @@ static PyObject *bind(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssi
 static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *tuple, *plan;
     Arguments arguments;
-    if (!PyArg_ParseTuple(args, "OO", &tuple, &plan) || arguments_from_tuple(&arguments, tuple) < 0)
-        return NULL;
+    if (!PyArg_ParseTuple(args, "OO", &tuple, &plan) || arguments_from_tuple(&arguments, tuple) < 0) return NULL;
     return dispatch(&arguments, PyObject_TypeCheck(plan, &PlanType) ? (Plan *)plan : NULL);
 }
 

@@ -4,9 +4,8 @@
 enum { ALPHA = SLOTS, BETA, ACTIVATION, DTYPE, AXES, ORDER, CASTING, PARAMETERS };
 #define BIT(parameter) (1u << (parameter))
 
-static const char *const spellings[PARAMETERS] = {
-    "a", "b", "c", "bias", "weights", "out", "alpha", "beta", "activation", "dtype",
-    "axes", "order", "casting"};
+static const char *const spellings[PARAMETERS] = {"a",    "b",          "c",     "bias", "weights", "out",    "alpha",
+                                                  "beta", "activation", "dtype", "axes", "order",   "casting"};
 static PyObject *interned[PARAMETERS];
 
 static const struct {
@@ -15,8 +14,7 @@ static const struct {
     unsigned keywords;
 } signatures[FUNCTIONS] = {
     [MATMUL] = {"matmul", 2, 3, BIT(OUT) | BIT(DTYPE) | BIT(AXES) | BIT(ORDER) | BIT(CASTING)},
-    [GEMM] = {"gemm", 2, 2,
-              BIT(C) | BIT(ALPHA) | BIT(BETA) | BIT(BIAS) | BIT(ACTIVATION) | BIT(OUT) | BIT(DTYPE)},
+    [GEMM] = {"gemm", 2, 2, BIT(C) | BIT(ALPHA) | BIT(BETA) | BIT(BIAS) | BIT(ACTIVATION) | BIT(OUT) | BIT(DTYPE)},
     [GRAM] = {"gram", 1, 1, BIT(WEIGHTS) | BIT(C) | BIT(ALPHA) | BIT(BETA) | BIT(OUT) | BIT(DTYPE)},
     [GEAM] = {"geam", 1, 2, BIT(ALPHA) | BIT(BETA) | BIT(OUT) | BIT(DTYPE)},
     [ADD] = {"add", 2, 3, BIT(OUT)},

@@ -157,8 +157,8 @@ int flags_of(PyObject *operand) {
 }
 
 static bool is_plain_scalar(PyObject *x) {
-    return !x || PyFloat_CheckExact(x) || PyLong_CheckExact(x) || PyComplex_CheckExact(x) ||
-           PyArray_CheckExact(x) || PyArray_CheckAnyScalarExact(x);
+    return !x || PyFloat_CheckExact(x) || PyLong_CheckExact(x) || PyComplex_CheckExact(x) || PyArray_CheckExact(x) ||
+           PyArray_CheckAnyScalarExact(x);
 }
 
 /* Whether read_call would miss something: a keyword, a scalar's units, labels to compare, or

@@ -85,8 +85,8 @@ static int run_draft(PyObject *draft, const DeviceCall *call, uint64_t *bases, F
     char *start;
     Py_ssize_t length;
     if ((calls = PyObject_GetAttr(draft, device_names.calls_)) &&
-        PyBytes_AsStringAndSize(calls, &start, &length) == 0 &&
-        (lock = PyObject_GetAttr(draft, device_names.lock_)) && call_unless_none(lock, device_names.acquire_) == 0) {
+        PyBytes_AsStringAndSize(calls, &start, &length) == 0 && (lock = PyObject_GetAttr(draft, device_names.lock_)) &&
+        call_unless_none(lock, device_names.acquire_) == 0) {
         /* A launch waits when the queue is full, perhaps for a callback that needs the GIL. */
         Py_BEGIN_ALLOW_THREADS
         *failure = make_calls(start, start + length, bases);
@@ -149,7 +149,7 @@ PyObject *launch_program(PyObject *program, const DeviceCall *call) {
         return PyErr_Format(PyExc_RuntimeError, "CUDA cannot make cuda:%ld current (status %d)", call->device, status);
     PyObject *result = launch_in_context(program, call), *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback); /* a hook on the driver may run Python */
-    set_current(previous); /* if that context has gone, its own next user will hear of it */
+    set_current(previous);                  /* if that context has gone, its own next user will hear of it */
     PyErr_Restore(type, error, traceback);
     return result;
 }

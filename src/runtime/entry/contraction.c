@@ -72,7 +72,8 @@ NOINLINE static Program *program_for(const Contraction *call, int64_t number, co
 static bool is_convertible(const Contraction *call) {
     for (Py_ssize_t i = 0; i < call->count; i++)
         if (!PyArray_CheckExact(call->operands[i]) && !is_array_like(call->operands[i])) return false;
-    return (!call->out || PyArray_CheckExact(call->out) || is_plain_subclass(call->out)) && has_numpys_dtype(call->spec);
+    return (!call->out || PyArray_CheckExact(call->out) || is_plain_subclass(call->out)) &&
+           has_numpys_dtype(call->spec);
 }
 
 /* No number is weak here, as none is in np.einsum. */

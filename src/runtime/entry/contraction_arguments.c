@@ -85,7 +85,8 @@ PyObject *with_einsum(Use use, Settings *settings, PyObject *const *args, Py_ssi
         }
         int field = DTYPE;
         while (field < FIELDS && !is_named(name, keywords[field])) field++;
-        if (field == FIELDS) return PyErr_Format(PyExc_TypeError, "einsum() got an unexpected keyword argument %R", name);
+        if (field == FIELDS)
+            return PyErr_Format(PyExc_TypeError, "einsum() got an unexpected keyword argument %R", name);
         fields[field] = value, has_options = true;
     }
     if (!PyUnicode_Check(args[0]) && !PyBytes_Check(args[0])) return use_lists(use, &call, fields, args, count);
@@ -146,7 +147,9 @@ static PyObject *with_parts(Use use, PyObject *args) {
 }
 
 static PyObject *contract_parts(PyObject *Py_UNUSED(module), PyObject *args) { return with_parts(contract, args); }
-static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *args) { return with_parts(describe_contraction, args); }
+static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *args) {
+    return with_parts(describe_contraction, args);
+}
 
 #define FAST(name, function, doc) {name, (PyCFunction)(void (*)(void))function, METH_FASTCALL | METH_KEYWORDS, doc}
 

@@ -89,14 +89,17 @@ static int convert(Arguments *arguments, int slots, PyObject **made) {
     PyArray_Descr *inputs[SLOTS];
     int count = 0;
     for (int slot = 0; slot < SLOTS; slot++)
-        if (slots >> slot & 1 && weak_kind(operands[slot]) < 0 && !(operands[slot] = made[slot] = as_array(operands[slot])))
+        if (slots >> slot & 1 && weak_kind(operands[slot]) < 0 &&
+            !(operands[slot] = made[slot] = as_array(operands[slot])))
             return CALL_FAILED;
     for (int slot = 0; slot < OUT; slot++) {
         Operand operand;
-        if (operands[slot] && read_operand(&operand, operands[slot], slot, arguments->function)) inputs[count++] = operand.dtype;
+        if (operands[slot] && read_operand(&operand, operands[slot], slot, arguments->function))
+            inputs[count++] = operand.dtype;
     }
     for (int slot = 0; slot < OUT; slot++)
-        if (slots >> slot & 1 && !made[slot] && !(operands[slot] = made[slot] = weak_array(operands[slot], inputs, count))) {
+        if (slots >> slot & 1 && !made[slot] &&
+            !(operands[slot] = made[slot] = weak_array(operands[slot], inputs, count))) {
             PyErr_Clear();
             return CALL_FOREIGN;
         }
@@ -110,7 +113,9 @@ PyObject *dispatch_converted(const Arguments *arguments, Plan *plan) {
     Arguments plain = *arguments;
     PyObject *made[SLOTS] = {NULL};
     int status = convert(&plain, slots, made);
-    PyObject *result = status == CALL_READY ? dispatch(&plain, plan) : status == CALL_FOREIGN ? Py_NewRef(Py_NotImplemented) : NULL;
+    PyObject *result = status == CALL_READY     ? dispatch(&plain, plan)
+                       : status == CALL_FOREIGN ? Py_NewRef(Py_NotImplemented)
+                                                : NULL;
     if (result && result == made[OUT]) Py_SETREF(result, Py_NewRef(arguments->operands[OUT]));
     for (int slot = 0; slot < SLOTS; slot++) Py_XDECREF(made[slot]);
     return result;

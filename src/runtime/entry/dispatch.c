@@ -19,8 +19,7 @@ static PyObject *run(const Program *program, const Call *call, const Arguments *
     if (overlapping & ~program->in_place) {
         /* The hook either finishes the call or finds that the elements only interleave. */
         PyObject *result = PyObject_CallFunction(hooks.overlapping, "NOi", arguments_as_tuple(arguments),
-                                                 plan ? (PyObject *)plan : Py_None,
-                                                 overlapping & ~program->in_place);
+                                                 plan ? (PyObject *)plan : Py_None, overlapping & ~program->in_place);
         if (result != Py_None) return result;
         Py_DECREF(result);
     }

@@ -25,9 +25,15 @@ static PyObject *plan_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSE
     Plan *self = (Plan *)type->tp_alloc(type, 0);
     if (!self) return NULL;
     self->settings = (Settings *)Py_NewRef(settings);
-    self->defaults = (Arguments){given.function, {NULL}, Py_XNewRef(given.alpha), Py_XNewRef(given.beta),
-                                 Py_XNewRef(given.activation), Py_XNewRef(given.dtype),
-                                 Py_XNewRef(given.axes), Py_XNewRef(given.order), Py_XNewRef(given.casting)};
+    self->defaults = (Arguments){given.function,
+                                 {NULL},
+                                 Py_XNewRef(given.alpha),
+                                 Py_XNewRef(given.beta),
+                                 Py_XNewRef(given.activation),
+                                 Py_XNewRef(given.dtype),
+                                 Py_XNewRef(given.axes),
+                                 Py_XNewRef(given.order),
+                                 Py_XNewRef(given.casting)};
     if (remember_inputs(self, &given) < 0) Py_CLEAR(self);
     return (PyObject *)self;
 }

@@ -28,8 +28,9 @@ static PyObject *requires_grad, *is_neg, *untyped_storage, *storage_offset, *nby
 
 PyObject *serve_tensors(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *capsule, *given[7];
-    PyObject **kept[] = {&tensor_type, &parameter_type, &tensor_maker.storage_type, &is_copy_on_write,
-                         &tensor_maker.new_tensor,  &from_array,     &is_recording};
+    PyObject **kept[] = {&tensor_type,      &parameter_type,          &tensor_maker.storage_type,
+                         &is_copy_on_write, &tensor_maker.new_tensor, &from_array,
+                         &is_recording};
     if (!PyArg_ParseTuple(args, "OOOOOOOO", &capsule, given, given + 1, given + 2, given + 3, given + 4, given + 5,
                           given + 6) ||
         !(requires_grad = PyUnicode_InternFromString("requires_grad")) ||
@@ -51,8 +52,8 @@ PyObject *array_in_storage(PyObject *Py_UNUSED(module), PyObject *args) {
     unsigned long long address;
     PyArray_Descr *dtype;
     PyArray_Dims shape = {0}, strides = {0};
-    if (PyArg_ParseTuple(args, "OKO!O&O&", &storage, &address, &PyArrayDescr_Type, &dtype, PyArray_IntpConverter, &shape,
-                         PyArray_IntpConverter, &strides)) {
+    if (PyArg_ParseTuple(args, "OKO!O&O&", &storage, &address, &PyArrayDescr_Type, &dtype, PyArray_IntpConverter,
+                         &shape, PyArray_IntpConverter, &strides)) {
         for (int axis = 0; axis < strides.len; axis++) strides.ptr[axis] *= PyDataType_ELSIZE(dtype);
         array = array_owned_by(storage, (void *)(uintptr_t)address, dtype, shape.len, shape.ptr, strides.ptr);
     }

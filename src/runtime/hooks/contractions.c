@@ -84,19 +84,21 @@ static PyArray_Descr *type_of(const Equation *equation) {
 static PyObject *new_array(const Equation *equation, const Layout *layout) {
     PyArray_Descr *dtype = type_of(equation);
     npy_intp shape[MOST_LOOPS], strides[MOST_LOOPS], step = PyDataType_ELSIZE(dtype);
-    for (int axis = 0; axis < equation->ndim; axis++) shape[axis] = equation->sizes[equation->output[axis]], strides[axis] = step;
+    for (int axis = 0; axis < equation->ndim; axis++)
+        shape[axis] = equation->sizes[equation->output[axis]], strides[axis] = step;
     for (int i = 0; i < layout->count; i++)
         for (int axis = 0; axis < equation->ndim; axis++)
             if (equation->output[axis] == layout->labels[i]) strides[axis] = step, step *= shape[axis];
-    return PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(dtype), equation->ndim, shape, strides, NULL, 0,
-                                NULL);
+    return PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(dtype), equation->ndim, shape, strides, NULL,
+                                0, NULL);
 }
 
 static bool fits_result(const Equation *equation, PyObject *object) {
     Operand out;
     bool fits = read_plain(&out, object) && out.dtype == type_of(equation) && out.ndim == equation->ndim && out.ndim &&
                 PyArray_ISBEHAVED((PyArrayObject *)object);
-    for (int axis = 0; fits && axis < out.ndim; axis++) fits = out.shape[axis] == equation->sizes[equation->output[axis]];
+    for (int axis = 0; fits && axis < out.ndim; axis++)
+        fits = out.shape[axis] == equation->sizes[equation->output[axis]];
     return fits;
 }
 
@@ -107,7 +109,7 @@ typedef struct {
     Equation equation;
     Layout layout;
     LoopNest nest, trial;
-    Copy copies[2]; /* of the trial */
+    Copy copies[2];        /* of the trial */
     PyObject *const *args; /* as gs.einsum or gs.tensordot takes them */
     Py_ssize_t count;
     PyObject *out; /* may be NULL */
@@ -131,7 +133,8 @@ static void read_nest(LoopNest *nest, const Equation *equation) {
     }
     for (int label = 0; label < LABELS; label++)
         if (equation->sizes[label] > 1 && !is_kept(equation, label))
-            add_loop(&nest->summed, equation->sizes[label], step_of(equation, IN_A, label), step_of(equation, IN_B, label));
+            add_loop(&nest->summed, equation->sizes[label], step_of(equation, IN_A, label),
+                     step_of(equation, IN_B, label));
 }
 
 static PyObject *describe_terms(const Equation *equation) {
@@ -151,8 +154,8 @@ PyObject *contract_watched(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *spec, *operands, *out, *settings;
     if (!PyArg_ParseTuple(args, "OO!OO!", &spec, &PyTuple_Type, &operands, &out, &SettingsType, &settings)) return NULL;
     set_raised_flags(0);
-    PyObject *result =
-        contract(&(Contraction){spec, PySequence_Fast_ITEMS(operands), PyTuple_GET_SIZE(operands), out, (Settings *)settings});
+    PyObject *result = contract(
+        &(Contraction){spec, PySequence_Fast_ITEMS(operands), PyTuple_GET_SIZE(operands), out, (Settings *)settings});
     int errors = as_numpys_errors(raised_flags());
     set_raised_flags(0);
     if (result && result != Py_None) Py_SETREF(result, PyLong_FromLong(errors));
@@ -174,10 +177,13 @@ static bool ran_planned(Offer *offer, Request *request, PyObject *out) {
         if (spans_meet(&request->equation.operands[x], &result)) return refuse(offer, request->way, NULL, UNFIT_OUT);
     PyObject *args = PyTuple_New(request->count);
     for (Py_ssize_t i = 0; args && i < request->count; i++) PyTuple_SET_ITEM(args, i, Py_NewRef(request->args[i]));
-    refuse(offer, request->way, NULL,
-           "a long contraction that failed to plan, suits NumPy's BLAS, or has intermediates too large to hold or to compute");
+    refuse(
+        offer, request->way, NULL,
+        "a long contraction that failed to plan, suits NumPy's BLAS, or has intermediates too large to hold or to compute");
     if (offer->described) Py_SETREF(offer->described, describe_terms(&request->equation));
-    PyObject *answer = args && !PyErr_Occurred() ? PyObject_CallFunction(policy.contractor, "sOO", request->way->name, args, out) : NULL;
+    PyObject *answer = args && !PyErr_Occurred()
+                           ? PyObject_CallFunction(policy.contractor, "sOO", request->way->name, args, out)
+                           : NULL;
     Py_XDECREF(args);
     if (answer == Py_None) {
         Py_DECREF(answer);
@@ -197,7 +203,8 @@ static bool copies_too_much(Request *request, PyObject *out, double volume) {
     request->trial = request->nest;
     if (!plan_copies(request->copies, &request->trial, operands, HUGE_VAL)) return false;
     for (int x = IN_A; x <= IN_B; x++)
-        if ((double)request->copies[x].elements * (double)PyDataType_ELSIZE(operands[x].dtype) > most_bytes) return true;
+        if ((double)request->copies[x].elements * (double)PyDataType_ELSIZE(operands[x].dtype) > most_bytes)
+            return true;
     return false;
 }
 
@@ -208,11 +215,12 @@ static PyObject *offer_request(Offer *offer, Request *request) {
     read_nest(nest, equation);
     double volume = iterations_of(&nest->kept) * iterations_of(&nest->summed);
     bool is_pair = equation->count == 2;
-    const char *reason = !volume                                               ? NOT_SIMPLE
-                         : !nest->summed.count                                 ? "nothing is summed"
+    const char *reason = !volume                                                ? NOT_SIMPLE
+                         : !nest->summed.count                                  ? "nothing is summed"
                          : request->out && !fits_result(equation, request->out) ? UNFIT_OUT
-                         : !is_pair && volume < (double)policy.planned_einsum  ? "several operands, and too brief to repay a plan"
-                                                                               : NULL;
+                         : !is_pair && volume < (double)policy.planned_einsum
+                             ? "several operands, and too brief to repay a plan"
+                             : NULL;
     if (reason) return refuse(offer, request->way, NULL, reason);
 
     PyObject *out = request->out ? Py_NewRef(request->out) : new_array(equation, &request->layout);
@@ -220,8 +228,8 @@ static PyObject *offer_request(Offer *offer, Request *request) {
     if (!out) return NULL;
     bool is_planned = !is_pair || (volume >= (double)policy.planned_pair && !is_plain_stack(nest, out)) ||
                       copies_too_much(request, out, volume);
-    bool is_done = is_planned ? ran_planned(offer, request, out)
-                              : ran_nest(offer, request->way, equation->operands, nest, out);
+    bool is_done =
+        is_planned ? ran_planned(offer, request, out) : ran_nest(offer, request->way, equation->operands, nest, out);
     if (!is_done) Py_CLEAR(out);
     return out;
 }
@@ -258,13 +266,15 @@ static bool is_text(PyObject *value, const char *text) { return PyUnicode_CheckE
 /* False for a keyword that changes the arithmetic, or that NumPy must judge. */
 static bool read_keyword(Request *request, PyObject *name, PyObject *value) {
     if (is_named(name, "out")) return (request->out = value) != Py_None;
-    if (is_named(name, "casting")) return is_text(value, "safe") || is_text(value, "same_kind") || is_text(value, "unsafe");
+    if (is_named(name, "casting"))
+        return is_text(value, "safe") || is_text(value, "same_kind") || is_text(value, "unsafe");
     if (is_named(name, "dtype")) {
         PyArray_Descr *dtype = type_of(&request->equation);
         return value == Py_None || value == (PyObject *)dtype || value == (PyObject *)dtype->typeobj;
     }
     if (!is_named(name, "order")) return false;
-    if (is_text(value, "C") || is_text(value, "F")) list_output(&request->layout, &request->equation, is_text(value, "F"));
+    if (is_text(value, "C") || is_text(value, "F"))
+        list_output(&request->layout, &request->equation, is_text(value, "F"));
     return request->layout.count || is_text(value, "K");
 }
 
@@ -280,7 +290,8 @@ static PyObject *offer_einsum(Offer *offer, int which, PyObject *const *args, Py
     for (Py_ssize_t i = 0; !reason && keywords;) {
         if (has_dict ? !PyDict_Next(keywords, &i, &name, &value) : i == PyTuple_GET_SIZE(keywords)) break;
         if (!has_dict) name = PyTuple_GET_ITEM(keywords, i), value = args[count + i++];
-        if (!PyUnicode_Check(name) || !read_keyword(request, name, value)) reason = "a dtype, casting or order of its own";
+        if (!PyUnicode_Check(name) || !read_keyword(request, name, value))
+            reason = "a dtype, casting or order of its own";
     }
     if (reason) {
         refuse(offer, &contraction_ways[which], NULL, reason);
@@ -301,7 +312,8 @@ static PyObject *einsum(PyObject *module, PyObject *const *args, Py_ssize_t coun
 
 static PyObject *older_einsum(PyObject *module, PyObject *args, PyObject *keywords) {
     Offer offer;
-    PyObject *result = offer_einsum(&offer, OF_OLDER_EINSUM, PySequence_Fast_ITEMS(args), PyTuple_GET_SIZE(args), keywords);
+    PyObject *result =
+        offer_einsum(&offer, OF_OLDER_EINSUM, PySequence_Fast_ITEMS(args), PyTuple_GET_SIZE(args), keywords);
     if (is_left(&offer))
         result = NUMPY_METHOD(PyCFunctionWithKeywords, contraction_ways[OF_OLDER_EINSUM])(module, args, keywords);
     return closed_with(&offer, result);
@@ -330,6 +342,7 @@ Way contraction_ways[] = {
     [OF_TENSORDOT] = {"tensordot", .entry = tensordot},
     [OF_EINSUM] = {"einsum", .method = AS_METHOD(einsum), .convention = METH_FASTCALL | METH_KEYWORDS},
     [OF_OLDER_EINSUM] = {"einsum", .method = AS_METHOD(older_einsum), .convention = METH_VARARGS | METH_KEYWORDS},
-    [OF_PAIR] = {"bmm_einsum", .global = &(PyMethodDef){"bmm_einsum", AS_METHOD(pair), METH_FASTCALL | METH_KEYWORDS, NULL}},
+    [OF_PAIR] = {"bmm_einsum",
+                 .global = &(PyMethodDef){"bmm_einsum", AS_METHOD(pair), METH_FASTCALL | METH_KEYWORDS, NULL}},
     {0},
 };

@@ -21,8 +21,8 @@ static bool read_factors(Offer *offer, const Way *way, Operand *a, Operand *b, P
 }
 
 /* Sums a's last axis with one of b's. The result has a's other axes, and then b's. */
-NOINLINE static PyObject *offer_last_axis(Offer *offer, const Way *way, const Operand *a, const Operand *b,
-                                          int b_axis, PyObject *out) {
+NOINLINE static PyObject *offer_last_axis(Offer *offer, const Way *way, const Operand *a, const Operand *b, int b_axis,
+                                          PyObject *out) {
     LoopNest nest;
     nest.kept.count = nest.summed.count = 0;
     for (int axis = 0; axis < a->ndim - 1; axis++) add_loop(&nest.kept, a->shape[axis], a->strides[axis], 0);

@@ -136,7 +136,8 @@ bool read_einsum(Equation *equation, PyObject *const *args, Py_ssize_t count) {
     const char *text = PyUnicode_DATA(args[0]), *end = text + PyUnicode_GET_LENGTH(args[0]);
     Typed typed;
     for (Py_ssize_t i = 1; i < count; i++)
-        if ((i > 1 && *text++ != ',') || !read_text(&typed, &text) || !add_term(equation, args[i], &typed)) return false;
+        if ((i > 1 && *text++ != ',') || !read_text(&typed, &text) || !add_term(equation, args[i], &typed))
+            return false;
     if (text == end) return set_output(equation, NULL);
     if (strncmp(text, "->", 2)) return false;
     text += 2;

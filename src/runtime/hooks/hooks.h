@@ -1,5 +1,6 @@
 /* What the files behind gs.accelerate share. A way in (ufuncs.c, dots.c, contractions.c or sums.c)
- * reads one of NumPy's calls and offers it (offer.c). Python's policy answers with a program, or leaves the call to NumPy. */
+ * reads one of NumPy's calls and offers it (offer.c). Python's policy answers with a program, or leaves the call to
+ * NumPy. */
 #ifndef GEMMSMITH_HOOKS_H
 #define GEMMSMITH_HOOKS_H
 
@@ -106,8 +107,7 @@ static inline bool is_named(PyObject *name, const char *text) { return !PyUnicod
 /* ---- products.c. A result of NULL comes without an exception if NumPy is to run the call. ---- */
 
 PyObject *offer_matmul(Offer *offer, const Way *way, const Operand *a, const Operand *b, PyObject *out);
-PyObject *offer_nest(Offer *offer, const Way *way, const Operand *a, const Operand *b, LoopNest *nest,
-                     PyObject *out);
+PyObject *offer_nest(Offer *offer, const Way *way, const Operand *a, const Operand *b, LoopNest *nest, PyObject *out);
 bool ran_nest(Offer *offer, const Way *way, const Operand *factors, LoopNest *nest, PyObject *out);
 bool is_plain_stack(LoopNest *nest, PyObject *out);
 void write_into(LoopNest *nest, PyObject *out);

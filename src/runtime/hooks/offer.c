@@ -11,11 +11,10 @@ const char UNFIT_OUT[] = "out overlaps an operand, or does not fit";
 PyObject *set_policy(PyObject *Py_UNUSED(module), PyObject *args) {
     Policy given;
     if (!PyArg_ParseTuple(args, "OO(OOOO)O!(LLLLLLLLLLL)", &given.planner, &given.contractor, &given.heeded_errors,
-                          &given.product_errors, &given.matmul_errors, &given.sum_errors, &ProgramType,
-                          &given.declined, &given.blas_side,
-                          &given.least_loop_volume, &given.banded_volume, &given.crowded_stride, &given.line_bytes,
-                          &given.least_sum, &given.planned_sum, &given.least_lines, &given.planned_pair,
-                          &given.planned_einsum, &given.most_copied_bytes))
+                          &given.product_errors, &given.matmul_errors, &given.sum_errors, &ProgramType, &given.declined,
+                          &given.blas_side, &given.least_loop_volume, &given.banded_volume, &given.crowded_stride,
+                          &given.line_bytes, &given.least_sum, &given.planned_sum, &given.least_lines,
+                          &given.planned_pair, &given.planned_einsum, &given.most_copied_bytes))
         return NULL;
     Py_INCREF(args); /* a running call may hold the former objects, so they are never released */
     policy = given;
@@ -40,14 +39,14 @@ bool read_plain(Operand *operand, PyObject *object) {
     if (!PyArray_CheckExact(object)) return false;
     *operand = operand_of(object);
     const PyArray_Descr *dtype = operand->dtype;
-    return PyTypeNum_ISNUMBER(dtype->type_num) &&
-           dtype->type_num != NPY_LONGDOUBLE && dtype->type_num != NPY_CLONGDOUBLE && !PyDataType_METADATA(dtype);
+    return PyTypeNum_ISNUMBER(dtype->type_num) && dtype->type_num != NPY_LONGDOUBLE &&
+           dtype->type_num != NPY_CLONGDOUBLE && !PyDataType_METADATA(dtype);
 }
 
 /* Read-only, and it does not keep the memory alive. Without strides it is row-major. */
 PyObject *array_over(const Operand *operand) {
-    return PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(operand->dtype), operand->ndim, operand->shape,
-                                operand->strides, operand->data, 0, NULL);
+    return PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(operand->dtype), operand->ndim,
+                                operand->shape, operand->strides, operand->data, 0, NULL);
 }
 
 void start_call(Call *call, Function function, const Operand *a, const Operand *b) {
@@ -94,7 +93,9 @@ static Program *find_with_key_on_heap(Call *call) {
 }
 
 /* Under other large frames (`is_deep`), a small stack has no room for a key. */
-Program *find_numpys_program(Call *call, bool is_deep) { return is_deep ? find_with_key_on_heap(call) : find_with_key_on_stack(call); }
+Program *find_numpys_program(Call *call, bool is_deep) {
+    return is_deep ? find_with_key_on_heap(call) : find_with_key_on_stack(call);
+}
 
 static void start_timing(Offer *offer, const Call *call) {
     if (!recorder) return;
@@ -137,8 +138,8 @@ int close_offer(Offer *offer) {
     if (recorder && !PyErr_Occurred()) {
         PyObject *held = Py_NewRef(recorder);
         double seconds = 1e-9 * (double)(os_nanoseconds() - offer->start);
-        PyObject *answer = PyObject_CallFunction(held, "sOdz", offer->way->name, offer->described, seconds,
-                                                 offer->reason);
+        PyObject *answer =
+            PyObject_CallFunction(held, "sOdz", offer->way->name, offer->described, seconds, offer->reason);
         status = answer ? 0 : -1;
         Py_XDECREF(answer);
         Py_DECREF(held);

@@ -24,7 +24,8 @@ PyObject *offer_matmul(Offer *offer, const Way *way, const Operand *a, const Ope
     start_call(&call, MATMUL, a, b);
     if (!takes(offer, way, &call, false)) return NULL;
     const Program *program = offer->program;
-    if (out && (!suits_as_out(out, program->dtype, program->ndim, (const npy_intp *)program->words) || overlaps(out, a, b)))
+    if (out &&
+        (!suits_as_out(out, program->dtype, program->ndim, (const npy_intp *)program->words) || overlaps(out, a, b)))
         return leave(offer, UNFIT_OUT);
     if (program->ndim == 0) {
         npy_cdouble item;
@@ -53,7 +54,8 @@ bool is_plain_stack(LoopNest *nest, PyObject *out) {
 /* Not inlined, so that the stack of matrices is gone before the call runs. */
 NOINLINE static bool view_nest(Call *call, Views *views, Copy *copies, LoopNest *nest) {
     MatrixStack stack;
-    if (!plan_copies(copies, nest, call->operands, (double)policy.most_copied_bytes) || !stack_up(&stack, nest)) return false;
+    if (!plan_copies(copies, nest, call->operands, (double)policy.most_copied_bytes) || !stack_up(&stack, nest))
+        return false;
     if (copies[IN_A].elements || copies[IN_B].elements) call->aliases &= ~A_IS_B;
     view_as_matmul(call, views, &stack);
     return true;
@@ -83,8 +85,7 @@ bool ran_nest(Offer *offer, const Way *way, const Operand *factors, LoopNest *ne
 }
 
 /* The result is as offer_matmul's. */
-PyObject *offer_nest(Offer *offer, const Way *way, const Operand *a, const Operand *b, LoopNest *nest,
-                     PyObject *out) {
+PyObject *offer_nest(Offer *offer, const Way *way, const Operand *a, const Operand *b, LoopNest *nest, PyObject *out) {
     if (!iterations_of(&nest->kept) || !iterations_of(&nest->summed)) return refuse(offer, way, NULL, NOT_SIMPLE);
     PyArray_Descr *dtype = common_type(a, b);
     npy_intp shape[MOST_LOOPS];

@@ -70,7 +70,8 @@ static bool lay_out_copy(Copy *copy, LoopNest *nest, int operand, npy_intp items
 /* A view whose windows overlap is far larger as a copy than as it lies. */
 static double bytes_of_copy(const LoopNest *nest, int operand, const Operand *source) {
     double bytes = iterations_of(&nest->summed) * (double)PyDataType_ELSIZE(source->dtype);
-    for (int i = 0; i < nest->kept.count; i++) bytes *= nest->kept.at[i].steps[operand] ? (double)nest->kept.at[i].size : 1;
+    for (int i = 0; i < nest->kept.count; i++)
+        bytes *= nest->kept.at[i].steps[operand] ? (double)nest->kept.at[i].size : 1;
     return bytes;
 }
 
@@ -113,8 +114,11 @@ PyObject *run_copy(const Copy *copy, Operand *operand) {
     start_call(&call, GEAM, &source, &(Operand){0});
     call.operands[OUT] = operand_of(target);
     operand->data = call.operands[OUT].data;
-    Program *program = copy->elements < policy.least_sum ? (Program *)Py_NewRef(policy.declined) : find_numpys_program(&call, true);
-    int status = !program ? -1 : program->fallback ? copy_by_numpy(target, &source) : run_program(program, &call, operand->data);
+    Program *program =
+        copy->elements < policy.least_sum ? (Program *)Py_NewRef(policy.declined) : find_numpys_program(&call, true);
+    int status = !program            ? -1
+                 : program->fallback ? copy_by_numpy(target, &source)
+                                     : run_program(program, &call, operand->data);
     Py_XDECREF(program);
     if (status < 0) Py_CLEAR(target);
     return target;

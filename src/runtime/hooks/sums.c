@@ -33,8 +33,7 @@ static bool read_term(Operand *operand, PyObject *object, const PyArray_Descr *d
 static bool read_sum(Call *call, Function function, PyObject *const *args, Py_ssize_t count, PyObject *names,
                      PyObject **out) {
     Py_ssize_t named = names ? PyTuple_GET_SIZE(names) : 0;
-    if (count + named > 3 || (named && !is_named(PyTuple_GET_ITEM(names, 0), "out")))
-        return false;
+    if (count + named > 3 || (named && !is_named(PyTuple_GET_ITEM(names, 0), "out"))) return false;
     *out = count + named == 3 && args[2] != Py_None ? args[2] : NULL;
     if (named && *out && PyTuple_CheckExact(*out) && PyTuple_GET_SIZE(*out) == 1) *out = PyTuple_GET_ITEM(*out, 0);
 

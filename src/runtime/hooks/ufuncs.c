@@ -10,8 +10,8 @@ typedef enum { OF_MATMUL, OF_VECDOT, OF_MATVEC, OF_VECMAT } Ufunc;
 /* The core axes of each operand. As in NumPy, a vector on the left is conjugated. */
 static const struct {
     bool has_m, has_n;
-} CORES[] = {[OF_MATMUL] = {true, true}, [OF_VECDOT] = {false, false}, [OF_MATVEC] = {true, false},
-             [OF_VECMAT] = {false, true}};
+} CORES[] = {
+    [OF_MATMUL] = {true, true}, [OF_VECDOT] = {false, false}, [OF_MATVEC] = {true, false}, [OF_VECMAT] = {false, true}};
 
 static THREAD_LOCAL bool is_declined; /* by the entry, so the loops need not ask again */
 
@@ -41,7 +41,7 @@ static double read_piece(Piece *piece, Ufunc ufunc, const npy_intp *sizes, const
 
 static void call_of_piece(Call *call, Ufunc ufunc, const Piece *piece, int type, char **args) {
     PyArray_Descr *dtype = PyArray_DescrFromType(type);
-    Py_DECREF(dtype);                      /* NumPy keeps it */
+    Py_DECREF(dtype);                       /* NumPy keeps it */
     int skipped = piece->shapes[0][0] == 1; /* single matrices can share a small class's program */
     Operand x[NEST_OPERANDS];
     for (int i = 0; i < NEST_OPERANDS; i++)
@@ -72,7 +72,8 @@ static void run_loop(Ufunc ufunc, int type, char **args, const npy_intp *sizes, 
     if (!is_large)
         refuse(&offer, way, &call, "small, and with keywords, lists or subclasses");
     else if (open_blocks && takes(&offer, way, &call, true)) /* NumPy may have kept hold of this loop */
-        errors = errors_of_matmul(way, offer.program, &call, args[IN_OUT], run_watched(offer.program, &call, args[IN_OUT]));
+        errors =
+            errors_of_matmul(way, offer.program, &call, args[IN_OUT], run_watched(offer.program, &call, args[IN_OUT]));
     if (is_left(&offer)) {
         PyGILState_Release(gil);
         feclearexcept(FE_ALL_EXCEPT & ~flags);

@@ -51,7 +51,8 @@ static Loop top_batch(const Loops *batch, const npy_intp *itemsizes) {
 static bool is_symmetric(const MatrixStack *stack) {
     bool holds = stack->m.size == stack->n.size && stack->m.steps[IN_A] == stack->n.steps[IN_B] &&
                  stack->k.steps[IN_A] == stack->k.steps[IN_B];
-    for (int i = 0; i < stack->batch.count; i++) holds &= stack->batch.at[i].steps[IN_A] == stack->batch.at[i].steps[IN_B];
+    for (int i = 0; i < stack->batch.count; i++)
+        holds &= stack->batch.at[i].steps[IN_A] == stack->batch.at[i].steps[IN_B];
     return holds;
 }
 
@@ -163,7 +164,8 @@ static int64_t fit_schedule(Schedule *schedule, Extent units, const Loops *batch
         axes[i].size = loop->size;
         for (int role = 0; role < SLOTS; role++) axes[i].steps[role] = steps[template->sources[role]];
     }
-    return tasks->items * tasks->rows * tasks->cols * tasks->depth * ceil_div(schedule->outer_items, schedule->outer_run);
+    return tasks->items * tasks->rows * tasks->cols * tasks->depth *
+           ceil_div(schedule->outer_items, schedule->outer_run);
 }
 
 /* Each step of a template is a Schedule, and then the units in which its tasks may be divided. */

@@ -153,7 +153,6 @@ PyTypeObject CacheType = {
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = cache_new,
     .tp_dealloc = cache_dealloc,
-    .tp_methods = (PyMethodDef[]){{"clear", cache_clear, METH_NOARGS, NULL},
-                                  {"info", cache_info, METH_NOARGS, NULL},
-                                  {0}},
+    .tp_methods =
+        (PyMethodDef[]){{"clear", cache_clear, METH_NOARGS, NULL}, {"info", cache_info, METH_NOARGS, NULL}, {0}},
 };

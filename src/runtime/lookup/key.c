@@ -8,8 +8,7 @@ static uint64_t dtype_code(const PyArray_Descr *dtype) {
 }
 
 static uint64_t operand_code(const Operand *operand) {
-    return dtype_code(operand->dtype) | (uint64_t)operand->flags << 24 |
-           (uint64_t)operand->ndim << NDIM_SHIFT;
+    return dtype_code(operand->dtype) | (uint64_t)operand->flags << 24 | (uint64_t)operand->ndim << NDIM_SHIFT;
 }
 
 static uint64_t *write_header(uint64_t *word, const Call *call) {
@@ -82,8 +81,8 @@ void class_key(Key *key, const Call *call, const Geometry *geometry, SizeClass s
         *word = 0;
         if (operand->dtype) {
             int64_t size = PyDataType_ELSIZE(operand->dtype);
-            *word = operand_code(operand) | step_class(steps.row, size) << 48 |
-                    step_class(steps.col, size) << 50 | (uint64_t)(llabs(steps.row) < llabs(steps.col)) << 52;
+            *word = operand_code(operand) | step_class(steps.row, size) << 48 | step_class(steps.col, size) << 50 |
+                    (uint64_t)(llabs(steps.row) < llabs(steps.col)) << 52;
         }
         word++;
     }

@@ -55,8 +55,7 @@ static bool is_settings(PyObject *object) {
 Settings *current_settings(void) {
     PyObject *settings;
     if (PyContextVar_Get(settings_variable, hooks.default_settings, &settings) < 0) return NULL;
-    if (settings && is_settings(settings))
-        return (Settings *)settings;
+    if (settings && is_settings(settings)) return (Settings *)settings;
     Py_XDECREF(settings);
     PyErr_SetString(PyExc_RuntimeError, "gemmsmith's runtime has no settings");
     return NULL;

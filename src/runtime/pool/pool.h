@@ -7,8 +7,7 @@
 
 #include "../os/os.h"
 
-typedef void (*Task)(const void *frame, const void *params, char *scratch, int64_t round,
-                     int64_t index);
+typedef void (*Task)(const void *frame, const void *params, char *scratch, int64_t round, int64_t index);
 
 typedef struct {
     Task task;

@@ -62,7 +62,8 @@ static void run_tasks(int seat) {
     Run *run = stint.run;
     char *scratch = run->job->scratch;
     if (seat == 0) {
-        while (run_next_task(run, scratch) && may_stay()) {}
+        while (run_next_task(run, scratch) && may_stay()) {
+        }
         hand_in_flags(run); /* a library may put back the flags that it found */
     } else if (seat < stint.seats && furnish_seat(seat, run->job, &scratch)) {
         if (fetestexcept(FE_INEXACT)) atomic_store(&stint.has_been_used, true);
@@ -70,7 +71,8 @@ static void run_tasks(int seat) {
         fenv_t own;
         fegetenv(&own);
         fesetenv(&run->rounding);
-        while (run_next_task(run, scratch) && may_stay()) {}
+        while (run_next_task(run, scratch) && may_stay()) {
+        }
         hand_in_flags(run);
         fesetenv(&own);
     }

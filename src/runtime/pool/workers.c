@@ -89,7 +89,8 @@ static void work(void *own) {
         if (read_invitation().word == invitation.word && furnish_seat(seat, door.run->job, &scratch)) {
             Run *run = door.run;
             fesetenv(&run->rounding);
-            while (run_next_task(run, scratch)) {}
+            while (run_next_task(run, scratch)) {
+            }
             hand_in_flags(run);
         }
         atomic_fetch_sub(&door.inside, 1);

@@ -64,9 +64,11 @@ static int run_stages(const Chain *chain, char **bases) {
     call.alpha = call.beta = (Scalar){1, 0, 1};
     for (const Stage *stage = chain->stages; stage < chain->stages + Py_SIZE(chain); stage++) {
         for (int slot = 0; slot < SLOTS; slot++)
-            call.operands[slot].data = (char *)((uintptr_t)bases[stage->places[slot].base] + stage->places[slot].offset);
+            call.operands[slot].data =
+                (char *)((uintptr_t)bases[stage->places[slot].base] + stage->places[slot].offset);
         if (run_program(stage->program, &call, call.operands[OUT].data) < 0) return -1;
-        if (!stage->program->is_tiny && stage + 1 < chain->stages + Py_SIZE(chain) && run_signal_handlers() < 0) return -1;
+        if (!stage->program->is_tiny && stage + 1 < chain->stages + Py_SIZE(chain) && run_signal_handlers() < 0)
+            return -1;
     }
     return 0;
 }
@@ -92,8 +94,8 @@ bool is_view(const Program *program) { return program->chain && ((const Chain *)
 
 PyObject *view_of(const Program *program, PyArrayObject *array) {
     const npy_intp *shape = (const npy_intp *)program->words;
-    PyObject *view = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(PyArray_DESCR(array)), program->ndim,
-                                          shape, shape + program->ndim, PyArray_DATA(array),
+    PyObject *view = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(PyArray_DESCR(array)),
+                                          program->ndim, shape, shape + program->ndim, PyArray_DATA(array),
                                           PyArray_FLAGS(array) & NPY_ARRAY_WRITEABLE, NULL);
     if (view && PyArray_SetBaseObject((PyArrayObject *)view, Py_NewRef(array)) < 0) Py_CLEAR(view);
     return view ? PyArray_Return((PyArrayObject *)view) : NULL;

@@ -3,27 +3,40 @@
 
 static int read_words(int64_t *words, PyObject *tuple) {
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(tuple); i++)
-        if ((words[i] = PyLong_AsLongLong(PyTuple_GET_ITEM(tuple, i))) == -1 && PyErr_Occurred())
-            return -1;
+        if ((words[i] = PyLong_AsLongLong(PyTuple_GET_ITEM(tuple, i))) == -1 && PyErr_Occurred()) return -1;
     return 0;
 }
 
 /* `words` is the shape, the strides, then parameters; a step is (address, tasks, first word). */
 static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
-    static char *names[] = {"dtype", "ndim", "words", "steps", "closing_steps", "rounds", "threads",
-                            "private_bytes", "shared_bytes", "sources", "in_place", "is_tiny",
-                            "is_transposed", "is_permuted", "serves_class", "calls_until_hot", "fallback",
-                            "chain", NULL};
+    static char *names[] = {"dtype",
+                            "ndim",
+                            "words",
+                            "steps",
+                            "closing_steps",
+                            "rounds",
+                            "threads",
+                            "private_bytes",
+                            "shared_bytes",
+                            "sources",
+                            "in_place",
+                            "is_tiny",
+                            "is_transposed",
+                            "is_permuted",
+                            "serves_class",
+                            "calls_until_hot",
+                            "fallback",
+                            "chain",
+                            NULL};
     PyObject *dtype, *words, *steps, *fallback, *chain;
     int ndim, closing_steps, threads, in_place, is_tiny, is_transposed, is_permuted, serves_class;
     long long rounds, private_bytes, shared_bytes, calls_until_hot;
     unsigned char from[SLOTS];
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!iO!O!iLiLL(bbbbbb)ippppLOO", names,
-                                     &PyArrayDescr_Type, &dtype, &ndim, &PyTuple_Type, &words,
-                                     &PyTuple_Type, &steps, &closing_steps, &rounds, &threads,
-                                     &private_bytes, &shared_bytes, from, from + 1, from + 2, from + 3,
-                                     from + 4, from + 5, &in_place, &is_tiny, &is_transposed,
-                                     &is_permuted, &serves_class, &calls_until_hot, &fallback, &chain))
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!iO!O!iLiLL(bbbbbb)ippppLOO", names, &PyArrayDescr_Type, &dtype,
+                                     &ndim, &PyTuple_Type, &words, &PyTuple_Type, &steps, &closing_steps, &rounds,
+                                     &threads, &private_bytes, &shared_bytes, from, from + 1, from + 2, from + 3,
+                                     from + 4, from + 5, &in_place, &is_tiny, &is_transposed, &is_permuted,
+                                     &serves_class, &calls_until_hot, &fallback, &chain))
         return NULL;
     if (PyTuple_GET_SIZE(steps) > MAX_STEPS)
         return PyErr_Format(PyExc_ValueError, "a program has at most %d steps", MAX_STEPS);
@@ -52,8 +65,7 @@ static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *kwarg
     for (int i = 0; i < self->step_count && !failed; i++) {
         unsigned long long address = 0;
         long long count = 0;
-        failed = !PyArg_ParseTuple(PyTuple_GET_ITEM(steps, i), "KLn", &address, &count,
-                                   &self->steps[i].params);
+        failed = !PyArg_ParseTuple(PyTuple_GET_ITEM(steps, i), "KLn", &address, &count, &self->steps[i].params);
         self->steps[i].task = (Task)(uintptr_t)address;
         self->steps[i].count = count;
     }
@@ -117,8 +129,7 @@ Program *fit_program(const Program *model, const Geometry *geometry, const Call 
     memcpy(program->words, model->words, Py_SIZE(model) * sizeof *model->words);
 
     int64_t m = geometry->m, n = geometry->n, itemsize = PyDataType_ELSIZE(program->dtype);
-    Steps fresh = program->is_permuted ? (Steps){0, itemsize, m * itemsize}
-                                           : (Steps){0, n * itemsize, itemsize};
+    Steps fresh = program->is_permuted ? (Steps){0, itemsize, m * itemsize} : (Steps){0, n * itemsize, itemsize};
     int64_t *words = program->words;
     if (program->ndim == 3) {
         fresh.batch = m * n * itemsize;
@@ -169,8 +180,17 @@ static int run_steps(const Program *program, const Frame *frame, char *private, 
         steps[i] = (Step){step->task, program->words + step->params, step->count};
     }
     PyThreadState *state = program->is_tiny ? NULL : PyEval_SaveThread();
-    Job job = {frame, steps, program->step_count, program->closing_steps, program->threads,
-               program->rounds, private, program->private_bytes, state && !must_finish ? signal_raised : NULL, &state, team};
+    Job job = {frame,
+               steps,
+               program->step_count,
+               program->closing_steps,
+               program->threads,
+               program->rounds,
+               private,
+               program->private_bytes,
+               state && !must_finish ? signal_raised : NULL,
+               &state,
+               team};
     Outcome outcome = run_job(&job);
     if (state) PyEval_RestoreThread(state);
     if (outcome == JOB_FORKED && !PyErr_Occurred())
@@ -198,7 +218,8 @@ int run_program(const Program *program, const Call *call, char *out) {
     if (is_one_tiny_task(program))
         first->task(&frame, program->words + first->params, private, 0, 0);
     else
-        status = run_steps(program, &frame, private, call->aliases & FROM_NUMPY && call->aliases & (OUT_IS_A | OUT_IS_B));
+        status =
+            run_steps(program, &frame, private, call->aliases & FROM_NUMPY && call->aliases & (OUT_IS_A | OUT_IS_B));
     if (size) return_scratch(scratch);
     return status;
 }

@@ -22,13 +22,13 @@ typedef struct {
     PyObject *chain;    /* a contraction's stages, in place of the steps; or NULL */
     PyArray_Descr *dtype;
     int ndim, step_count, closing_steps, threads;
-    int in_place; /* inputs that `out` may be */
-    bool is_tiny;       /* keeps the GIL */
-    bool is_one_call;   /* one tiny kernel call into an array, with no scratch, never planned again */
-    bool serves_class;  /* one kernel call that takes every size and stride at run time */
-    bool is_borrowed;   /* its class's program, until it earns a plan that could use threads */
-    bool is_transposed; /* the steps compute the transpose of the problem */
-    bool is_permuted;   /* a fresh result is not row-major */
+    int in_place;                 /* inputs that `out` may be */
+    bool is_tiny;                 /* keeps the GIL */
+    bool is_one_call;             /* one tiny kernel call into an array, with no scratch, never planned again */
+    bool serves_class;            /* one kernel call that takes every size and stride at run time */
+    bool is_borrowed;             /* its class's program, until it earns a plan that could use threads */
+    bool is_transposed;           /* the steps compute the transpose of the problem */
+    bool is_permuted;             /* a fresh result is not row-major */
     unsigned char sources[SLOTS]; /* the argument behind each of the frame's pointers */
     int64_t rounds, private_bytes, shared_bytes;
     int64_t calls_until_hot; /* 0: never replanned */
@@ -83,7 +83,8 @@ typedef struct {
 extern TensorMaker tensor_maker;
 PyObject *new_result(const Program *program);
 PyObject *new_result_like(const Program *program, PyObject *operand);
-PyObject *array_owned_by(PyObject *owner, void *data, PyArray_Descr *dtype, int ndim, const npy_intp *shape, const npy_intp *strides);
+PyObject *array_owned_by(PyObject *owner, void *data, PyArray_Descr *dtype, int ndim, const npy_intp *shape,
+                         const npy_intp *strides);
 
 /* ---- scratch.c ---- */
 

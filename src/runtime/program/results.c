@@ -7,12 +7,12 @@ PyObject *new_result(const Program *program) {
     const npy_intp *shape = (const npy_intp *)program->words;
     /* NumPy works out row-major strides faster than it checks given ones. */
     const npy_intp *strides = program->is_permuted ? shape + program->ndim : NULL;
-    return PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(program->dtype), program->ndim,
-                                shape, strides, NULL, 0, NULL);
+    return PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(program->dtype), program->ndim, shape,
+                                strides, NULL, 0, NULL);
 }
 
 PyObject *array_owned_by(PyObject *owner, void *data, PyArray_Descr *dtype, int ndim, const npy_intp *shape,
-                            const npy_intp *strides) {
+                         const npy_intp *strides) {
     Py_INCREF(dtype);
     PyObject *array = PyArray_NewFromDescr(&PyArray_Type, dtype, ndim, shape, strides, data, NPY_ARRAY_WRITEABLE, NULL);
     if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(owner)) < 0) Py_CLEAR(array);
@@ -31,9 +31,9 @@ PyObject *new_result_like(const Program *program, PyObject *operand) {
     const npy_intp *shape = (const npy_intp *)program->words;
     const npy_intp *strides = program->is_permuted ? shape + program->ndim : NULL;
     if (PyArray_MultiplyList(shape, program->ndim) == 0) return new_result(program);
-    PyObject *made = PyObject_CallFunction(tensor_maker.new_tensor, "NNO", PyArray_IntTupleFromIntp(program->ndim, shape),
-                                           strides ? PyArray_IntTupleFromIntp(program->ndim, strides) : Py_NewRef(Py_None),
-                                           program->dtype);
+    PyObject *made = PyObject_CallFunction(
+        tensor_maker.new_tensor, "NNO", PyArray_IntTupleFromIntp(program->ndim, shape),
+        strides ? PyArray_IntTupleFromIntp(program->ndim, strides) : Py_NewRef(Py_None), program->dtype);
     PyObject *tensor, *array = NULL;
     unsigned long long address;
     if (made && PyArg_ParseTuple(made, "OK", &tensor, &address))

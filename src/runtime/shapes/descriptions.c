@@ -5,12 +5,11 @@
 PyObject *describe_call(const Call *call) {
     const Operand *x = call->operands;
     Geometry geometry;
-    return Py_BuildValue("i(NNNNNN)iiiOiiii", call->function, describe_operand(x + A),
-                         describe_operand(x + B), describe_operand(x + C), describe_operand(x + BIAS),
-                         describe_operand(x + WEIGHTS), describe_operand(x + OUT), call->alpha_kind,
-                         call->beta_kind, call->activation,
-                         call->dtype ? (PyObject *)call->dtype : Py_None, call->aliases, call->threads,
-                         call->kernel, size_class_of(&geometry, call));
+    return Py_BuildValue("i(NNNNNN)iiiOiiii", call->function, describe_operand(x + A), describe_operand(x + B),
+                         describe_operand(x + C), describe_operand(x + BIAS), describe_operand(x + WEIGHTS),
+                         describe_operand(x + OUT), call->alpha_kind, call->beta_kind, call->activation,
+                         call->dtype ? (PyObject *)call->dtype : Py_None, call->aliases, call->threads, call->kernel,
+                         size_class_of(&geometry, call));
 }
 
 PyObject *describe_operands(const Contraction *call, const Operand *operands, int threads, int kernel) {

@@ -14,8 +14,8 @@ static bool suits_dots(const Geometry *geometry, const Call *call) {
     bool b_fits = geometry->steps[B].row == PyDataType_ELSIZE(call->operands[B].dtype);
     if (a_fits && b_fits) return (lines <= FEW_LINES && k >= LONG_DOT) || (lines <= SOME_LINES && k >= LONGER_DOT);
     int64_t copied = a_fits ? n : m, read = a_fits ? m : n;
-    return (a_fits || b_fits) && geometry->count == 1 && copied <= COPIED_LINES &&
-           Py_MIN(read, k) >= LEAST_SIDE && k >= DEPTH_PER_SQUARE * copied * copied;
+    return (a_fits || b_fits) && geometry->count == 1 && copied <= COPIED_LINES && Py_MIN(read, k) >= LEAST_SIDE &&
+           k >= DEPTH_PER_SQUARE * copied * copied;
 }
 
 int64_t volume_of(const Geometry *geometry) {
@@ -32,7 +32,8 @@ static SizeClass class_of_product(const Geometry *geometry, const Call *call) {
      * order would gain much on: by bfloat16's own instruction, by making one product of dot products
      * with a shared factor, by mirroring a Hermitian triangle, or by sweeping a matrix beyond L2 a
      * few rows at a time. */
-    bool is_hermitian = call->aliases & A_IS_B && m == n && PyDataType_ISCOMPLEX(a->dtype) && (a->flags ^ b->flags) & CONJUGATED;
+    bool is_hermitian =
+        call->aliases & A_IS_B && m == n && PyDataType_ISCOMPLEX(a->dtype) && (a->flags ^ b->flags) & CONJUGATED;
     bool has_shared_factor = geometry->count > 1 && !(geometry->steps[A].batch && geometry->steps[B].batch);
     bool has_better_order = PyDataType_ISUSERDEF(a->dtype) || (has_shared_factor && is_dots) || is_hermitian;
     if (volume_of(geometry) > (has_better_order ? TINY_VOLUME : SMALL_VOLUME)) return LARGE;
