@@ -1,4 +1,4 @@
-"""Writes src/runtime/abi/abi.h, which gives the C runtime the numbers and records of the Python side.
+"""Writes src/runtime/abi/abi.h, which gives the C the numbers and records of the Python side.
 
 Run it after changing any of them, and then rebuild. A test fails while the header is out of date.
 """
@@ -11,12 +11,13 @@ from enum import IntEnum
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest import mock
 
 ROOT = Path(__file__).parents[1] / "src"
 
 # The extension may be missing or out of date, so the package itself is not run.
 package = sys.modules["gemmsmith"] = ModuleType("gemmsmith")
-vars(package).update(__path__=[str(ROOT / "gemmsmith")], _runtime=None)
+vars(package).update(__path__=[str(ROOT / "gemmsmith")], _runtime=mock.Mock())
 call, operands, abi, small_bounds = (
     importlib.import_module(f"gemmsmith.{name}")
     for name in ("_core.call", "_core.operands", "_cpu.kernels.abi", "_cpu.planning.small_bounds")

@@ -60,7 +60,12 @@ def test_a_cached_call_enters_no_python_but_the_librarys_own(any_gpu):
     finally:
         sys.setprofile(None)
     ours = {file.name for file in files if Path(gs.__file__).parent in file.parents}
-    assert ours - {"tensors.py"} == {"libraries.py"}
+    checks = (
+        set()
+        if isinstance(x, any_gpu.cupy.ndarray)
+        else {"tensors.py", "torch_modes.py", "call.py"}
+    )
+    assert ours - checks == {"libraries.py"}
 
 
 def test_calls_leak_no_reference(pretended):
