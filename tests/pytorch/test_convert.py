@@ -87,13 +87,13 @@ def test_refusals(monkeypatch):
 )
 def test_a_layer_that_scores_a_vocabulary_is_not_rounded_to_int8(layers, is_head):
     last = convert(nn.ModuleList(layers()), precision="int8")[-1]
-    assert last.precision == ("bfloat16" if is_head else "int8")
+    assert last._gs_precision == ("bfloat16" if is_head else "int8")
 
 
 def test_nor_is_one_that_is_tied_to_an_embedding():
     model = nn.Sequential(nn.Embedding(32, 32), nn.Linear(32, 32))
     model[1].weight = model[0].weight
-    assert convert(model, precision="int8")[1].precision == "bfloat16"
+    assert convert(model, precision="int8")[1]._gs_precision == "bfloat16"
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.enable_grad])
@@ -107,3 +107,32 @@ def test_a_layers_class_makes_new_layers():
     layer = type(convert(nn.Linear(1, 1)))(3, 2)
     with torch.no_grad():
         assert_close(layer(torch.ones(3)), layer.weight.sum(1) + layer.bias)
+
+
+@pytest.mark.parametrize("is_early", [True, False])
+@pytest.mark.parametrize("name", ["activation", "precision", "_forward", "_original", "_rounded"])
+@torch.no_grad()
+def test_a_layer_leaves_the_users_attributes_alone(pair, name, is_early):
+    model, ours, x = pair
+    if not is_early:
+        convert(ours)
+    setattr(ours[2], name, "relu")
+    if is_early:
+        convert(ours)
+    for each in ours, pickle.loads(pickle.dumps(ours)):
+        assert_close(each(x), model(x))
+        assert getattr(each[2], name) == "relu"
+
+
+def test_every_name_that_a_layer_gains_has_the_prefix():
+    gained = set(dir(convert(nn.Linear(2, 2)))) - set(dir(nn.Linear(2, 2)))
+    assert all(name.startswith(("_gs_", "__")) for name in gained)
+
+
+@pytest.mark.parametrize("name", ["weight", "bias"])
+@torch.no_grad()
+def test_an_attribute_that_hides_a_parameter(pair, name):
+    model, ours, x = pair
+    for each in model, convert(ours):
+        vars(each[0])[name] = getattr(each[0], name) + 1
+    assert_close(ours(x), model(x), rtol=1e-4, atol=1e-4)

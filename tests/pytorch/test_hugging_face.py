@@ -187,7 +187,7 @@ def test_offloading(place, is_converted_first, precision, kind, tmp_path, monkey
     monkeypatch.setattr(_runtime, "gemm", lambda *x, **y: calls.append(0) or gemm(*x, **y))
     for _ in range(5):
         assert_same_output(plain, ours, precision)
-    assert len(calls) == 5 * sum(hasattr(x, "precision") for x in ours.modules())
+    assert len(calls) == 5 * sum(hasattr(x, "_gs_precision") for x in ours.modules())
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)

@@ -259,7 +259,9 @@ def test_a_write_while_another_thread_packs(write, mode, monkeypatch):
     with mode():
         plain, ours = twins(layer(), "int8")
         monkeypatch.setattr(_rounded, "_packed", slowly)
-        monkeypatch.setattr(ours._rounded, "forget", lambda: None)  # it would wait for the packing
+        monkeypatch.setattr(
+            ours._gs_rounded, "forget", lambda: None
+        )  # it would wait for the packing
         thread = threading.Thread(target=mode()(ours), args=(X,))
         thread.start()
         assert is_packed.wait(60)

@@ -37,7 +37,7 @@ def convert(model: Model, *, precision: str | None = None) -> Model:
     layers = [x for x in model.modules() if isinstance(x, Layer)]
     heads = set(_heads(model, layers)) if precision == "int8" else set()
     for layer in layers:
-        layer._set_precision("bfloat16" if layer in heads else precision)
+        layer._gs_set_precision("bfloat16" if layer in heads else precision)
     for module in model.modules():
         if isinstance(module, torch.nn.TransformerEncoderLayer):
             _close_fast_path(module)
@@ -77,9 +77,9 @@ def _heads(model: torch.nn.Module, layers: list[Layer]) -> Iterator[Layer]:
     tables = [x for x in model.modules() if isinstance(x, torch.nn.Embedding)]
     tied = {id(x._parameters.get("weight")) for x in tables} - {id(None)}
     vocabulary = max((x.num_embeddings for x in tables), default=None)
-    hidden_widths = {x._widths()[0] for x in layers}
+    hidden_widths = {x._gs_widths()[0] for x in layers}
     for layer in layers:
-        inputs, outputs = layer._widths()
+        inputs, outputs = layer._gs_widths()
         is_wide = outputs == vocabulary or outputs >= max(
             _LEAST_VOCABULARY, _LEAST_WIDENING * inputs
         )

@@ -15,18 +15,18 @@ _ACTIVATIONS = {activations.GELUActivation: "gelu_erf", activations.NewGELUActiv
 
 
 class Conv1D(Layer, pytorch_utils.Conv1D):
-    _original = pytorch_utils.Conv1D
-    _has_row_per_output = False
+    _gs_original = pytorch_utils.Conv1D
+    _gs_has_row_per_output = False
     __repr__ = torch.nn.Module.__repr__  # its own leaves out `extra_repr`
 
     def forward(self, x: Tensor) -> Tensor:
         if torch.jit.is_scripting():
             product = torch.nn.functional.linear(x, self.weight.t(), self.bias)
-            return scripted(product, self.activation)
+            return scripted(product, self._gs_activation)
         else:
-            return self._forward(x)
+            return self._gs_forward(x)
 
-    def _widths(self) -> tuple[int, int]:
+    def _gs_widths(self) -> tuple[int, int]:
         return self.nx, self.nf
 
     def extra_repr(self) -> str:
@@ -39,7 +39,7 @@ class _Intermediate(torch.nn.Module):
     The two stay in their places, so whatever wraps, hooks or replaces one gets the usual forward.
     """
 
-    _parts = "dense", "intermediate_act_fn"
+    _gs_parts = "dense", "intermediate_act_fn"
 
     def forward(self, hidden_states: Tensor) -> Tensor:
         if torch.jit.is_scripting():
@@ -52,7 +52,7 @@ class _Intermediate(torch.nn.Module):
 class _Mlp(torch.nn.Module):
     """The same, for a block that goes on to a second layer."""
 
-    _parts = "c_fc", "act", "c_proj", "dropout"
+    _gs_parts = "c_fc", "act", "c_proj", "dropout"
 
     def forward(self, hidden_states: Tensor) -> Tensor:
         if torch.jit.is_scripting():
@@ -78,7 +78,7 @@ def adapt(module: torch.nn.Module) -> None:
     if kind is pytorch_utils.Conv1D:
         module.__class__ = Conv1D
     elif kind.__name__ in _BLOCKS and kind is _their_block(kind.__name__):
-        parts = _BLOCKS[kind.__name__][1]._parts
+        parts = _BLOCKS[kind.__name__][1]._gs_parts
         _restore_activation(module, *parts[:2])
         # Another release may have given it a forward that does more.
         if getattr(getattr(kind.forward, "__code__", None), "co_names", None) == parts:
@@ -100,7 +100,7 @@ def _their_block(name: str) -> Any:
 @functools.cache
 def _our_block(name: str) -> type:
     theirs = _their_block(name)
-    return type(name, (_BLOCKS[name][1], theirs), {"__module__": __name__, "_original": theirs})
+    return type(name, (_BLOCKS[name][1], theirs), {"__module__": __name__, "_gs_original": theirs})
 
 
 def _restore_activation(block: torch.nn.Module, layer_name: str, function_name: str) -> None:
@@ -108,23 +108,23 @@ def _restore_activation(block: torch.nn.Module, layer_name: str, function_name: 
     if type(getattr(block, function_name)) is not torch.nn.Identity:
         return
     for layer in getattr(block, layer_name).modules():  # an adapter may have wrapped it
-        if isinstance(layer, Layer) and layer.activation:
-            kind = next(kind for kind, name in _ACTIVATIONS.items() if name == layer.activation)
+        if isinstance(layer, Layer) and layer._gs_activation:
+            kind = next(kind for kind, name in _ACTIVATIONS.items() if name == layer._gs_activation)
             setattr(block, function_name, kind().train(block.training))
-            layer.activation = None
+            layer._gs_activation = None
 
 
 def _fused(block: Any, layer: Any, function: Any, x: Tensor) -> Tensor | None:
-    if torch.compiler.is_compiling() or type(layer) not in (Linear, Conv1D) or layer.activation:
+    if torch.compiler.is_compiling() or type(layer) not in (Linear, Conv1D) or layer._gs_activation:
         return None
     activation = _ACTIVATIONS.get(type(function))
     if activation == "gelu_erf" and getattr(function, "act", None) is not torch.nn.functional.gelu:
         return None
     if not activation or _is_watched(layer) or _is_watched(function):
         return None
-    if not (has_own_forward(block._original) and has_own_forward(type(function))):
+    if not (has_own_forward(block._gs_original) and has_own_forward(type(function))):
         return None
-    result: Tensor | None = layer._infer(x, activation)
+    result: Tensor | None = layer._gs_infer(x, activation)
     return result
 
 

@@ -25,38 +25,39 @@ _PLAIN = Tensor, torch.nn.Parameter
 class Layer(torch.nn.Module):
     """What `convert` adds to a layer's own class, whose `forward` takes the calls we cannot.
 
-    Its attributes have no annotations in the class, where TorchScript would try to read them.
+    Its names have a prefix, because hooks and wrappers keep theirs, such as `activation`, on the
+    same object. Its attributes have no annotations in the class, where TorchScript would read them.
     """
 
-    _original = torch.nn.Module
-    _has_row_per_output = True
+    _gs_original = torch.nn.Module
+    _gs_has_row_per_output = True
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._set_precision(None)
+        self._gs_set_precision(None)
 
-    def _set_precision(self, precision: str | None) -> None:
-        self.precision = precision
-        self._rounded = RoundedWeights(self._has_row_per_output)
+    def _gs_set_precision(self, precision: str | None) -> None:
+        self._gs_precision = precision
+        self._gs_rounded = RoundedWeights(self._gs_has_row_per_output)
         # Only a layer from an older pickle has one: it applies the GELU that once followed it.
-        self.activation: str | None = getattr(self, "activation", None)
+        self._gs_activation: str | None = getattr(self, "_gs_activation", None)
 
-    def _forward(self, x: Tensor) -> Tensor:
-        result = self._infer(x, self.activation)
+    def _gs_forward(self, x: Tensor) -> Tensor:
+        result = self._gs_infer(x, self._gs_activation)
         if result is not None:
             return result
-        if self._suits_operator(x):
-            weight = self.weight if self._has_row_per_output else self.weight.t()
+        if self._gs_suits_operator(x):
+            weight = self.weight if self._gs_has_row_per_output else self.weight.t()
             result = linear(x, weight, self.bias)
         else:
             result = super().forward(x)
-        return ACTIVATIONS[self.activation](result) if self.activation else result
+        return ACTIVATIONS[self._gs_activation](result) if self._gs_activation else result
 
-    def _is_ordinary(self) -> bool:
+    def _gs_is_ordinary(self) -> bool:
         """A parametrization runs at each reading of its tensor, and may have effects."""
-        return "parametrizations" not in self._modules and has_own_forward(self._original)
+        return "parametrizations" not in self._modules and has_own_forward(self._gs_original)
 
-    def _suits_operator(self, x: Tensor) -> bool:
+    def _gs_suits_operator(self, x: Tensor) -> bool:
         """An exported graph is for running elsewhere, and a mode looks for PyTorch's operator."""
         if torch.compiler.is_compiling():
             if torch.compiler.is_exporting() or torch._C._len_torch_function_stack():
@@ -64,20 +65,21 @@ class Layer(torch.nn.Module):
         elif is_observed():
             return False
         return (
-            self._is_ordinary()
+            self._gs_is_ordinary()
             and _suit_kernels(x, self.weight, self.bias)
             and not x.is_nested
-            and self._fits(x, self.weight)
+            and self._gs_fits(x, self.weight)
         )
 
-    def _infer(self, x: Tensor, activation: str | None) -> Tensor | None:
+    def _gs_infer(self, x: Tensor, activation: str | None) -> Tensor | None:
         """The result straight from the kernels, or None if PyTorch has to see the call."""
         if torch.compiler.is_compiling() or is_observed() or is_transformed():
             return None
-        if not self._is_ordinary():
+        if not self._gs_is_ordinary():
             return None
         own = self._parameters  # quicker than the attributes, which first fail as ordinary ones
-        if "weight" in own and "bias" in own and "weight" not in self.__dict__:
+        ahead = self.__dict__
+        if "weight" in own and "bias" in own and "weight" not in ahead and "bias" not in ahead:
             weight, bias = own["weight"], own["bias"]
         else:
             weight, bias = self.weight, self.bias
@@ -86,53 +88,53 @@ class Layer(torch.nn.Module):
         if torch.is_grad_enabled() and any(_needs_gradient(t) for t in (x, weight, bias)):
             return None
         if x.is_nested:
-            return self._infer_nested(x, activation)
-        if not self._fits(x, weight):
+            return self._gs_infer_nested(x, activation)
+        if not self._gs_fits(x, weight):
             return None
-        factor = self.precision and self._rounded.current(weight, self.precision)
+        factor = self._gs_precision and self._gs_rounded.current(weight, self._gs_precision)
         if factor is None:
-            factor = weight.t() if self._has_row_per_output else weight
+            factor = weight.t() if self._gs_has_row_per_output else weight
         result = on_torch_threads(_runtime.gemm, x, factor, bias=bias, activation=activation)
         return result if result.dtype is x.dtype else result.to(x.dtype)
 
-    def _fits(self, x: Tensor, weight: Tensor) -> bool:
+    def _gs_fits(self, x: Tensor, weight: Tensor) -> bool:
         shape = weight.shape
-        inputs = shape[1] if self._has_row_per_output else shape[0]
+        inputs = shape[1] if self._gs_has_row_per_output else shape[0]
         return bool(x.ndim and 0 not in shape and x.shape[-1] == inputs)
 
-    def _infer_nested(self, x: Tensor, activation: str | None) -> Tensor | None:
+    def _gs_infer_nested(self, x: Tensor, activation: str | None) -> Tensor | None:
         """nn.TransformerEncoder drops the padding, and hands its layers such a tensor."""
         sequences = x.unbind()
-        if x.dim() != 3 or not all(self._fits(each, self.weight) for each in sequences):
+        if x.dim() != 3 or not all(self._gs_fits(each, self.weight) for each in sequences):
             return None
-        rows = self._infer(torch.cat(sequences), activation)
+        rows = self._gs_infer(torch.cat(sequences), activation)
         assert rows is not None
         return torch.nested.as_nested_tensor(list(rows.split([len(each) for each in sequences])))
 
     def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
         super()._load_from_state_dict(*args, **kwargs)
-        self._rounded.forget()  # another thread may have packed while this one wrote
+        self._gs_rounded.forget()  # another thread may have packed while this one wrote
 
     def _apply(self, *args: Any, **kwargs: Any) -> Any:
         result = super()._apply(*args, **kwargs)
         if not getattr(self._parameters.get("weight"), "is_cpu", True):
-            self._rounded.forget()
+            self._gs_rounded.forget()
         return result
 
     def extra_repr(self) -> str:
-        obstacle = self._obstacle()
+        obstacle = self._gs_obstacle()
         own = f"precision=None, live weights: {obstacle}" if obstacle else None
         parts = [
             super().extra_repr(),
-            own or f"precision={self.precision!r}",
-            self.activation and f"activation={self.activation!r}",
+            own or f"precision={self._gs_precision!r}",
+            self._gs_activation and f"activation={self._gs_activation!r}",
         ]
         return ", ".join(filter(None, parts))
 
-    def _obstacle(self) -> str | None:
-        if self.precision is None:
+    def _gs_obstacle(self) -> str | None:
+        if self._gs_precision is None:
             return None
-        if not self._is_ordinary():
+        if not self._gs_is_ordinary():
             return "parametrized or patched"
         weight = self._parameters.get("weight")
         if type(weight) is not torch.nn.Parameter:
@@ -140,28 +142,33 @@ class Layer(torch.nn.Module):
         with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
             if not is_roundable(weight):
                 return "not a matrix of floats on the CPU"
-            return self._rounded.obstacle(weight, self.precision)
+            return self._gs_rounded.obstacle(weight, self._gs_precision)
 
     def __getstate__(self) -> dict[str, Any]:
         state: dict[str, Any] = super().__getstate__()
-        return {name: x for name, x in state.items() if name != "_rounded"}
+        return {name: x for name, x in state.items() if name != "_gs_rounded"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({name: x for name, x in state.items() if name != "_copy"})
-        self._set_precision(state["precision"])
+        state = dict(state)
+        if "_gs_precision" not in state:  # an older pickle
+            state.pop("_copy", None)
+            state["_gs_precision"] = state.pop("precision", None)
+            state["_gs_activation"] = state.pop("activation", None)
+        super().__setstate__(state)
+        self._gs_set_precision(state["_gs_precision"])
 
 
 class Linear(Layer, torch.nn.Linear):
-    _original = torch.nn.Linear
+    _gs_original = torch.nn.Linear
 
     def forward(self, input: Tensor) -> Tensor:
         if torch.jit.is_scripting():
             product = torch.nn.functional.linear(input, self.weight, self.bias)
-            return scripted(product, self.activation)
+            return scripted(product, self._gs_activation)
         else:
-            return self._forward(input)
+            return self._gs_forward(input)
 
-    def _widths(self) -> tuple[int, int]:
+    def _gs_widths(self) -> tuple[int, int]:
         return self.in_features, self.out_features
 
 
