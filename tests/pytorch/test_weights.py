@@ -17,7 +17,7 @@ from torch.utils.dlpack import from_dlpack, to_dlpack
 from twins import PRECISIONS, assert_agree, assert_live, assert_rounds, twins
 
 import gemmsmith as gs
-from gemmsmith.torch import _rounded, convert
+from gemmsmith.torch import _flag, _rounded, convert
 
 X = torch.randn(5, 64, generator=torch.Generator().manual_seed(0))
 
@@ -72,6 +72,7 @@ WRITES = {
     "gs.add": lambda m: gs.add(m.weight, m.weight, out=m.weight.data),
     "gs.einsum's view": lambda m: gs.einsum("ij->ji", m.weight)[1:6].zero_(),
     "a View's array": lambda m: np.asarray(gs.conj(m.weight))[1:6].fill(0),
+    "then a lazy clone": lambda m: (m.weight.data[1:6].zero_(), torch._lazy_clone(m.weight)),
     "bias": lambda m: m.bias.data.add_(1),
 }
 
@@ -89,7 +90,7 @@ def test_every_kind_of_write(write, precision, packs):
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize("write", ["in place", "data", "load"])
+@pytest.mark.parametrize("write", ["in place", "data", "load", "then a lazy clone"])
 @torch.inference_mode()
 def test_weights_made_in_inference_mode(write, precision):
     plain, ours = twins(layer(), precision)
@@ -287,10 +288,10 @@ def test_a_write_that_began_before_the_packing(through):
 
 @torch.no_grad()
 def test_a_view_that_is_exported_just_before_the_flag_is_set(monkeypatch):
-    (plain, ours), views, lazy_clone = twins(layer(), "int8"), [], torch._lazy_clone
+    (plain, ours), views, put_on = twins(layer(), "int8"), [], _flag.put_on
     ours.weight.data_ptr()
     with monkeypatch.context() as patch:
-        patch.setattr(torch, "_lazy_clone", lambda x: views.append(x.numpy()) or lazy_clone(x))
+        patch.setattr(_flag, "put_on", lambda x: views.append(x.numpy()) or put_on(x))
         ours(X)
     plain.weight[1:6] = views[0][1:6] = 0
     assert_live(plain, ours, X, "exported view")
@@ -389,3 +390,38 @@ def test_a_saved_layer_holds_no_copy_and_rounds_again():
     torch.save(ours, file := io.BytesIO())
     file.seek(0)
     assert_rounds(plain, torch.load(file, weights_only=False), X, "int8")
+
+
+@pytest.fixture
+def company():
+    thread = threading.Thread(target=(is_over := threading.Event()).wait)
+    thread.start()
+    yield
+    is_over.set()
+    thread.join()
+
+
+@linux_only
+@pytest.mark.parametrize("write", WRITES)
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_beside_another_thread_the_flag_is_set_under_the_gil(mode, write, company, monkeypatch):
+    plain, ours = twins(layer(), "int8")
+    with torch.no_grad():
+        ours(X)
+        WRITES[write](plain), WRITES[write](ours)
+    monkeypatch.delattr(torch, "_lazy_clone")  # it releases the GIL while the clone lives
+    with mode():
+        assert_rounds(plain, ours, X, "int8")
+    address = torch._C._data_address(ours.weight)
+    assert ours.weight.data_ptr() == address  # a clone that was still alive would force a copy
+
+
+@torch.no_grad()
+def test_a_storages_resize_that_was_kept_across_a_write():
+    plain, ours = twins(layer(), "int8")
+    resize = ours.weight.untyped_storage().resize_
+    ours.weight.zero_()
+    ours(X)
+    resize(0), resize(plain.weight.nbytes)
+    ours.weight.copy_(plain.weight)
+    assert_rounds(plain, ours, X, "int8")

@@ -9,6 +9,7 @@ Callers hold `_rounded.lock` for all but `Mark.is_intact`.
 """
 
 import contextlib
+import functools
 import gc
 import weakref
 from collections import defaultdict
@@ -20,6 +21,7 @@ from torch import Tensor, UntypedStorage
 from torch.nn import Parameter
 
 from .._interop.tensors import require_storage
+from . import _flag
 
 OLDEST_PYTORCH = "2.10"  # in earlier ones, a DLPack capsule can pass for a view of autograd's
 
@@ -43,10 +45,9 @@ class Mark:
         # afterwards: in the version of the tensor that it wrote, or in that tensor's death.
         # Each layer watches its own parameter, which a weak reference would make unswappable.
         self._views = [(weakref.ref(x), version_of(x)) for x in holders if type(x) is not Parameter]
-        with torch.no_grad():
-            torch._lazy_clone(holders[0])
+        _flag.put_on(holders[0])
         _marks[storage] = self
-        storage.resize_ = self._resize
+        storage.resize_ = functools.partial(_resize, self._storage)
 
     def is_intact(self, weight: Tensor) -> bool:
         # The flag is read first, because a mark is voided before its successor sets the flag.
@@ -63,14 +64,7 @@ class Mark:
         self._is_void = True
         if (storage := self._storage()) is not None and _marks.get(storage) is self:
             del _marks[storage], storage.resize_
-            _is_writable(storage)
-
-    def _resize(self, size: int) -> Any:
-        """Takes the flag off first; see `_is_writable`."""
-        storage = self._storage()
-        assert storage is not None
-        self.remove()
-        return UntypedStorage.resize_(storage, size)
+            _flag.take_off(storage)
 
 
 class _Refusal(NamedTuple):
@@ -143,7 +137,7 @@ def _marked(holders: Sequence[Tensor]) -> Mark | str:
         return SHARED
     reason = EXPOSED
     if not _is_exposed(holders):
-        if not _is_flagged(weight) and not _is_writable(storage):
+        if not _is_flagged(weight) and not _flag.take_off(storage):
             _move(holders)
         try:
             mark = Mark(holders)
@@ -157,13 +151,26 @@ def _marked(holders: Sequence[Tensor]) -> Mark | str:
     return reason
 
 
-def _is_writable(storage: UntypedStorage) -> bool:
-    """Asking takes the flag off. PyTorch 2.13 fails for good on one that was resized under it."""
-    try:
-        storage.data_ptr()
-    except RuntimeError:
-        return False
-    return True
+def _resize(reference: weakref.ref[UntypedStorage], size: int) -> Any:
+    """Takes the flag off first; see `_flag.take_off`. A caller may have kept this across marks."""
+    storage = reference()
+    assert storage is not None
+    if mark := _marks.get(storage):
+        mark.remove()
+    return UntypedStorage.resize_(storage, size)
+
+
+def _lazy_clone(x: Tensor) -> Tensor:
+    """Someone else's lazy clone sets the flag again, which would hide the write that cleared it."""
+    is_stored = _marks and type(x) in (Tensor, Parameter) and x.is_cpu and torch._C._has_storage(x)
+    if is_stored and (mark := _marks.get(x.untyped_storage())) and not _is_flagged(x):
+        mark._is_void = True
+    with _flag.past_our_kernel():
+        return torch._lazy_clone(x)
+
+
+_library = torch.library.Library("aten", "IMPL")
+_library.impl("_lazy_clone", _lazy_clone, "BackendSelect")
 
 
 def _move(holders: Sequence[Tensor]) -> None:
