@@ -136,3 +136,9 @@ def test_an_attribute_that_hides_a_parameter(pair, name):
     for each in model, convert(ours):
         vars(each[0])[name] = getattr(each[0], name) + 1
     assert_close(ours(x), model(x), rtol=1e-4, atol=1e-4)
+
+
+@torch.no_grad()
+def test_an_empty_result_has_pytorchs_strides(pair):
+    model, ours, x = pair
+    assert convert(ours)(x[:, :0]).stride() == model(x[:, :0]).stride()

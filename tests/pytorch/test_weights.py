@@ -425,3 +425,17 @@ def test_a_storages_resize_that_was_kept_across_a_write():
     resize(0), resize(plain.weight.nbytes)
     ours.weight.copy_(plain.weight)
     assert_rounds(plain, ours, X, "int8")
+
+
+@pytest.mark.parametrize(("wrap", "most"), [(torch.clone, 1), (nn.Parameter, 3)])
+@torch.no_grad()
+def test_weights_that_take_turns_are_not_packed_at_every_call(wrap, most, packs):
+    plain, ours = twins(layer(), "int8")
+    other = {"weight": wrap(plain.weight.flip(0))}
+    for _ in range(10):
+        assert_agree(ours(X), plain(X), "int8")
+        results = (torch.func.functional_call(each, other, X) for each in (ours, plain))
+        assert_agree(*results, "int8")
+    assert len(packs) == most
+    ours(X)
+    assert_rounds(plain, ours, X, "int8")

@@ -241,6 +241,8 @@ def from_array(result: np.ndarray | np.generic) -> Any:
 def copied(array: np.ndarray) -> Any:
     """A tensor with the array's values, and its order of axes."""
     dtype = torch_dtype(array.dtype)
+    if not array.size:  # NumPy gives it strides of zero, which `Tensor.view(dtype)` refuses
+        return _torch().empty(array.shape, dtype=dtype, device="cpu")
     array = array.astype(numpy_dtype(dtype), copy=False)
     if not array.flags.writeable or min(array.strides, default=0) < 0:  # PyTorch takes neither
         array = array.copy()

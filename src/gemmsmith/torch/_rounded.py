@@ -43,7 +43,7 @@ class RoundedWeights:
     def __init__(self, is_transposed: bool) -> None:
         self._is_transposed = is_transposed
         self._copy: _Copy | None = None
-        self._false_alarms = 0  # calls in a row that packed what they already had
+        self._false_alarms = 0  # calls in a row that gave up a copy that was still good
         self._probe: _writes.Mark | None = None
 
     def current(self, weight: Tensor, precision: str) -> Packed | None:
@@ -53,7 +53,8 @@ class RoundedWeights:
             self._false_alarms = 0
             return copy.packed
         if type(weight) is not torch.nn.Parameter:
-            self._copy = None
+            if copy and not copy.mark.is_flagged():  # else the Parameter may only be set aside
+                self._copy = None
             return None
         with lock, torch._C.DisableTorchFunction():
             return self._renewed(weight, precision)
@@ -91,7 +92,9 @@ class RoundedWeights:
         packed = _packed(matrix, precision)
         if before is not None and before != matrix.tobytes("A"):
             return None
-        self._false_alarms = self._false_alarms + 1 if old and _is_same(old.packed, packed) else 0
+        # An old copy that is still good means that two weights take turns, as in functional_call.
+        is_futile = old and (old.mark.is_flagged() or _is_same(old.packed, packed))
+        self._false_alarms = self._false_alarms + 1 if is_futile else 0
         self._copy = _Copy(packed, mark, source)
         return packed
 

@@ -5,7 +5,7 @@ not: a storage that has been lazily cloned stays flagged until anything asks for
 The flag cannot see a write through an address that was handed out earlier, so it is set only once
 everything that holds the storage has been accounted for.
 
-Callers hold `_rounded.lock` for all but `Mark.is_intact`.
+Callers hold `_rounded.lock` for all but `Mark`'s questions.
 """
 
 import contextlib
@@ -59,6 +59,13 @@ class Mark:
             if (view := reference()) is None or version_of(view) != version:
                 return False
         return True
+
+    def is_flagged(self) -> bool:
+        """Whether its storage lives on unwritten, whoever has it now."""
+        storage = self._storage()
+        if storage is None or self._is_void:
+            return False
+        return bool(_is_flagged(torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage)))
 
     def remove(self) -> None:
         self._is_void = True
