@@ -7,6 +7,7 @@ throughout, and first let those that have already started get hold of their addr
 
 import ctypes
 import functools
+import itertools
 import operator
 import sys
 import weakref
@@ -36,7 +37,7 @@ def put_on(x: Tensor) -> None:
 
 
 def take_off(storage: UntypedStorage) -> bool:
-    """False if it cannot be written: PyTorch 2.13 fails for good on one that grew under the flag."""
+    """False if it cannot be written. PyTorch 2.13 fails for good on one that grew flagged."""
     library = _library() if _has_company() else None
     try:
         _under_gil(library, storage.data_ptr) if library else storage.data_ptr()
@@ -80,11 +81,10 @@ def _clone_under_gil(library: ctypes.PyDLL, x: Tensor) -> None:
     capsule = torch._C._aoti.unsafe_alloc_void_ptr_from_tensor(x)
     # The call takes over the handle in this slot, and leaves the clone's there.
     slot = ctypes.c_void_p(pointer_in(capsule, None))
-    clone = functools.partial(
-        library.aoti_torch_call_dispatcher, b"aten::_lazy_clone", b"", ctypes.byref(slot)
-    )
-    # After a failure the slot still has the first handle, which has been freed already.
-    successes = filter(operator.not_, map(operator.call, [clone]))
-    drops = map(library.aoti_torch_delete_tensor_object, map({0: slot}.get, successes))
+    call = library.aoti_torch_call_dispatcher
+    errors = map(call, [b"aten::_lazy_clone"], [b""], [ctypes.byref(slot)])
+    # Iterators, so that it all runs in C. After a failure the slot has no clone to drop.
+    clones = itertools.compress([slot], map(operator.not_, errors))
+    drops = map(library.aoti_torch_delete_tensor_object, clones)
     if _under_gil(library, functools.partial(list, drops)) != [[0]]:
         raise RuntimeError("PyTorch cannot clone this storage lazily")
