@@ -71,7 +71,8 @@ def _library() -> ctypes.PyDLL | None:
 def _under_gil(library: ctypes.PyDLL, *steps: Callable[[], Any]) -> list[Any]:
     """No bytecode runs between the steps, so the interpreter cannot switch threads."""
     pause = functools.partial(library.usleep, _PAUSE_MICROSECONDS)
-    return list(map(operator.call, (pause, *steps)))[1:]
+    run: Any = operator.call
+    return list(map(run, (pause, *steps)))[1:]
 
 
 def _clone_under_gil(library: ctypes.PyDLL, x: Tensor) -> None:
