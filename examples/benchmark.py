@@ -29,7 +29,7 @@ EXAMPLES = {
     cholesky_qr2: (3_000, 16),
     kalman_bank: (50, 30),
 }
-LEAST_ROUNDS = 3
+MIN_ROUNDS = 3
 
 
 def accelerated(function, *args):
@@ -55,7 +55,7 @@ def paired_times(theirs, ours, seconds):
     deadline, pairs = time.perf_counter() + seconds, []
     for times in rounds({"theirs": theirs, "ours": ours}, span=0, settles=True):
         pairs.append((times["theirs"], times["ours"]))
-        if len(pairs) >= LEAST_ROUNDS and time.perf_counter() > deadline:
+        if len(pairs) >= MIN_ROUNDS and time.perf_counter() > deadline:
             return pairs
 
 

@@ -53,8 +53,8 @@ def main():
 
     with tempfile.TemporaryDirectory(prefix="gemmsmith-gpu-") as folder:
         check = Check(Path(folder), args.report, args.wheels)
-        for name, step, most_seconds, is_needed in STEPS:
-            if not check.take(name, step, most_seconds) and is_needed:
+        for name, step, max_seconds, is_needed in STEPS:
+            if not check.take(name, step, max_seconds) and is_needed:
                 break
     return int(any(outcome["status"] != 0 for outcome in check.report.values()))
 
@@ -77,9 +77,9 @@ class Check:
         self.outcome = {}  # of the step under way
         self._deadline = self._end = time.monotonic() + SECONDS
 
-    def take(self, name, step, most_seconds):
+    def take(self, name, step, max_seconds):
         started = time.monotonic()
-        self._deadline = min(self._end, started + most_seconds)
+        self._deadline = min(self._end, started + max_seconds)
         self.outcome = self.report[name] = {"status": "unfinished", "log": ""}
         status = step(self)
         self.outcome |= {"status": status, "seconds": round(time.monotonic() - started, 1)}

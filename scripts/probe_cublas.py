@@ -63,7 +63,7 @@ def verdict(a, b, shape, value, algorithm="cublaslt"):
 def long_stack(count, is_split):
     """Unsplit, it shows whether cuBLASLt needs the split."""
     a = filled((count, 16, 16), 2, "float32")
-    with mock.patch.object(stacks, "MOST_MATRICES", stacks.MOST_MATRICES if is_split else count):
+    with mock.patch.object(stacks, "MAX_MATRICES", stacks.MAX_MATRICES if is_split else count):
         return verdict(a, a, a.shape, 64)
 
 

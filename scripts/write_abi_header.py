@@ -28,7 +28,7 @@ driver = importlib.import_module("gemmsmith._cpu.kernels.driver")
 HEADER = ROOT / "runtime" / "abi" / "abi.h"
 FLAGS = "CONJUGATED", "PACKED", "LABELLED", "HERMITIAN", "QUANTIZED", "ROUNDS_ROWS"
 ALIASES = "A_IS_B", "FROM_NUMPY", "C_IS_HERMITIAN", "BULKY"
-DEVICE_LIMITS = "FULL_ALIGNMENT", "MOST_ARGUMENTS", "MOST_WORDS"
+DEVICE_LIMITS = "FULL_ALIGNMENT", "MAX_ARGUMENTS", "MAX_WORDS"
 # Every field is one 64-bit word. These are not plain integers in C.
 C_TYPES = {"addresses": "char *", "shared": "char *", "real": "double ", "imag": "double "}
 C_TYPES |= {"whole": "uint64_t "}

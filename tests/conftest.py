@@ -36,7 +36,7 @@ def _same_operands_in_any_order():
 @pytest.fixture(autouse=True)
 def _no_cap_on_kernels(monkeypatch):
     """A long run would pass it, and later tests would never reach a kernel of fixed sizes."""
-    monkeypatch.setattr("gemmsmith._cpu.jit.compiler._MOST_KERNELS", math.inf)
+    monkeypatch.setattr("gemmsmith._cpu.jit.compiler._MAX_KERNELS", math.inf)
 
 
 @pytest.fixture(autouse=True)

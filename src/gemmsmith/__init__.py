@@ -54,5 +54,7 @@ __all__ = [
     "tune",
 ]
 
-_runtime.set_hooks(_DEFAULT_SETTINGS, _plan_program, _run_foreign, _run_overlapping)
-_runtime.set_contraction_hooks(_plan_contraction, _run_foreign_contraction, _contract_through_copy)
+_runtime.set_callbacks(_DEFAULT_SETTINGS, _plan_program, _run_foreign, _run_overlapping)
+_runtime.set_contraction_callbacks(
+    _plan_contraction, _run_foreign_contraction, _contract_through_copy
+)

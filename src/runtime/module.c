@@ -7,7 +7,7 @@
                           PyObject *names) {                                                \
         if (which != GRAM && count == 2 && !names && PyArray_CheckExact(args[0]) &&         \
             PyArray_CheckExact(args[1]))                                                    \
-            return dispatch_pair(which, args[0], args[1]);                                  \
+            return call_on_pair(which, args[0], args[1]);                                  \
         Arguments arguments = {.function = which};                                          \
         if (parse_arguments(&arguments, args, count, names) < 0) return NULL;               \
         return enter(&arguments, NULL);                                                     \
@@ -32,7 +32,7 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *tuple, *plan;
     Arguments arguments;
     if (!PyArg_ParseTuple(args, "OO", &tuple, &plan) || arguments_from_tuple(&arguments, tuple) < 0) return NULL;
-    return dispatch(&arguments, PyObject_TypeCheck(plan, &PlanType) ? (Plan *)plan : NULL);
+    return call_function(&arguments, PyObject_TypeCheck(plan, &PlanType) ? (Plan *)plan : NULL);
 }
 
 static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *tuple) {
@@ -60,15 +60,15 @@ static PyObject *run_on_device(PyObject *Py_UNUSED(module), PyObject *args) {
     return run_vetted_on_device(parts, PyObject_TypeCheck(plan, &PlanType) ? (Plan *)plan : NULL, library, launches);
 }
 
-static PyObject *set_hooks(PyObject *Py_UNUSED(module), PyObject *args) {
-    Hooks given;
+static PyObject *set_callbacks(PyObject *Py_UNUSED(module), PyObject *args) {
+    Callbacks given;
     if (!PyArg_ParseTuple(args, "O!OOO", &SettingsType, &given.default_settings, &given.planner, &given.foreign,
                           &given.overlapping))
         return NULL;
-    Py_XSETREF(hooks.default_settings, Py_NewRef(given.default_settings));
-    Py_XSETREF(hooks.planner, Py_NewRef(given.planner));
-    Py_XSETREF(hooks.foreign, Py_NewRef(given.foreign));
-    Py_XSETREF(hooks.overlapping, Py_NewRef(given.overlapping));
+    Py_XSETREF(callbacks.default_settings, Py_NewRef(given.default_settings));
+    Py_XSETREF(callbacks.planner, Py_NewRef(given.planner));
+    Py_XSETREF(callbacks.foreign, Py_NewRef(given.foreign));
+    Py_XSETREF(callbacks.overlapping, Py_NewRef(given.overlapping));
     Py_RETURN_NONE;
 }
 
@@ -114,7 +114,7 @@ static PyMethodDef functions[] = {
     FAST(bind, NULL),
     {"run", run, METH_VARARGS, NULL},
     {"describe", describe, METH_O, NULL},
-    {"set_hooks", set_hooks, METH_VARARGS, NULL},
+    {"set_callbacks", set_callbacks, METH_VARARGS, NULL},
     {"serve_devices", serve_devices, METH_VARARGS, NULL},
     {"serve_tensors", serve_tensors, METH_VARARGS, NULL},
     {"array_in_storage", array_in_storage, METH_VARARGS, NULL},
@@ -123,7 +123,7 @@ static PyMethodDef functions[] = {
     {"get_thread_limit", get_thread_limit, METH_NOARGS, NULL},
     {"set_thread_limit", set_thread_limit, METH_VARARGS, NULL},
     {"set_policy", set_policy, METH_VARARGS, NULL},
-    {"open_way", open_way, METH_VARARGS, NULL},
+    {"find_hook", find_hook, METH_VARARGS, NULL},
     {"take_over_numpy", take_over_numpy, METH_NOARGS, NULL},
     {"give_back_numpy", give_back_numpy, METH_NOARGS, NULL},
     {"has_small_stack", has_small_stack, METH_NOARGS, NULL},

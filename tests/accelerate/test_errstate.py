@@ -17,7 +17,7 @@ from gemmsmith._accelerate import float_errors
 pytestmark = pytest.mark.usefixtures("own_context")
 
 # Each multiplies every row of a by some column of b, which are square.
-WAYS = {
+HOOKS = {
     "@": operator.matmul,
     "@=": lambda a, b: operator.imatmul(a.copy(), b),
     "out": lambda a, b: np.matmul(a, b, out=np.empty_like(a).T),
@@ -96,13 +96,13 @@ def test_the_default_warning_names_the_programs_line():
     assert [x.filename for x in caught] == [__file__]
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", HOOKS)
 @pytest.mark.parametrize("error", ERRORS)
 def test_each_way_reports_each_error_as_numpy_does(way, error):
     a, b = factors(error)
     for mode in None, "raise", "warn", "ignore":
         with np.errstate(all=mode):
-            assert_like_numpy(WAYS[way], a, b)
+            assert_like_numpy(HOOKS[way], a, b)
 
 
 @pytest.mark.parametrize("ignored", ["over", "under", "invalid"])
@@ -169,7 +169,7 @@ def test_an_error_on_any_thread_counts(way, error):
     a, b = factors(error, side=700)
     with np.errstate(all="raise"):
         for _ in range(5):
-            assert_like_numpy(WAYS[way], a, b)
+            assert_like_numpy(HOOKS[way], a, b)
 
 
 @pytest.mark.parametrize("optimize", [False, True])
@@ -181,16 +181,16 @@ def test_a_contraction_that_is_planned_whole(optimize, corner):
     assert_like_numpy(lambda: np.einsum("ijkl,klm->ijm", windows, filters, optimize=optimize))
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", HOOKS)
 @pytest.mark.parametrize("side", [3, 31, 130])
 def test_padding_and_spare_lanes_raise_nothing(way, side):
     """An infinity meets their zeros, and a NaN that was given makes the result look the part."""
     a, b = np.ones((2, side, side))
     a[0, 0], a[-1, -1], b[-1, -1] = np.nan, np.inf, np.inf
     with np.errstate(all="ignore"):
-        wanted = WAYS[way](a, b)
+        wanted = HOOKS[way](a, b)
     with gs.accelerate(), np.errstate(all="raise"):
-        assert_same(WAYS[way](a, b), wanted)
+        assert_same(HOOKS[way](a, b), wanted)
 
 
 def test_a_flag_from_before_the_call_is_not_reported():

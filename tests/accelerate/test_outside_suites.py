@@ -42,7 +42,7 @@ SUITES = {
 
 @pytest.mark.parametrize("name", SUITES)
 def test_their_tests_pass(name, tmp_path):
-    package, files, selection, least_taken = SUITES[name]
+    package, files, selection, min_taken = SUITES[name]
     folder = Path(importlib.util.find_spec(package).origin).parent
     words = ["-q", "-c", os.devnull, "-p", "no:cacheprovider", "--rootdir", str(tmp_path)]
     words += [
@@ -62,4 +62,4 @@ def test_their_tests_pass(name, tmp_path):
         "raise SystemExit(status)"
     )
     print(output[-200:])
-    assert int(output.split()[-1]) >= least_taken
+    assert int(output.split()[-1]) >= min_taken

@@ -14,7 +14,7 @@ from support.processes import isolated, memory
 import gemmsmith as gs
 from gemmsmith import _runtime
 from gemmsmith._accelerate import contractions
-from gemmsmith._accelerate.policy import MOST_WORKSPACE_BYTES
+from gemmsmith._accelerate.policy import MAX_WORKSPACE_BYTES
 from gemmsmith._api.contraction_programs import planned
 from gemmsmith._core.contraction.call import Contraction
 
@@ -74,8 +74,8 @@ def test_a_chain_is_sliced_to_fit_even_where_that_is_slower():
     """The one intermediate takes 46 MB, and each slice of it reads two operands again."""
     a, b, c = whole((3, 2400, 2400))
     call = Contraction.from_runtime(_runtime.describe_contraction("ij,jk,kl", (a, b, c), None))
-    free, bound = (planned(call, False, None, x).way for x in (math.inf, MOST_WORKSPACE_BYTES))
-    assert bound.workspace_bytes <= MOST_WORKSPACE_BYTES < free.workspace_bytes
+    free, bound = (planned(call, False, None, x).way for x in (math.inf, MAX_WORKSPACE_BYTES))
+    assert bound.workspace_bytes <= MAX_WORKSPACE_BYTES < free.workspace_bytes
     with gs.accelerate():
         actual = np.einsum("ij,jk,kl", a, b, c)  # which would take NumPy hours
     assert_same(actual, a @ b @ c)
@@ -83,5 +83,5 @@ def test_a_chain_is_sliced_to_fit_even_where_that_is_slower():
 
 @pytest.mark.usefixtures("own_context")
 def test_a_chain_that_cannot_fit_is_left_to_numpy(monkeypatch):
-    monkeypatch.setattr(contractions, "MOST_WORKSPACE_BYTES", 100)
+    monkeypatch.setattr(contractions, "MAX_WORKSPACE_BYTES", 100)
     check(np.einsum, "ij,jk,kl", *whole((3, 50, 50)), is_ours=False)

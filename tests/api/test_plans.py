@@ -135,7 +135,7 @@ def test_only_our_functions_with_valid_arguments_are_planned(a, b):
 
 
 def test_past_the_cap_on_kernels_shapes_share_the_general_ones(monkeypatch):
-    monkeypatch.setattr(compiler, "_MOST_KERNELS", 0)
+    monkeypatch.setattr(compiler, "_MAX_KERNELS", 0)
     loaded = []
     for n in range(20, 30):
         a = np.sqrt(abs(whole((n, n))))

@@ -27,10 +27,10 @@ def clock(monkeypatch):
     return clock
 
 
-def verdict_on(times, budget=5, *, noise=0.0, seed=0, least_calls=0):
+def verdict_on(times, budget=5, *, noise=0.0, seed=0, min_calls=0):
     draw = random.Random(seed).random
     entrants = [lambda x=x: lambda: x * (1 + noise * draw()) for x in times]
-    return race(entrants, Budget(budget, least_calls), lambda: None)
+    return race(entrants, Budget(budget, min_calls), lambda: None)
 
 
 def test_the_quickest_wins(clock):
@@ -62,4 +62,4 @@ def test_the_budget_holds_however_many_enter(clock, seconds):
 
 def test_a_budget_too_short_for_the_final_decides_nothing(clock):
     assert verdict_on([1, 0.1], budget=5) == (0, 1, 1, 1, False)
-    assert verdict_on([1, 0.1], budget=5, least_calls=60).winner == 1
+    assert verdict_on([1, 0.1], budget=5, min_calls=60).winner == 1

@@ -17,7 +17,7 @@ DEFINITIONS = {
     "sigmoid": lambda x: 1 / (1 + mpmath.exp(-x)),
     "tanh": mpmath.tanh,
 }
-MOST_ULPS = {"gelu_erf": 8, "silu": 4, "sigmoid": 4, "tanh": 4}
+MAX_ULPS = {"gelu_erf": 8, "silu": 4, "sigmoid": 4, "tanh": 4}
 FLOATS = ["float32", "float64"]
 
 
@@ -47,7 +47,7 @@ def test_within_a_few_ulps(family, dtype, name):
         error = abs(applied(name, x) - wanted)
     ulp = np.spacing(abs(wanted).astype(dtype))
     is_tiny = abs(wanted) < 1000 * np.finfo(dtype).tiny
-    assert (error <= np.where(is_tiny, abs(wanted), 0) + MOST_ULPS[name] * ulp).all()
+    assert (error <= np.where(is_tiny, abs(wanted), 0) + MAX_ULPS[name] * ulp).all()
 
 
 @pytest.mark.parametrize("name", DEFINITIONS)

@@ -55,7 +55,7 @@ def test_a_large_transposed_product_is_packed(family, l2, dtype):
 @pytest.mark.parametrize(
     ("m", "n", "best"), [(32, 3072, "blocked"), (12, 3072, "few_rows"), (32, 3000, "few_rows")]
 )
-def test_zen_5_packs_a_crowded_factor_for_more_rows(m, n, best):
+def test_zen_5_packs_a_conflicting_factor_for_more_rows(m, n, best):
     zen_5 = machine("avx512", (48 << 10, 1 << 20, 32 << 20))._replace(tuned=ZEN_5)
     problem = problem_of(gs.matmul, np.empty((m, 768), "f4"), np.empty((768, n), "f4"))
     names = [x.name for x in planner.ranked(problem, Request(zen_5))]

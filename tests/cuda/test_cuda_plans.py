@@ -236,7 +236,7 @@ def test_a_forced_algorithm_that_never_launches_raises_and_may_recover(pretended
 def test_a_refusal_midway_through_a_stack_adds_c_once(pretended, monkeypatch):
     from gemmsmith._cuda import stacks
 
-    monkeypatch.setattr(stacks, "MOST_MATRICES", 3)
+    monkeypatch.setattr(stacks, "MAX_MATRICES", 3)
     pretended.stand_in.blas.launch_status = lambda choice: (
         15 * (choice.product.layouts[0].batch == 1 and choice.rank == 0)
     )

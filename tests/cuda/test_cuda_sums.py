@@ -83,7 +83,7 @@ def test_loads_are_as_wide_as_every_operand_allows(gpu, dtype):
 def test_a_ragged_end_gets_its_own_launch(gpu, monkeypatch):
     from gemmsmith._cuda import passes
 
-    monkeypatch.setattr(passes, "_LEAST_SPLIT", 0)
+    monkeypatch.setattr(passes, "_MIN_SPLIT", 0)
     line, rows = whole(5003, "float16"), whole((9, 80), "float16")[:, :67]
     gpu.check(gs.add, line, line[:1], out=line)
     gpu.check(gs.add, rows, rows[0].copy(), out=rows)
@@ -99,7 +99,7 @@ def test_squares_cover_a_ragged_matrix(gpu, dtype):
 def test_pieces_can_be_numbered_in_64_bits(gpu, monkeypatch):
     from gemmsmith._cuda import launches
 
-    monkeypatch.setattr(launches, "_MOST_NARROW_PIECES", 0)
+    monkeypatch.setattr(launches, "_MAX_NARROW_PIECES", 0)
     gpu.check(gs.add, whole((3, 1, 35)), whole((7, 1)))
     gpu.check(gs.matmul, whole((2, 37, 5)), whole((2, 5, 35)), only=["dot", "nest"])
 

@@ -13,7 +13,7 @@ from support.oracle import assert_same, assert_same_bits
 import gemmsmith as gs
 
 LENGTHS = [1, 2, 2, 3, 3, 4, 5, 8, 8, 12, 16, 17, 33, 48, 70, 300, 2000]
-MOST_TERMS, MOST_ELEMENTS = 1_500_000, 150_000
+MAX_TERMS, MAX_ELEMENTS = 1_500_000, 150_000
 seeds = pytest.mark.parametrize(
     "seed", [pytest.param(x, marks=[pytest.mark.slow] * (x >= 8)) for x in range(120)]
 )
@@ -38,7 +38,7 @@ def draw_equation(rng):
         output = [x for x in rng.permutation(used) if rng.random() < 0.6]
         volumes = [np.prod([float(sizes[x]) for x in own]) for own in (used, output, *inputs)]
         is_trivial = volumes[0] < 2000 and rng.random() < 0.9
-        if volumes[0] <= MOST_TERMS and max(volumes[1:]) <= MOST_ELEMENTS and not is_trivial:
+        if volumes[0] <= MAX_TERMS and max(volumes[1:]) <= MAX_ELEMENTS and not is_trivial:
             return inputs, output, sizes
 
 

@@ -189,7 +189,7 @@ def test_empty_and_broadcast_operands():
 
 def test_more_points_than_32_bits_count():
     queries, points = noise((FEW, 20), F32), noise((300, 20), F32)
-    with gs.Context(), mock.patch.object(search, "_MOST_NARROW_POINTS", 0):
+    with gs.Context(), mock.patch.object(search, "_MAX_NARROW_POINTS", 0):
         found = gs.nearest(queries, points, 9)
     assert_same(found, gs.nearest(queries, points, 9))
 

@@ -14,7 +14,7 @@ from .._core.stack import with_roomy_stack
 from .._cpu.schedule.assembly import assemble_chain
 from .failures import planned_or_none
 from .float_errors import has_left_range
-from .policy import MOST_WORKSPACE_BYTES, why_blas_wins
+from .policy import MAX_WORKSPACE_BYTES, why_blas_wins
 
 
 class _FromNumpy(NamedTuple):
@@ -23,12 +23,12 @@ class _FromNumpy(NamedTuple):
     spec: Any
 
 
-def contract_or_decline(way: str, args: tuple[Any, ...], out: Any) -> int | None:
+def contract_or_decline(hook: str, args: tuple[Any, ...], out: Any) -> int | None:
     """Fills in `out` and returns the floating-point errors raised, or None to leave it to NumPy."""
     now = current_settings()
-    if way != "einsum" and out.dtype.char in "fdFD" and why_blas_wins(now.kernel):
+    if hook != "einsum" and out.dtype.char in "fdFD" and why_blas_wins(now.kernel):
         return None
-    spec, operands, _ = _runtime.bind_contraction(way.removeprefix("bmm_"), *args)
+    spec, operands, _ = _runtime.bind_contraction(hook.removeprefix("bmm_"), *args)
     kernel = now.kernel + NORMWISE * now.is_normwise
     settings = _runtime.Settings(now.context._cache, _plan_or_decline, now.threads, kernel)
     errors = _runtime.contract_watched(_FromNumpy(spec), operands, out, settings)
@@ -41,8 +41,8 @@ def contract_or_decline(way: str, args: tuple[Any, ...], out: Any) -> int | None
 def _plan_or_decline(description: tuple[Any, ...], is_hot: bool | None) -> _runtime.Program:
     def program() -> _runtime.Program | None:
         call = Contraction.from_runtime((description[0].spec, *description[1:]))
-        plan = planned(call, bool(is_hot), most_workspace=MOST_WORKSPACE_BYTES)
-        if isinstance(plan.way, Handover) or plan.way.workspace_bytes > MOST_WORKSPACE_BYTES:
+        plan = planned(call, bool(is_hot), max_workspace=MAX_WORKSPACE_BYTES)
+        if isinstance(plan.way, Handover) or plan.way.workspace_bytes > MAX_WORKSPACE_BYTES:
             return None
         return plan.build()
 

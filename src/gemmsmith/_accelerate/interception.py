@@ -1,4 +1,4 @@
-"""Finds the ways into NumPy. The runtime checks that each is built as it expects."""
+"""Finds where to hook into NumPy. The runtime checks that each is built as it expects."""
 
 import functools
 import operator
@@ -8,8 +8,8 @@ import numpy as np
 
 from .. import _runtime
 
-# The runtime's name for each way in, and where NumPy keeps it.
-WAYS = {
+# The runtime's name for each hook, and where NumPy keeps it.
+HOOKS = {
     **{name: name for name in ("matmul", "vecdot", "matvec", "vecmat", "add", "subtract")},
     **{name: f"{name}._implementation" for name in ("dot", "inner", "vdot")},
     "ndarray.dot": "ndarray.dot",
@@ -32,9 +32,9 @@ _ERROR_NAMES = {
 
 
 @functools.cache
-def open_ways() -> None:
-    present = (name for name in WAYS if _SINCE.get(name, ()) <= _VERSION)
-    skipped = [name for name in present if not _opens(name, WAYS[name])]
+def find_hooks() -> None:
+    present = (name for name in HOOKS if _SINCE.get(name, ()) <= _VERSION)
+    skipped = [name for name in present if not _opens(name, HOOKS[name])]
     if skipped:
         warnings.warn(
             f"gemmsmith cannot reach {', '.join(skipped)} in NumPy {np.__version__}, "
@@ -46,4 +46,4 @@ def open_ways() -> None:
 
 def _opens(name: str, path: str) -> bool:
     target = _runtime.attempt(AttributeError, operator.attrgetter(path), np)
-    return _runtime.open_way(name, target, _ERROR_NAMES.get(name, name))
+    return _runtime.find_hook(name, target, _ERROR_NAMES.get(name, name))

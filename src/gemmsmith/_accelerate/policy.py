@@ -17,8 +17,8 @@ from .._cpu.planning.small_bounds import BOUNDS
 _WINNING_SIDES = {"accelerate": 32, "mkl": 128}
 _USUAL_SIDE = 128
 # A call may take 64 MiB a thread more than NumPy does. These leave room for the kernels' scratch.
-_MOST_COPIED_BYTES = 20 << 20  # of each factor
-MOST_WORKSPACE_BYTES = 40 << 20  # for a contraction's intermediate results
+_MAX_COPIED_BYTES = 20 << 20  # of each factor
+MAX_WORKSPACE_BYTES = 40 << 20  # for a contraction's intermediate results
 
 
 class Bounds(NamedTuple):
@@ -26,35 +26,37 @@ class Bounds(NamedTuple):
 
     blas_side: int  # a product with every size at least this is BULKY
     # An inner loop must take the GIL to find a program, which is not worth fewer multiplications.
-    least_loop_volume: int
+    min_loop_volume: int
     # A small product of more multiplications gains from a band's template, which packs and threads.
     banded_volume: int
-    crowded_stride: int  # rows a multiple of this apart share cache sets, and get their own bands
+    conflicting_stride: (
+        int  # rows a multiple of this apart share cache sets, and get their own bands
+    )
     line_bytes: int
-    least_sum: int  # elements; NumPy is as quick on fewer, which stay in L1
+    min_sum: int  # elements; NumPy is as quick on fewer, which stay in L1
     planned_sum: int  # NumPy adds this many elements of one shape before we plan for it
-    least_lines: int  # a factor whose lines come in shorter runs is copied, to join them
+    min_lines: int  # a factor whose lines come in shorter runs is copied, to join them
     # Planning a contraction takes a few milliseconds. From so many multiplications on, NumPy takes
     # ten times that: in BLAS for a pair, and in einsum's own loop for more operands.
     planned_pair: int
     planned_einsum: int
-    most_copied_bytes: int
+    max_copied_bytes: int
 
 
 def bounds() -> Bounds:
     way_bytes = BY_FAMILY[runnable_families()[0].name].memory.way_bytes
     return Bounds(
         blas_side=_winning_side() or _USUAL_SIDE,
-        least_loop_volume=1 << 14,
+        min_loop_volume=1 << 14,
         banded_volume=BOUNDS.tiny_volume,
-        crowded_stride=way_bytes // 2,
+        conflicting_stride=way_bytes // 2,
         line_bytes=LINE,
-        least_sum=1 << 10,
+        min_sum=1 << 10,
         planned_sum=1 << 20,
-        least_lines=8,
+        min_lines=8,
         planned_pair=1 << 29,
         planned_einsum=1 << 22,
-        most_copied_bytes=_MOST_COPIED_BYTES,
+        max_copied_bytes=_MAX_COPIED_BYTES,
     )
 
 

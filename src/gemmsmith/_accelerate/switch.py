@@ -40,7 +40,7 @@ def _prepare() -> None:
         planning.declined(),
         policy.bounds(),
     )
-    interception.open_ways()
+    interception.find_hooks()
 
 
 @contextlib.contextmanager

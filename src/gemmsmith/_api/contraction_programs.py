@@ -31,7 +31,7 @@ from .search import plan_search
 # Takes the spec, the operands, `out` and a plan's settings, if any.
 Fallback = Callable[[Any, tuple[Any, ...], Any, Any], Any]
 
-_MOST_IN_SHORT_CHAIN = 64  # operands; planning so few comes nowhere near the limit on recursion
+_MAX_IN_SHORT_CHAIN = 64  # operands; planning so few comes nowhere near the limit on recursion
 
 
 class Handover(NamedTuple):
@@ -71,16 +71,16 @@ def planned(
     call: Contraction,
     is_hot: bool,
     override: Override | None = None,
-    most_workspace: float = math.inf,
+    max_workspace: float = math.inf,
 ) -> Planned:
     """Raises if the call is wrong. Without an override, saved tuning applies.
 
-    Speed is given up to keep within `most_workspace` bytes, which may yet be out of reach.
+    Speed is given up to keep within `max_workspace` bytes, which may yet be out of reach.
     """
     try:
-        return _planned(call, is_hot, override, most_workspace)
+        return _planned(call, is_hot, override, max_workspace)
     except RecursionError:
-        if len(call.arrays) <= _MOST_IN_SHORT_CHAIN:  # a signal handler's, or the program's depth
+        if len(call.arrays) <= _MAX_IN_SHORT_CHAIN:  # a signal handler's, or the program's depth
             raise
         raise ValueError(
             f"einsum: {len(call.arrays)} operands make a chain too long to plan; split the call"
@@ -88,7 +88,7 @@ def planned(
 
 
 def _planned(
-    call: Contraction, is_hot: bool, override: Override | None, most_workspace: float
+    call: Contraction, is_hot: bool, override: Override | None, max_workspace: float
 ) -> Planned:
     network = network_of(call)
     root = tree_of(network, call.spec.optimize)
@@ -99,7 +99,7 @@ def _planned(
     if choice:
         override, request = choosing(choice), request._replace(is_hot=True)
     chain = plan_chain(network, root, request, override)
-    if chain.workspace_bytes > most_workspace:
+    if chain.workspace_bytes > max_workspace:
         request = request._replace(saves_memory=True)
         chain = plan_chain(network, root, request, override)
     if not request.is_hot and chain.cycles > planner.COMPILE_CYCLES:

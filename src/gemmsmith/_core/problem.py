@@ -11,7 +11,7 @@ from .storage import Storage
 Group = tuple[tuple[int, int], ...]
 
 LONG_RUN = 32  # elements; then few vectors straddle the end of a run, whatever its length
-_LEAST_RUN_BYTES = 32
+_MIN_RUN_BYTES = 32
 
 
 class Operand(NamedTuple):
@@ -71,7 +71,7 @@ class Operand(NamedTuple):
 
 def _has_long_runs(group: Group, itemsize: int) -> bool:
     length = group[-1][0]
-    return length >= LONG_RUN or (length & -length) * itemsize >= _LEAST_RUN_BYTES
+    return length >= LONG_RUN or (length & -length) * itemsize >= _MIN_RUN_BYTES
 
 
 NO_OPERANDS: Operands[Operand | None] = Operands.filled(None)

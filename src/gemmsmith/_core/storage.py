@@ -7,7 +7,7 @@ import numpy as np
 from .call import QUANTIZED, ROUNDS_ROWS, DType
 
 GROUP = 4  # int8 neighbours along k that one lane of a dot-product instruction takes
-MOST_LEVEL = 127  # of a quantised value; leaving out -128 keeps a pair of products within int16
+MAX_LEVEL = 127  # of a quantised value; leaving out -128 keeps a pair of products within int16
 LEVELS, SCALES = np.dtype(np.int8), np.dtype(np.float32)
 
 _PANEL_ROW_BYTES = 256  # four of the widest vectors, once loaded

@@ -18,7 +18,7 @@ from .words import STREAM, PointerTo, ScalarWords, Word
 _COMPUTE_32F, _COMPUTE_64F, _COMPUTE_32I, _COMPUTE_TF32 = 68, 70, 72, 77
 _TRANSA, _TRANSB, _EPILOGUE, _BIAS_POINTER = 3, 4, 7, 8
 _BATCH_COUNT, _BATCH_STEP = 5, 6
-_MOST_WORKSPACE, _REDUCTIONS, _ALIGNMENT_A = 1, 3, 5
+_MAX_WORKSPACE, _REDUCTIONS, _ALIGNMENT_A = 1, 3, 5
 _PLAIN_EPILOGUE, _WITH_BIAS = 1, 4
 _ACTIVATIONS = {Activation.NONE: 0, Activation.GELU: 32}
 # Other schemes add a split depth's partial sums in the output's type, which can be a half.
@@ -172,7 +172,7 @@ def _layout(matrix: Matrix, dtype: DType, count: int, owner: contextlib.ExitStac
 def _preference(recipe: Recipe, device: Device, owner: contextlib.ExitStack) -> int:
     made = _make("MatmulPreference", owner)
     workspace = 32 << 20 if device.architecture >= 90 else 4 << 20  # the manual's advice
-    _set("MatmulPreference", made, _MOST_WORKSPACE, c_uint64(workspace))
+    _set("MatmulPreference", made, _MAX_WORKSPACE, c_uint64(workspace))
     _set("MatmulPreference", made, _REDUCTIONS, c_uint32(_REDUCE_IN_COMPUTE_TYPE))
     for offset, alignment in enumerate(recipe.alignments):
         _set("MatmulPreference", made, _ALIGNMENT_A + offset, c_uint32(alignment))

@@ -17,9 +17,9 @@ from .parameters import Frame, Geometry, Grid, Layout, Scalar, Slicing, words_of
 from .words import STREAM, Base, PointerTo, packed, scalar_words
 
 VECTOR_BYTES = 16  # the widest load
-_MOST_BLOCKS = 2**31 - 1
+_MAX_BLOCKS = 2**31 - 1
 # Up to here a kernel numbers its pieces in 32 bits, and divides by multiplying.
-_MOST_NARROW_PIECES = 2**31 - 1
+_MAX_NARROW_PIECES = 2**31 - 1
 
 
 class Piece(NamedTuple):
@@ -55,7 +55,7 @@ def kernel_for(
         *((f"Type{role.title()}", x.dtype if x else problem.dtype) for role, x in roles),
         ("Value", problem.dtype),
         ("Sum", accumulator(problem.dtype)),
-        ("Count", np.dtype(np.uint32 if grid.total <= _MOST_NARROW_PIECES else np.uint64)),
+        ("Count", np.dtype(np.uint32 if grid.total <= _MAX_NARROW_PIECES else np.uint64)),
     )
     defined = {
         "THREADS": THREADS,
@@ -70,7 +70,7 @@ def kernel_for(
 
 def add_launch(draft: Draft, kernel: Kernel, blocks: int, slicing: Slicing | None = None) -> None:
     problem = kernel.problem
-    if blocks > _MOST_BLOCKS:
+    if blocks > _MAX_BLOCKS:
         elements = problem.count * problem.m * problem.n
         raise ValueError(f"a result of {elements} elements is too big for one launch")
 

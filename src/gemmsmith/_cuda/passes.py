@@ -16,8 +16,8 @@ _SMALL_TILE, _LARGE_TILE = 32, 64
 # With thinner matrices most of a tile would be idle, and the caches absorb the strides.
 _THINNEST_TILED = 8
 # Below this many elements, wide loads save less than a second launch for a ragged end costs.
-_LEAST_SPLIT = 1 << 20
-_MOST_SLICE_LANES = 32
+_MIN_SPLIT = 1 << 20
+_MAX_SLICE_LANES = 32
 
 
 def add_sum(draft: Draft, problem: Problem) -> str:
@@ -29,7 +29,7 @@ def add_sum(draft: Draft, problem: Problem) -> str:
         return f"Inputs are transposed in shared memory, in squares of {_tile(problem)}."
     vector = _vector(draft, problem)
     ragged = problem.n % vector
-    if ragged and problem.count * problem.m * problem.n < _LEAST_SPLIT:
+    if ragged and problem.count * problem.m * problem.n < _MIN_SPLIT:
         vector, ragged = math.gcd(vector, ragged), 0
     whole = problem.n - ragged
     _add_in_order(draft, problem._replace(n=whole), vector)
@@ -79,7 +79,7 @@ def add_finish(
     if runs_down(problem.out, problem.m, problem.n):
         problem = problem.T
     kernel = kernel_for("finish", problem, Piece(1, 1))
-    lanes = min(_MOST_SLICE_LANES, floor_power_of_two(slices))
+    lanes = min(_MAX_SLICE_LANES, floor_power_of_two(slices))
     blocks = -(-kernel.grid.total * lanes // THREADS)
     add_launch(draft, kernel, blocks, Slicing(slices, slice_bytes, lanes))
 

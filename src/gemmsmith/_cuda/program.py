@@ -35,7 +35,7 @@ class Schedule(abc.ABC):
 
     def __init__(self, request: Request, result: Array | None, hazards: int) -> None:
         self.request, self.hazards = request, hazards
-        self._is_tangled = bool(result and 0 not in result.shape and overlaps_itself(result))
+        self._overlaps_itself = bool(result and 0 not in result.shape and overlaps_itself(result))
 
     @property
     @abc.abstractmethod
@@ -59,7 +59,7 @@ class Schedule(abc.ABC):
 
     @functools.cached_property
     def direct(self) -> Draft:
-        if self._is_tangled:
+        if self._overlaps_itself:
             return self.apart
         self.build(draft := Draft(self.request))
         return draft

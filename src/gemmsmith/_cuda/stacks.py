@@ -8,8 +8,8 @@ from typing import NamedTuple
 from .._core.problem import Operand
 
 # Many of cuBLASLt's kernels put the stack on an axis of the grid, which ends here.
-MOST_MATRICES = 65_535
-_MOST_LOOPED = 1024  # a plan holds each launch
+MAX_MATRICES = 65_535
+_MAX_LOOPED = 1024  # a plan holds each launch
 
 
 class Part(NamedTuple):
@@ -42,26 +42,26 @@ class Stacking(NamedTuple):
     def counts(self) -> set[int]:
         """The numbers of matrices that its launches take."""
         count = math.prod(self._shape)
-        return {min(count, MOST_MATRICES), count % MOST_MATRICES} - {0}
+        return {min(count, MAX_MATRICES), count % MAX_MATRICES} - {0}
 
     @property
     def launches(self) -> int:
         count = math.prod(self._shape)
-        return math.prod(self.batch) // count * -(-count // MOST_MATRICES)
+        return math.prod(self.batch) // count * -(-count // MAX_MATRICES)
 
     def parts(self) -> Iterator[Part]:
         count = math.prod(self._shape)
         looped = (range(1 if axis in self.walked else size) for axis, size in enumerate(self.batch))
         for index in map(list, itertools.product(*looped)):
-            for first in range(0, count, MOST_MATRICES):
+            for first in range(0, count, MAX_MATRICES):
                 if self.walked:  # they have one stride, so the last can count for all
                     index[self.walked[-1]] = first
-                yield Part(tuple(index), min(MOST_MATRICES, count - first))
+                yield Part(tuple(index), min(MAX_MATRICES, count - first))
 
 
 def stackings(batch: tuple[int, ...]) -> Iterator[Stacking]:
     """The whole stack at once, and then each axis alone, which may save copying an operand."""
     yield Stacking(batch, tuple(range(len(batch))))
     for axis, size in enumerate(batch):
-        if 1 < math.prod(batch) // size <= _MOST_LOOPED:
+        if 1 < math.prod(batch) // size <= _MAX_LOOPED:
             yield Stacking(batch, (axis,))

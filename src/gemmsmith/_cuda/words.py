@@ -13,8 +13,8 @@ from .._core.call import DType, Scale
 
 # Tensor cores and vector loads need no more, and telling more apart would multiply plans.
 FULL_ALIGNMENT = 16
-MOST_ARGUMENTS = 16  # cublasLtMatmul's
-MOST_WORDS = 32  # of the arguments and what they point to
+MAX_ARGUMENTS = 16  # cublasLtMatmul's
+MAX_WORDS = 32  # of the arguments and what they point to
 
 
 class Base(IntEnum):
@@ -88,7 +88,7 @@ def packed(words: Sequence[int]) -> bytes:
 
 def encoded(function: int, arguments: Sequence[Argument]) -> bytes:
     """The function's address, the number of words, and then each word's base and offset."""
-    pending = [*arguments, *[0] * (MOST_ARGUMENTS - len(arguments))]
+    pending = [*arguments, *[0] * (MAX_ARGUMENTS - len(arguments))]
     words: list[Word] = []
     for argument in pending:  # which grows by what its pointers point to
         if isinstance(argument, PointerTo):
@@ -97,5 +97,5 @@ def encoded(function: int, arguments: Sequence[Argument]) -> bytes:
             pending += [*argument.words, *[0] * (len(argument.words) % 2)]
         else:
             words.append(argument if isinstance(argument, Word) else Word(Base.NOTHING, argument))
-    assert len(arguments) <= MOST_ARGUMENTS and len(words) <= MOST_WORDS
+    assert len(arguments) <= MAX_ARGUMENTS and len(words) <= MAX_WORDS
     return packed([function, len(words), *(number for word in words for number in word)])

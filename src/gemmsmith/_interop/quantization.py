@@ -3,11 +3,11 @@
 import numpy as np
 
 from .._core.dtypes import kind_of
-from .._core.storage import GROUP, LEVELS, MOST_LEVEL, SCALES
+from .._core.storage import GROUP, LEVELS, MAX_LEVEL, SCALES
 
-_MOST_ROUNDED_TERMS = (2**31 - 1) // (2 * MOST_LEVEL**2)  # a row of one sign has twice the levels
+_MAX_ROUNDED_TERMS = (2**31 - 1) // (2 * MAX_LEVEL**2)  # a row of one sign has twice the levels
 # Without these bits of a scale, its product with any level is exact in float32.
-_DROPPED_BITS = MOST_LEVEL.bit_length()
+_DROPPED_BITS = MAX_LEVEL.bit_length()
 _ELEMENTS_AT_ONCE = 1 << 18
 
 
@@ -15,10 +15,10 @@ def levels_and_scales(matrix: np.ndarray, rounds_rows: bool) -> tuple[np.ndarray
     if kind_of(matrix.dtype) not in "biuf":
         raise TypeError(f"quantize: b must hold real numbers, not {matrix.dtype}")
     k, n = matrix.shape
-    if rounds_rows and k > _MOST_ROUNDED_TERMS:
+    if rounds_rows and k > _MAX_ROUNDED_TERMS:
         raise ValueError(
             f"quantize: sums over {k} rows could overflow int32; "
-            f"activations=True takes at most {_MOST_ROUNDED_TERMS}"
+            f"activations=True takes at most {_MAX_ROUNDED_TERMS}"
         )
     levels, scales = np.empty_like(matrix, LEVELS), np.empty(n, SCALES)
     step = max(1, _ELEMENTS_AT_ONCE // max(k, 1))
@@ -30,8 +30,8 @@ def levels_and_scales(matrix: np.ndarray, rounds_rows: bool) -> tuple[np.ndarray
             if not np.isfinite(largest).all():
                 column = left + np.isfinite(largest).argmin()
                 raise ValueError(f"quantize: column {column} of b is not all finite in float32")
-            scales[part] = _shortened(largest / MOST_LEVEL)
-            levels[:, part] = np.rint(columns / scales[part]).clip(-MOST_LEVEL, MOST_LEVEL)
+            scales[part] = _shortened(largest / MAX_LEVEL)
+            levels[:, part] = np.rint(columns / scales[part]).clip(-MAX_LEVEL, MAX_LEVEL)
     return levels, scales
 
 

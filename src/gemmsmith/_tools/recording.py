@@ -78,8 +78,10 @@ class Recording:
     def __init__(self) -> None:
         self._totals: dict[tuple[Site, bool, tuple[Any, ...], str | None], list[float]] = {}
 
-    def __call__(self, way: str, described: _Described, seconds: float, reason: str | None) -> None:
-        site = _site(way, sys._getframe().f_back)
+    def __call__(
+        self, hook: str, described: _Described, seconds: float, reason: str | None
+    ) -> None:
+        site = _site(hook, sys._getframe().f_back)
         key = site, isinstance(described, tuple), tuple(described or ()), reason
         total = self._totals.setdefault(key, [0, 0])
         total[0] += 1
@@ -117,9 +119,9 @@ def recording() -> Iterator[Recording]:
         _runtime.swap_recorder(before)
 
 
-def _site(way: str, frame: FrameType | None) -> Site:
+def _site(hook: str, frame: FrameType | None) -> Site:
     """A product inside `np.cov` belongs to `cov`, and to the line that called that."""
-    entry = way
+    entry = hook
     while frame and (package := _package_of(frame)) in ("numpy", "gemmsmith"):
         if package == "numpy":
             entry = frame.f_code.co_name

@@ -21,16 +21,16 @@ from .words import Sizes, parse_dtype, parse_size
 
 FILE_VERSION = 2  # the first with contractions
 
-MOST_AXES = 64  # NumPy's own limit
-MOST_SHAPE_CHARACTERS = 4096
-MOST_FILE_CHARACTERS = 64 << 20
-MOST_FILE_LINES = 1_000_000
+MAX_AXES = 64  # NumPy's own limit
+MAX_SHAPE_CHARACTERS = 4096
+MAX_FILE_CHARACTERS = 64 << 20
+MAX_FILE_LINES = 1_000_000
 
 _FUNCTIONS = {"matmul": "matmul", "gemm": "matmul", "gram": "gram", "add": "add", "geam": "add"}
 _OPERATORS = {"matmul": "@", "add": "+"}
 _WORD = re.compile(r"(?<![\w.])(?![mnk]\s*[=:]|x[\d\W]|x$|by\b)[a-z][\w.]*")
 _SIZES = re.compile(r"\d\s*[x*,;@]\s*\d+\s*[x*,;@]|\bm\b.*\bk\b|->")  # no title has these
-_MOST_TITLE_LINES = 20
+_MAX_TITLE_LINES = 20
 _EXAMPLES = "MxNxK as in 1000x500x64, or the operands as in '1000x64 @ 64x500'"
 
 
@@ -107,14 +107,14 @@ def _reading(text: str) -> Iterator[str]:
 
 
 def _require_few_axes(inputs: list[Sizes]) -> None:
-    if (axes := max(map(len, inputs))) > MOST_AXES:
-        raise ValueError(f"an operand has {axes} axes, and the limit is {MOST_AXES}")
+    if (axes := max(map(len, inputs))) > MAX_AXES:
+        raise ValueError(f"an operand has {axes} axes, and the limit is {MAX_AXES}")
 
 
 def _require_short(text: str) -> None:
-    if len(text) > MOST_SHAPE_CHARACTERS:
+    if len(text) > MAX_SHAPE_CHARACTERS:
         raise ValueError(
-            f"a shape may have {MOST_SHAPE_CHARACTERS} characters, but the one that begins "
+            f"a shape may have {MAX_SHAPE_CHARACTERS} characters, but the one that begins "
             f"{text[:20]!r} has {len(text):,}"
         )
 
@@ -236,7 +236,7 @@ def read(
                 shape = parse(entry.replace(delimiter or ";", ";"), dtype=dtype, layout=layout)
         except ValueError as error:
             mistake = ValueError(f"{path}, line {number}: {error}")
-            if header or seen or number > _MOST_TITLE_LINES or _SIZES.search(entry):
+            if header or seen or number > _MAX_TITLE_LINES or _SIZES.search(entry):
                 raise title or mistake from None
             title = title or mistake
         if shape:
@@ -253,13 +253,13 @@ def _lines(path: str | os.PathLike[str]) -> list[str]:
     """A device or a pipe may never end, so no more is read than the limit."""
     try:
         with open(path, encoding="utf-8-sig") as file:
-            text = file.read(MOST_FILE_CHARACTERS + 1)
+            text = file.read(MAX_FILE_CHARACTERS + 1)
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    if len(text) > MOST_FILE_CHARACTERS or text.count("\n") > MOST_FILE_LINES:
+    if len(text) > MAX_FILE_CHARACTERS or text.count("\n") > MAX_FILE_LINES:
         raise ValueError(
-            f"{path} is too long: a file of shapes may have {MOST_FILE_LINES:,} lines "
-            f"and {MOST_FILE_CHARACTERS >> 20} MiB"
+            f"{path} is too long: a file of shapes may have {MAX_FILE_LINES:,} lines "
+            f"and {MAX_FILE_CHARACTERS >> 20} MiB"
         )
     version = re.search(r"^[ \t]*#\s*gemmsmith shapes, version (\d+)", text, re.M | re.I)
     if version and int(version[1]) > FILE_VERSION:

@@ -15,7 +15,7 @@ Model = TypeVar("Model", bound=torch.nn.Module)
 
 _PRECISIONS = None, *_rounded.PACKERS
 # Without its embedding table, a vocabulary is known by its size, and by how much it widens a row.
-_LEAST_VOCABULARY, _LEAST_WIDENING = 8192, 16
+_MIN_VOCABULARY, _MIN_WIDENING = 8192, 16
 
 
 def convert(model: Model, *, precision: str | None = None) -> Model:
@@ -80,9 +80,7 @@ def _heads(model: torch.nn.Module, layers: list[Layer]) -> Iterator[Layer]:
     hidden_widths = {x._gs_widths()[0] for x in layers}
     for layer in layers:
         inputs, outputs = layer._gs_widths()
-        is_wide = outputs == vocabulary or outputs >= max(
-            _LEAST_VOCABULARY, _LEAST_WIDENING * inputs
-        )
+        is_wide = outputs == vocabulary or outputs >= max(_MIN_VOCABULARY, _MIN_WIDENING * inputs)
         if id(layer._parameters.get("weight")) in tied or (
             is_wide and outputs not in hidden_widths
         ):

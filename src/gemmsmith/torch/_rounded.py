@@ -20,8 +20,8 @@ PACKERS: dict[str, Callable[[np.ndarray], Packed]] = {
     "int8": functools.partial(quantize, activations=True),
 }
 # Every rounded form has about the range of float32. This leaves room for the smaller elements.
-_LEAST_MAGNITUDE, _MOST_MAGNITUDE = 1e-30, 1e38
-_MOST_FALSE_ALARMS = 2
+_MIN_MAGNITUDE, _MAX_MAGNITUDE = 1e-30, 1e38
+_MAX_FALSE_ALARMS = 2
 
 lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -64,7 +64,7 @@ class RoundedWeights:
         copy = self._copy
         if copy and copy.is_of(weight, precision):
             return None if copy.packed else f"beyond what {precision} can hold"
-        if self._false_alarms >= _MOST_FALSE_ALARMS:
+        if self._false_alarms >= _MAX_FALSE_ALARMS:
             return "replaced or exported at every call"
         with lock:
             mark = _writes.mark_of(weight)
@@ -75,7 +75,7 @@ class RoundedWeights:
             self._copy = None
 
     def _renewed(self, weight: Tensor, precision: str) -> Packed | None:
-        is_wary = self._false_alarms >= _MOST_FALSE_ALARMS
+        is_wary = self._false_alarms >= _MAX_FALSE_ALARMS
         mark, old = _writes.mark_of(weight, may_search=not is_wary), self._copy
         source = _source(weight, precision)
         if old and old.mark is mark and old.source == source:  # another thread has packed
@@ -108,7 +108,7 @@ def _source(weight: Tensor, precision: str) -> tuple[Any, ...]:
 def _packed(matrix: np.ndarray, precision: str) -> Packed | None:
     with np.errstate(all="ignore"):
         largest = float(np.maximum(matrix.max(), -matrix.min()))
-        if largest and not _LEAST_MAGNITUDE < largest < _MOST_MAGNITUDE:  # or is NaN
+        if largest and not _MIN_MAGNITUDE < largest < _MAX_MAGNITUDE:  # or is NaN
             return None
         try:
             return PACKERS[precision](matrix)

@@ -7,7 +7,7 @@ DeviceNames device_names;
 static struct {
     PyObject *libraries;                     /* by the type of an array */
     PyObject *planner, *contraction_planner; /* (description, placement) -> Program */
-} device_hooks;
+} device_callbacks;
 
 typedef struct {
     DeviceCall operands;
@@ -69,7 +69,7 @@ static PyObject *ask_planner(const Request *request) {
     PyObject *placement = describe_placement(request);
     if (request->plan)
         return PyObject_CallMethod((PyObject *)request->plan, "_plan_variant", "NN", description, placement);
-    PyObject *planner = request->function ? device_hooks.planner : device_hooks.contraction_planner;
+    PyObject *planner = request->function ? device_callbacks.planner : device_callbacks.contraction_planner;
     return PyObject_CallFunction(planner, "NN", description, placement);
 }
 
@@ -148,17 +148,18 @@ static PyObject *after_writing(PyObject *result, PyObject *library, PyObject *ou
     return result;
 }
 
-PyObject *dispatch_on_device(const Arguments *arguments, Plan *plan) {
+PyObject *call_on_device(const Arguments *arguments, Plan *plan) {
     PyObject *out = arguments->operands[OUT];
-    bool is_for_cpu = !device_hooks.libraries || (plan && plan->inputs);
-    PyObject *library = is_for_cpu ? NULL : library_of(device_hooks.libraries, arguments->operands, OUT, out);
+    bool is_for_cpu = !device_callbacks.libraries || (plan && plan->inputs);
+    PyObject *library = is_for_cpu ? NULL : library_of(device_callbacks.libraries, arguments->operands, OUT, out);
     if (!library) Py_RETURN_NOTIMPLEMENTED;
     return after_writing(run_function(arguments, library, plan, true), library, out);
 }
 
 PyObject *contract_on_device(const Contraction *call) {
-    bool is_for_cpu = !device_hooks.libraries || call->settings;
-    PyObject *library = is_for_cpu ? NULL : library_of(device_hooks.libraries, call->operands, call->count, call->out);
+    bool is_for_cpu = !device_callbacks.libraries || call->settings;
+    PyObject *library =
+        is_for_cpu ? NULL : library_of(device_callbacks.libraries, call->operands, call->count, call->out);
     if (!library) Py_RETURN_NOTIMPLEMENTED;
     return after_writing(run_contraction(call, library, NULL, true), library, call->out);
 }
@@ -169,7 +170,7 @@ PyObject *contract_on_device(const Contraction *call) {
 PyObject *run_vetted_on_device(PyObject *parts, Plan *plan, PyObject *library, bool launches) {
     enum { CONTRACTION_PARTS = 3 };
     PyObject *result;
-    if (!device_hooks.libraries) return PyErr_Format(PyExc_RuntimeError, "the CUDA back end has not been imported");
+    if (!device_callbacks.libraries) return PyErr_Format(PyExc_RuntimeError, "the CUDA back end has not been imported");
     if (PyTuple_GET_SIZE(parts) == CONTRACTION_PARTS) {
         PyObject *spec, *operands, *out;
         if (!PyArg_ParseTuple(parts, "OO!O", &spec, &PyTuple_Type, &operands, &out)) return NULL;
@@ -192,8 +193,8 @@ PyObject *serve_devices(PyObject *Py_UNUSED(module), PyObject *args) {
 #define INTERN_NAME(name) \
     if (!device_names.name##_ && !(device_names.name##_ = PyUnicode_InternFromString(#name))) return NULL;
     DEVICE_NAMES(INTERN_NAME)
-    Py_XSETREF(device_hooks.planner, Py_NewRef(planner));
-    Py_XSETREF(device_hooks.contraction_planner, Py_NewRef(contraction_planner));
-    Py_XSETREF(device_hooks.libraries, Py_NewRef(libraries));
+    Py_XSETREF(device_callbacks.planner, Py_NewRef(planner));
+    Py_XSETREF(device_callbacks.contraction_planner, Py_NewRef(contraction_planner));
+    Py_XSETREF(device_callbacks.libraries, Py_NewRef(libraries));
     Py_RETURN_NONE;
 }

@@ -33,7 +33,7 @@ typedef struct {
 
 /* ---- call.c ---- */
 
-PyObject *dispatch_on_device(const Arguments *arguments, Plan *plan);
+PyObject *call_on_device(const Arguments *arguments, Plan *plan);
 PyObject *contract_on_device(const Contraction *call);
 PyObject *run_vetted_on_device(PyObject *parts, Plan *plan, PyObject *library, bool launches);
 PyObject *serve_devices(PyObject *module, PyObject *args);

@@ -6,7 +6,7 @@
 #define FOUR_WORDS uint64_t, uint64_t, uint64_t, uint64_t
 #define FOUR_FROM(w) (w)[0], (w)[1], (w)[2], (w)[3]
 typedef int LibraryFunction(FOUR_WORDS, FOUR_WORDS, FOUR_WORDS, FOUR_WORDS);
-_Static_assert(MOST_ARGUMENTS == 16, "a LibraryFunction takes them all");
+_Static_assert(MAX_ARGUMENTS == 16, "a LibraryFunction takes them all");
 
 typedef struct {
     uint64_t base, offset;
@@ -24,7 +24,7 @@ typedef struct {
 
 /* Needs no GIL. */
 static Failure make_calls(const char *start, const char *end, uint64_t *bases) {
-    _Alignas(16) uint64_t words[MOST_WORDS];
+    _Alignas(16) uint64_t words[MAX_WORDS];
     bases[WORD_WORDS] = (uintptr_t)words;
     Failure failure = {0, 0};
     for (const char *next = start; next < end; failure.index++) {

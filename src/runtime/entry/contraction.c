@@ -6,14 +6,14 @@ enum { FEW_OPERANDS = 8 };
 static struct {
     PyObject *planner;               /* (description, is_hot) -> Program */
     PyObject *foreign, *overlapping; /* (spec, operands, out, settings) -> result, as a fallback is */
-} contraction_hooks;
+} contraction_callbacks;
 
-PyObject *set_contraction_hooks(PyObject *Py_UNUSED(module), PyObject *args) {
+PyObject *set_contraction_callbacks(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *planner, *foreign, *overlapping;
     if (!PyArg_ParseTuple(args, "OOO", &planner, &foreign, &overlapping)) return NULL;
-    Py_XSETREF(contraction_hooks.planner, Py_NewRef(planner));
-    Py_XSETREF(contraction_hooks.foreign, Py_NewRef(foreign));
-    Py_XSETREF(contraction_hooks.overlapping, Py_NewRef(overlapping));
+    Py_XSETREF(contraction_callbacks.planner, Py_NewRef(planner));
+    Py_XSETREF(contraction_callbacks.foreign, Py_NewRef(foreign));
+    Py_XSETREF(contraction_callbacks.overlapping, Py_NewRef(overlapping));
     Py_RETURN_NONE;
 }
 
@@ -23,7 +23,7 @@ PyObject *operands_as_tuple(const Contraction *call) {
     return tuple;
 }
 
-static PyObject *call_hook(PyObject *hook, const Contraction *call) {
+static PyObject *call_python(PyObject *hook, const Contraction *call) {
     return PyObject_CallFunction(hook, "ONOO", call->spec, operands_as_tuple(call), call->out ? call->out : Py_None,
                                  call->settings ? (PyObject *)call->settings : Py_None);
 }
@@ -40,7 +40,7 @@ static bool read_operands(Operand *operands, const Contraction *call) {
 }
 
 static Program *planned(const Contraction *call, const Operand *operands, int threads, int kernel, bool is_hot) {
-    PyObject *planner = call->settings ? call->settings->planner : contraction_hooks.planner;
+    PyObject *planner = call->settings ? call->settings->planner : contraction_callbacks.planner;
     return as_program(PyObject_CallFunction(planner, "NO", describe_operands(call, operands, threads, kernel),
                                             is_hot ? Py_True : Py_False));
 }
@@ -100,7 +100,7 @@ NOINLINE static PyObject *run_foreign(const Contraction *call) {
     PyObject *result = contract_on_device(call);
     if (result != Py_NotImplemented) return result;
     Py_DECREF(result);
-    return is_convertible(call) ? contract_converted(call) : call_hook(contraction_hooks.foreign, call);
+    return is_convertible(call) ? contract_converted(call) : call_python(contraction_callbacks.foreign, call);
 }
 
 static PyObject *run(const Contraction *call, Operand *operands, char **bases) {
@@ -113,11 +113,11 @@ static PyObject *run(const Contraction *call, Operand *operands, char **bases) {
 
     Program *program = program_for(call, number, operands);
     if (!program) return NULL;
-    PyObject *hook = program->fallback ? program->fallback : overlaps ? contraction_hooks.overlapping : NULL;
+    PyObject *hook = program->fallback ? program->fallback : overlaps ? contraction_callbacks.overlapping : NULL;
     PyObject *result = !hook ? run_chain(program, bases, call->operands[0], call->out)
                        : is_view(program) && PyArray_CheckExact(call->operands[0])
                            ? view_of(program, (PyArrayObject *)call->operands[0])
-                           : call_hook(hook, call);
+                           : call_python(hook, call);
     Py_DECREF(program);
     return result;
 }

@@ -165,7 +165,7 @@ static PyMethodDef functions[] = {
     FAST("contract_as_planned", as_planned, NULL),
     {"contract", contract_parts, METH_VARARGS, NULL},
     {"describe_contraction", describe, METH_VARARGS, NULL},
-    {"set_contraction_hooks", set_contraction_hooks, METH_VARARGS, NULL},
+    {"set_contraction_callbacks", set_contraction_callbacks, METH_VARARGS, NULL},
     {0},
 };
 

@@ -107,13 +107,13 @@ static int convert(Arguments *arguments, int slots, PyObject **made) {
 }
 
 /* NotImplemented if the call is for Python. */
-PyObject *dispatch_converted(const Arguments *arguments, Plan *plan) {
+PyObject *call_converted(const Arguments *arguments, Plan *plan) {
     int slots = plan && !plan->inputs ? 0 : convertible_slots(arguments);
     if (!slots) Py_RETURN_NOTIMPLEMENTED;
     Arguments plain = *arguments;
     PyObject *made[SLOTS] = {NULL};
     int status = convert(&plain, slots, made);
-    PyObject *result = status == CALL_READY     ? dispatch(&plain, plan)
+    PyObject *result = status == CALL_READY     ? call_function(&plain, plan)
                        : status == CALL_FOREIGN ? Py_NewRef(Py_NotImplemented)
                                                 : NULL;
     if (result && result == made[OUT]) Py_SETREF(result, Py_NewRef(arguments->operands[OUT]));

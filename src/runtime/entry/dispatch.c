@@ -1,7 +1,7 @@
 /* From arguments to result. A cached call on plain arrays never leaves C. */
 #include "entry.h"
 
-static PyObject *call_hook(PyObject *hook, const Arguments *arguments, Plan *plan) {
+static PyObject *call_python(PyObject *hook, const Arguments *arguments, Plan *plan) {
     return PyObject_CallFunction(hook, "NO", arguments_as_tuple(arguments), plan ? (PyObject *)plan : Py_None);
 }
 
@@ -13,12 +13,12 @@ static PyObject *run_into_new(const Program *program, const Call *call, PyObject
 
 static PyObject *run(const Program *program, const Call *call, const Arguments *arguments, Plan *plan,
                      int overlapping) {
-    if (program->fallback) return call_hook(program->fallback, arguments, plan);
+    if (program->fallback) return call_python(program->fallback, arguments, plan);
     PyObject *out = arguments->operands[OUT];
     if (!out) return run_into_new(program, call, arguments->operands[A]);
     if (overlapping & ~program->in_place) {
         /* The hook either finishes the call or finds that the elements only interleave. */
-        PyObject *result = PyObject_CallFunction(hooks.overlapping, "NOi", arguments_as_tuple(arguments),
+        PyObject *result = PyObject_CallFunction(callbacks.overlapping, "NOi", arguments_as_tuple(arguments),
                                                  plan ? (PyObject *)plan : Py_None, overlapping & ~program->in_place);
         if (result != Py_None) return result;
         Py_DECREF(result);
@@ -50,21 +50,21 @@ static PyObject *find_and_run(Call *call, const Arguments *arguments, Plan *plan
     return result;
 }
 
-NOINLINE static PyObject *dispatch_foreign(const Arguments *arguments, Plan *plan) {
-    PyObject *result = dispatch_on_device(arguments, plan);
-    if (result == Py_NotImplemented) Py_SETREF(result, dispatch_converted(arguments, plan));
+NOINLINE static PyObject *call_foreign(const Arguments *arguments, Plan *plan) {
+    PyObject *result = call_on_device(arguments, plan);
+    if (result == Py_NotImplemented) Py_SETREF(result, call_converted(arguments, plan));
     if (result != Py_NotImplemented) return result;
     Py_DECREF(result);
-    if (!plan && (result = dispatch_on_tensors(arguments)) != Py_NotImplemented) return result;
+    if (!plan && (result = call_on_tensors(arguments)) != Py_NotImplemented) return result;
     if (!plan) Py_DECREF(result);
-    return call_hook(hooks.foreign, arguments, plan);
+    return call_python(callbacks.foreign, arguments, plan);
 }
 
-PyObject *dispatch(const Arguments *arguments, Plan *plan) {
+PyObject *call_function(const Arguments *arguments, Plan *plan) {
     Call call;
     int status = plan && !plan->inputs ? CALL_FOREIGN : read_call(&call, arguments);
     if (status == CALL_FAILED) return NULL;
-    if (status == CALL_FOREIGN) return dispatch_foreign(arguments, plan);
+    if (status == CALL_FOREIGN) return call_foreign(arguments, plan);
 
     Settings *current = current_settings();
     PyObject *result = current ? find_and_run(&call, arguments, plan, current) : NULL;
@@ -75,7 +75,7 @@ PyObject *dispatch(const Arguments *arguments, Plan *plan) {
 
 /* A user's call. Python's own calls, whose arguments it has already vetted, start at dispatch. */
 PyObject *enter(const Arguments *arguments, Plan *plan) {
-    return needs_python(arguments) ? call_hook(hooks.foreign, arguments, plan) : dispatch(arguments, plan);
+    return needs_python(arguments) ? call_python(callbacks.foreign, arguments, plan) : call_function(arguments, plan);
 }
 
 /* The commonest tiny call: two plain arrays, and a cached program that is one kernel call. Inlined
@@ -93,12 +93,12 @@ FLATTEN NOINLINE static Program *find_tiny_program(Function function, PyObject *
     return (Program *)Py_NewRef(program);
 }
 
-PyObject *dispatch_pair(Function function, PyObject *a, PyObject *b) {
+PyObject *call_on_pair(Function function, PyObject *a, PyObject *b) {
     Settings *settings = current_settings();
     if (!settings) return NULL;
     Program *program = find_tiny_program(function, a, b, settings);
     Py_DECREF(settings);
-    if (!program) return dispatch(&(Arguments){.function = function, .operands = {a, b}}, NULL);
+    if (!program) return call_function(&(Arguments){.function = function, .operands = {a, b}}, NULL);
 
     PyObject *out = new_result(program);
     if (out)

@@ -7,8 +7,8 @@
 /* ---- dispatch.c and plan_type.c ---- */
 
 extern PyTypeObject PlanType;
-PyObject *dispatch_pair(Function function, PyObject *a, PyObject *b);
-PyObject *dispatch(const Arguments *arguments, Plan *plan);
+PyObject *call_on_pair(Function function, PyObject *a, PyObject *b);
+PyObject *call_function(const Arguments *arguments, Plan *plan);
 PyObject *enter(const Arguments *arguments, Plan *plan);
 
 /* ---- conversion.c: operands that are not arrays yet. ---- */
@@ -17,11 +17,11 @@ int init_conversion(void);
 bool is_plain_subclass(PyObject *x);
 bool is_array_like(PyObject *x);
 PyObject *as_array(PyObject *x);
-PyObject *dispatch_converted(const Arguments *arguments, Plan *plan);
+PyObject *call_converted(const Arguments *arguments, Plan *plan);
 
 /* ---- tensors.c: calls on PyTorch's CPU tensors. ---- */
 
-PyObject *dispatch_on_tensors(const Arguments *arguments);
+PyObject *call_on_tensors(const Arguments *arguments);
 PyObject *serve_tensors(PyObject *module, PyObject *args);
 PyObject *array_in_storage(PyObject *module, PyObject *args);
 
@@ -30,7 +30,7 @@ PyObject *array_in_storage(PyObject *module, PyObject *args);
 PyObject *contract(const Contraction *call);
 PyObject *describe_contraction(const Contraction *call);
 PyObject *operands_as_tuple(const Contraction *call);
-PyObject *set_contraction_hooks(PyObject *module, PyObject *args);
+PyObject *set_contraction_callbacks(PyObject *module, PyObject *args);
 
 /* ---- contraction_arguments.c ---- */
 

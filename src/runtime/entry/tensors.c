@@ -122,7 +122,7 @@ NOINLINE static bool share_inputs(PyObject **arrays, const Arguments *arguments)
 }
 
 /* Returns NotImplemented for any other call. */
-PyObject *dispatch_on_tensors(const Arguments *arguments) {
+PyObject *call_on_tensors(const Arguments *arguments) {
     if (!table || !is_tensor(arguments->operands[A]) || arguments->operands[OUT] || arguments->dtype)
         Py_RETURN_NOTIMPLEMENTED;
     PyObject *arrays[OUT] = {0}, *result = NULL;
@@ -130,7 +130,7 @@ PyObject *dispatch_on_tensors(const Arguments *arguments) {
         Arguments shared = *arguments;
         for (int slot = 0; slot < OUT; slot++)
             if (arrays[slot]) shared.operands[slot] = arrays[slot];
-        result = dispatch(&shared, NULL);
+        result = call_function(&shared, NULL);
         PyObject *base = result && PyArray_CheckExact(result) ? PyArray_BASE((PyArrayObject *)result) : NULL;
         if (result) Py_SETREF(result, is_tensor(base) ? Py_NewRef(base) : PyObject_CallOneArg(from_array, result));
     } else if (!PyErr_Occurred() || PyErr_ExceptionMatches(PyExc_Exception)) {

@@ -72,7 +72,7 @@ static bool lay_out_as_matmul(Layout *layout, const Equation *equation) {
 /* Borrowed. Promotion in pairs would not do: int16, uint16 and float32 together give float32. */
 static PyArray_Descr *type_of(const Equation *equation) {
     if (equation->count == 2) return common_type(&equation->operands[IN_A], &equation->operands[IN_B]);
-    PyArray_Descr *dtypes[MOST_TERMS];
+    PyArray_Descr *dtypes[MAX_TERMS];
     for (int x = 0; x < equation->count; x++) dtypes[x] = equation->operands[x].dtype;
     PyArray_Descr *promoted = PyArray_ResultType(0, NULL, equation->count, dtypes);
     PyArray_Descr *native = PyArray_DescrFromType(promoted->type_num);
@@ -83,7 +83,7 @@ static PyArray_Descr *type_of(const Equation *equation) {
 
 static PyObject *new_array(const Equation *equation, const Layout *layout) {
     PyArray_Descr *dtype = type_of(equation);
-    npy_intp shape[MOST_LOOPS], strides[MOST_LOOPS], step = PyDataType_ELSIZE(dtype);
+    npy_intp shape[MAX_LOOPS], strides[MAX_LOOPS], step = PyDataType_ELSIZE(dtype);
     for (int axis = 0; axis < equation->ndim; axis++)
         shape[axis] = equation->sizes[equation->output[axis]], strides[axis] = step;
     for (int i = 0; i < layout->count; i++)
@@ -102,10 +102,10 @@ static bool fits_result(const Equation *equation, PyObject *object) {
     return fits;
 }
 
-/* ---- The offer ---- */
+/* ---- The dispatch ---- */
 
 typedef struct {
-    const Way *way;
+    const Hook *hook;
     Equation equation;
     Layout layout;
     LoopNest nest, trial;
@@ -119,7 +119,7 @@ typedef struct {
 static Request *new_request(int which, PyObject *const *args, Py_ssize_t count) {
     Request *request = PyMem_Malloc(sizeof *request);
     if (!request) return NULL;
-    request->way = &contraction_ways[which];
+    request->hook = &contraction_hooks[which];
     request->args = args, request->count = count, request->out = NULL;
     request->layout.count = request->nest.kept.count = request->nest.summed.count = 0;
     return request;
@@ -165,51 +165,51 @@ PyObject *contract_watched(PyObject *Py_UNUSED(module), PyObject *args) {
 static int report_errors(Request *request, PyObject *out, int errors) {
     Operand result = operand_of(out);
     write_into(&request->nest, out);
-    errors = heeded_errors(request->way, result.dtype, errors);
+    errors = heeded_errors(request->hook, result.dtype, errors);
     if (errors > 0) errors = real_errors(&request->nest, request->equation.operands, &result, errors);
-    return give_errors(request->way, errors);
+    return give_errors(request->hook, errors);
 }
 
 /* Returns whether Python has filled in `out`. */
-static bool ran_planned(Offer *offer, Request *request, PyObject *out) {
+static bool ran_planned(Dispatch *dispatch, Request *request, PyObject *out) {
     Operand result = operand_of(out);
     for (int x = 0; x < request->equation.count; x++)
-        if (spans_meet(&request->equation.operands[x], &result)) return refuse(offer, request->way, NULL, UNFIT_OUT);
+        if (spans_meet(&request->equation.operands[x], &result))
+            return refuse(dispatch, request->hook, NULL, UNFIT_OUT);
     PyObject *args = PyTuple_New(request->count);
     for (Py_ssize_t i = 0; args && i < request->count; i++) PyTuple_SET_ITEM(args, i, Py_NewRef(request->args[i]));
     refuse(
-        offer, request->way, NULL,
+        dispatch, request->hook, NULL,
         "a long contraction that failed to plan, suits NumPy's BLAS, or has intermediates too large to hold or to compute");
-    if (offer->described) Py_SETREF(offer->described, describe_terms(&request->equation));
+    if (dispatch->described) Py_SETREF(dispatch->described, describe_terms(&request->equation));
     PyObject *answer = args && !PyErr_Occurred()
-                           ? PyObject_CallFunction(policy.contractor, "sOO", request->way->name, args, out)
+                           ? PyObject_CallFunction(policy.contractor, "sOO", request->hook->name, args, out)
                            : NULL;
     Py_XDECREF(args);
     if (answer == Py_None) {
         Py_DECREF(answer);
         return false;
     }
-    offer->has_failed |= report_errors(request, out, errors_from(answer)) < 0;
-    if (!offer->has_failed) offer->reason = NULL, offer->has_run = true;
-    return offer->has_run;
+    dispatch->has_failed |= report_errors(request, out, errors_from(answer)) < 0;
+    if (!dispatch->has_failed) dispatch->reason = NULL, dispatch->has_run = true;
+    return dispatch->has_run;
 }
 
 /* Whether a pair, to be a stack of matrices, needs a copy that is too large. A plan needs none. */
 static bool copies_too_much(Request *request, PyObject *out, double volume) {
     const Operand *operands = request->equation.operands;
-    double most_bytes = (double)policy.most_copied_bytes;
-    if (volume * sizeof(npy_cdouble) <= most_bytes) return false;
+    double max_bytes = (double)policy.max_copied_bytes;
+    if (volume * sizeof(npy_cdouble) <= max_bytes) return false;
     write_into(&request->nest, out);
     request->trial = request->nest;
     if (!plan_copies(request->copies, &request->trial, operands, HUGE_VAL)) return false;
     for (int x = IN_A; x <= IN_B; x++)
-        if ((double)request->copies[x].elements * (double)PyDataType_ELSIZE(operands[x].dtype) > most_bytes)
-            return true;
+        if ((double)request->copies[x].elements * (double)PyDataType_ELSIZE(operands[x].dtype) > max_bytes) return true;
     return false;
 }
 
 /* Returns an array, even without axes; or NULL, without an exception if NumPy is to run the call. */
-static PyObject *offer_request(Offer *offer, Request *request) {
+static PyObject *dispatch_request(Dispatch *dispatch, Request *request) {
     const Equation *equation = &request->equation;
     LoopNest *nest = &request->nest;
     read_nest(nest, equation);
@@ -221,24 +221,24 @@ static PyObject *offer_request(Offer *offer, Request *request) {
                          : !is_pair && volume < (double)policy.planned_einsum
                              ? "several operands, and too brief to repay a plan"
                              : NULL;
-    if (reason) return refuse(offer, request->way, NULL, reason);
+    if (reason) return refuse(dispatch, request->hook, NULL, reason);
 
     PyObject *out = request->out ? Py_NewRef(request->out) : new_array(equation, &request->layout);
-    *offer = (Offer){request->way, .has_failed = !out};
+    *dispatch = (Dispatch){request->hook, .has_failed = !out};
     if (!out) return NULL;
     bool is_planned = !is_pair || (volume >= (double)policy.planned_pair && !is_plain_stack(nest, out)) ||
                       copies_too_much(request, out, volume);
-    bool is_done =
-        is_planned ? ran_planned(offer, request, out) : ran_nest(offer, request->way, equation->operands, nest, out);
+    bool is_done = is_planned ? ran_planned(dispatch, request, out)
+                              : ran_nest(dispatch, request->hook, equation->operands, nest, out);
     if (!is_done) Py_CLEAR(out);
     return out;
 }
 
 /* NumPy's Python comes back with a dot or a matmul, so only that one is recorded. */
-static bool is_settled(Offer *offer, PyObject **result) {
-    if (is_left(offer)) Py_CLEAR(offer->described);
-    bool settled = !is_left(offer);
-    *result = closed_with(offer, *result);
+static bool is_settled(Dispatch *dispatch, PyObject **result) {
+    if (is_left(dispatch)) Py_CLEAR(dispatch->described);
+    bool settled = !is_left(dispatch);
+    *result = closed_with(dispatch, *result);
     return settled;
 }
 
@@ -248,15 +248,15 @@ static PyObject *tensordot(PyObject *self, PyObject *const *args, size_t flagged
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count), all = count + (names ? PyTuple_GET_SIZE(names) : 0);
     bool is_usual = count >= 2 && all <= 3 && (all == count || is_named(PyTuple_GET_ITEM(names, 0), "axes"));
     Request *request = is_usual ? new_request(OF_TENSORDOT, args, all) : NULL;
-    Offer offer = {0};
+    Dispatch dispatch = {0};
     PyObject *result = NULL;
     if (request && read_tensordot(&request->equation, args[0], args[1], all == 3 ? args[2] : NULL)) {
         list_output(&request->layout, &request->equation, false);
-        result = offer_request(&offer, request);
+        result = dispatch_request(&dispatch, request);
     }
     PyMem_Free(request);
-    if (is_settled(&offer, &result)) return result;
-    return contraction_ways[OF_TENSORDOT].numpy_entry(self, args, flagged_count, names);
+    if (is_settled(&dispatch, &result)) return result;
+    return contraction_hooks[OF_TENSORDOT].numpy_entry(self, args, flagged_count, names);
 }
 
 /* ---- einsum ---- */
@@ -279,8 +279,9 @@ static bool read_keyword(Request *request, PyObject *name, PyObject *value) {
 }
 
 /* The keywords come as a vectorcall's names, or as a dict. */
-static PyObject *offer_einsum(Offer *offer, int which, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
-    *offer = (Offer){0};
+static PyObject *dispatch_einsum(Dispatch *dispatch, int which, PyObject *const *args, Py_ssize_t count,
+                                 PyObject *keywords) {
+    *dispatch = (Dispatch){0};
     if (count < 3 || (count == 3 && !PyUnicode_Check(args[0]))) return NULL; /* one operand makes no product */
     Request *request = new_request(which, args, count);
     bool is_read = request && read_einsum(&request->equation, args, count) && request->equation.count > 1;
@@ -294,51 +295,52 @@ static PyObject *offer_einsum(Offer *offer, int which, PyObject *const *args, Py
             reason = "a dtype, casting or order of its own";
     }
     if (reason) {
-        refuse(offer, &contraction_ways[which], NULL, reason);
+        refuse(dispatch, &contraction_hooks[which], NULL, reason);
     } else {
         if (!request->layout.count) lay_out_as_operands(&request->layout, &request->equation);
-        result = offer_request(offer, request);
+        result = dispatch_request(dispatch, request);
     }
     PyMem_Free(request);
     return result ? PyArray_Return((PyArrayObject *)result) : NULL;
 }
 
 static PyObject *einsum(PyObject *module, PyObject *const *args, Py_ssize_t count, PyObject *names) {
-    Offer offer;
-    PyObject *result = offer_einsum(&offer, OF_EINSUM, args, count, names);
-    if (is_left(&offer)) result = NUMPY_METHOD(WithKeywords, contraction_ways[OF_EINSUM])(module, args, count, names);
-    return closed_with(&offer, result);
+    Dispatch dispatch;
+    PyObject *result = dispatch_einsum(&dispatch, OF_EINSUM, args, count, names);
+    if (is_left(&dispatch))
+        result = NUMPY_METHOD(WithKeywords, contraction_hooks[OF_EINSUM])(module, args, count, names);
+    return closed_with(&dispatch, result);
 }
 
 static PyObject *older_einsum(PyObject *module, PyObject *args, PyObject *keywords) {
-    Offer offer;
+    Dispatch dispatch;
     PyObject *result =
-        offer_einsum(&offer, OF_OLDER_EINSUM, PySequence_Fast_ITEMS(args), PyTuple_GET_SIZE(args), keywords);
-    if (is_left(&offer))
-        result = NUMPY_METHOD(PyCFunctionWithKeywords, contraction_ways[OF_OLDER_EINSUM])(module, args, keywords);
-    return closed_with(&offer, result);
+        dispatch_einsum(&dispatch, OF_OLDER_EINSUM, PySequence_Fast_ITEMS(args), PyTuple_GET_SIZE(args), keywords);
+    if (is_left(&dispatch))
+        result = NUMPY_METHOD(PyCFunctionWithKeywords, contraction_hooks[OF_OLDER_EINSUM])(module, args, keywords);
+    return closed_with(&dispatch, result);
 }
 
 /* bmm_einsum(subscripts, a, b, out=None, **keywords) */
 static PyObject *pair(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count, PyObject *names) {
     bool has_out = names && PyTuple_GET_SIZE(names) == 1 && is_named(PyTuple_GET_ITEM(names, 0), "out");
     Request *request = count == 3 && (!names || has_out) ? new_request(OF_PAIR, args, count) : NULL;
-    Offer offer = {0};
+    Dispatch dispatch = {0};
     PyObject *result = NULL;
     if (request && read_einsum(&request->equation, args, count) && request->equation.count == 2 &&
         lay_out_as_matmul(&request->layout, &request->equation)) {
         request->out = has_out && args[count] != Py_None ? args[count] : NULL;
-        result = offer_request(&offer, request);
+        result = dispatch_request(&dispatch, request);
     }
     PyMem_Free(request);
-    if (is_settled(&offer, &result)) return result;
-    PyObject *function = Py_NewRef(contraction_ways[OF_PAIR].numpy_global);
+    if (is_settled(&dispatch, &result)) return result;
+    PyObject *function = Py_NewRef(contraction_hooks[OF_PAIR].numpy_global);
     result = PyObject_Vectorcall(function, args, (size_t)count, names);
     Py_DECREF(function);
     return result;
 }
 
-Way contraction_ways[] = {
+Hook contraction_hooks[] = {
     [OF_TENSORDOT] = {"tensordot", .entry = tensordot},
     [OF_EINSUM] = {"einsum", .method = AS_METHOD(einsum), .convention = METH_FASTCALL | METH_KEYWORDS},
     [OF_OLDER_EINSUM] = {"einsum", .method = AS_METHOD(older_einsum), .convention = METH_VARARGS | METH_KEYWORDS},

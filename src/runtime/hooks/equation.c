@@ -6,11 +6,11 @@ enum { ELLIPSIS = LABELS }; /* in a term as it was typed */
 
 typedef struct {
     int count;
-    int labels[MOST_LOOPS + 1];
+    int labels[MAX_LOOPS + 1];
 } Typed;
 
 static bool append(Typed *typed, int label) {
-    if (typed->count > MOST_LOOPS) return false;
+    if (typed->count > MAX_LOOPS) return false;
     typed->labels[typed->count++] = label;
     return true;
 }
@@ -59,7 +59,7 @@ static bool read_list(Typed *typed, PyObject *list) {
 static bool expand(int *labels, const Typed *typed, int ndim) {
     int axis = 0, ellipses = 0, hidden = ndim - (typed->count - 1);
     for (int i = 0; i < typed->count; i++) ellipses += typed->labels[i] == ELLIPSIS;
-    if (ndim > MOST_LOOPS || (ellipses ? ellipses > 1 || hidden < 0 : ndim != typed->count)) return false;
+    if (ndim > MAX_LOOPS || (ellipses ? ellipses > 1 || hidden < 0 : ndim != typed->count)) return false;
     for (int i = 0; i < typed->count; i++) {
         if (typed->labels[i] != ELLIPSIS) labels[axis++] = typed->labels[i];
         for (int back = hidden; typed->labels[i] == ELLIPSIS && back > 0; back--) labels[axis++] = LABELS - back;
@@ -85,8 +85,8 @@ static bool add_operand(Equation *equation, const Operand *operand, const int *l
 
 static bool add_term(Equation *equation, PyObject *array, const Typed *typed) {
     Operand operand;
-    int labels[MOST_LOOPS];
-    return equation->count < MOST_TERMS && read_plain(&operand, array) && expand(labels, typed, operand.ndim) &&
+    int labels[MAX_LOOPS];
+    return equation->count < MAX_TERMS && read_plain(&operand, array) && expand(labels, typed, operand.ndim) &&
            add_operand(equation, &operand, labels);
 }
 
@@ -108,8 +108,8 @@ static bool set_output(Equation *equation, const Typed *typed) {
     for (int label = 0; !typed && label < LETTERS; label++)
         if (equation->uses[label] == 1 && !append(&implicit, label)) return false;
     typed = typed ? typed : &implicit;
-    int hidden = 0, labels[MOST_LOOPS];
-    while (hidden < MOST_LOOPS && equation->uses[LABELS - 1 - hidden]) hidden++;
+    int hidden = 0, labels[MAX_LOOPS];
+    while (hidden < MAX_LOOPS && equation->uses[LABELS - 1 - hidden]) hidden++;
     bool has_ellipsis = false;
     for (int i = 0; i < typed->count; i++) has_ellipsis |= typed->labels[i] == ELLIPSIS;
     int ndim = typed->count + (has_ellipsis ? hidden - 1 : 0);
@@ -162,18 +162,18 @@ static bool read_axes(Typed *axes, PyObject *given, int ndim) {
 bool read_tensordot(Equation *equation, PyObject *left, PyObject *right, PyObject *axes) {
     Operand a, b;
     Typed of_a = {0}, of_b = {0};
-    if (!read_plain(&a, left) || !read_plain(&b, right) || Py_MAX(a.ndim, b.ndim) > MOST_LOOPS) return false;
+    if (!read_plain(&a, left) || !read_plain(&b, right) || Py_MAX(a.ndim, b.ndim) > MAX_LOOPS) return false;
     int count = 2;
     if (axes && is_list(axes)) {
         if (PySequence_Fast_GET_SIZE(axes) != 2 || !read_axes(&of_a, PySequence_Fast_GET_ITEM(axes, 0), a.ndim) ||
             !read_axes(&of_b, PySequence_Fast_GET_ITEM(axes, 1), b.ndim) || of_a.count != of_b.count)
             return false;
     } else {
-        if ((axes && !read_index(axes, 0, MOST_LOOPS, &count)) || count > Py_MIN(a.ndim, b.ndim)) return false;
+        if ((axes && !read_index(axes, 0, MAX_LOOPS, &count)) || count > Py_MIN(a.ndim, b.ndim)) return false;
         for (int i = 0; i < count; i++) append(&of_a, a.ndim - count + i), append(&of_b, i);
     }
-    int labels[2][MOST_LOOPS];
-    for (int axis = 0; axis < MOST_LOOPS; axis++) labels[IN_A][axis] = axis, labels[IN_B][axis] = MOST_LOOPS + axis;
+    int labels[2][MAX_LOOPS];
+    for (int axis = 0; axis < MAX_LOOPS; axis++) labels[IN_A][axis] = axis, labels[IN_B][axis] = MAX_LOOPS + axis;
     for (int i = 0; i < of_a.count; i++) {
         if (a.shape[of_a.labels[i]] != b.shape[of_b.labels[i]]) return false;
         labels[IN_B][of_b.labels[i]] = of_a.labels[i];
@@ -181,10 +181,10 @@ bool read_tensordot(Equation *equation, PyObject *left, PyObject *right, PyObjec
     start_equation(equation);
     if (!add_operand(equation, &a, labels[IN_A]) || !add_operand(equation, &b, labels[IN_B])) return false;
     int pairs = 0;
-    for (int label = 0; label < 2 * MOST_LOOPS; label++) {
+    for (int label = 0; label < 2 * MAX_LOOPS; label++) {
         pairs += equation->uses[label] == 2;
         if (equation->uses[label] != 1) continue;
-        if (equation->ndim == MOST_LOOPS) return false;
+        if (equation->ndim == MAX_LOOPS) return false;
         equation->output[equation->ndim++] = label;
     }
     return pairs == of_a.count; /* or else an axis was named twice */

@@ -35,7 +35,7 @@ int run_watched(const Program *program, const Call *call, char *out) {
 
 /* One axis for each loop, kept and then summed. It has length one where the operand stays put. */
 NOINLINE static PyObject *view_along(const LoopNest *nest, const Operand *operand, int which) {
-    npy_intp shape[2 * MOST_LOOPS], strides[2 * MOST_LOOPS];
+    npy_intp shape[2 * MAX_LOOPS], strides[2 * MAX_LOOPS];
     int kept = nest->kept.count, ndim = kept + nest->summed.count;
     for (int axis = 0; axis < ndim; axis++) {
         const Loop *loop = axis < kept ? &nest->kept.at[axis] : &nest->summed.at[axis - kept];
@@ -45,9 +45,9 @@ NOINLINE static PyObject *view_along(const LoopNest *nest, const Operand *operan
 }
 
 /* Those of the errors that np.errstate does not ignore, and that NumPy's function reports; or -1. */
-int heeded_errors(const Way *way, const PyArray_Descr *dtype, int errors) {
+int heeded_errors(const Hook *hook, const PyArray_Descr *dtype, int errors) {
     if (errors < 0) return -1;
-    if (!errors || !way->error_name || !(PyDataType_ISFLOAT(dtype) || PyDataType_ISCOMPLEX(dtype))) return 0;
+    if (!errors || !hook->error_name || !(PyDataType_ISFLOAT(dtype) || PyDataType_ISCOMPLEX(dtype))) return 0;
     int heeded = errors_from(PyObject_CallNoArgs(policy.heeded_errors));
     return heeded < 0 ? -1 : errors & heeded;
 }
@@ -60,13 +60,13 @@ int real_errors(const LoopNest *nest, const Operand *factors, const Operand *out
 }
 
 /* Warns, raises or calls back, as np.errstate says. Returns -1 if there is an exception. */
-int give_errors(const Way *way, int errors) {
-    return errors > 0 ? PyUFunc_GiveFloatingpointErrors(PyUnicode_AsUTF8(way->error_name), errors) : errors;
+int give_errors(const Hook *hook, int errors) {
+    return errors > 0 ? PyUFunc_GiveFloatingpointErrors(PyUnicode_AsUTF8(hook->error_name), errors) : errors;
 }
 
 /* As real_errors, for np.matmul's operands. The call's `out`, if it has none, is row-major. */
-NOINLINE int errors_of_matmul(const Way *way, const Program *program, const Call *call, char *data, int errors) {
-    errors = heeded_errors(way, program->dtype, errors);
+NOINLINE int errors_of_matmul(const Hook *hook, const Program *program, const Call *call, char *data, int errors) {
+    errors = heeded_errors(hook, program->dtype, errors);
     if (errors <= 0) return errors;
     Operand fresh = {program->dtype, data, (const npy_intp *)program->words, NULL, program->ndim, 0};
     const Operand *x = call->operands;

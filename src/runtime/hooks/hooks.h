@@ -1,6 +1,6 @@
-/* What the files behind gs.accelerate share. A way in (ufuncs.c, dots.c, contractions.c or sums.c)
- * reads one of NumPy's calls and offers it (offer.c). Python's policy answers with a program, or leaves the call to
- * NumPy. */
+/* What the files behind gs.accelerate share. A hook (ufuncs.c, dots.c, contractions.c or sums.c)
+ * reads one of NumPy's calls and dispatches it (dispatch.c). Python's policy answers with a program, or leaves the call
+ * to NumPy. */
 #ifndef GEMMSMITH_HOOKS_H
 #define GEMMSMITH_HOOKS_H
 
@@ -28,16 +28,16 @@ typedef struct {
     PyObject *our_global, *numpy_global;
     PyObject *target;     /* NULL unless it has passed the checks */
     PyObject *error_name; /* as in "overflow encountered in dot"; NULL if NumPy's is silent */
-} Way;
+} Hook;
 
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
-#define NUMPY_METHOD(Type, way) ((Type)(void (*)(void))(way).numpy_method)
+#define NUMPY_METHOD(Type, hook) ((Type)(void (*)(void))(hook).numpy_method)
 typedef PyObject *(*Positional)(PyObject *, PyObject *const *, Py_ssize_t);
 typedef PyObject *(*WithKeywords)(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
 
-extern Way ufunc_ways[], dot_ways[], contraction_ways[], sum_ways[]; /* each ends with a nameless one */
+extern Hook ufunc_hooks[], dot_hooks[], contraction_hooks[], sum_hooks[]; /* each ends with a nameless one */
 extern Py_ssize_t open_blocks;
-PyObject *open_way(PyObject *module, PyObject *args);
+PyObject *find_hook(PyObject *module, PyObject *args);
 PyObject *take_over_numpy(PyObject *module, PyObject *nothing);
 PyObject *give_back_numpy(PyObject *module, PyObject *nothing);
 
@@ -50,21 +50,21 @@ PyObject *contract_watched(PyObject *module, PyObject *args);
 typedef struct {
     npy_intp elements; /* 0 if the operand is read where it lies */
     int ndim;
-    npy_intp shape[MOST_LOOPS], strides[MOST_LOOPS]; /* of the source, in the copy's order */
+    npy_intp shape[MAX_LOOPS], strides[MAX_LOOPS]; /* of the source, in the copy's order */
 } Copy;
 
-bool plan_copies(Copy *copies, LoopNest *nest, const Operand *operands, double most_bytes);
+bool plan_copies(Copy *copies, LoopNest *nest, const Operand *operands, double max_bytes);
 PyObject *run_copy(const Copy *copy, Operand *operand);
 
 /* ---- equation.c ---- */
 
 /* The letters in NumPy's order, and then the axes of an ellipsis. */
-enum { LETTERS = 52, LABELS = LETTERS + MOST_LOOPS, MOST_TERMS = 16 };
+enum { LETTERS = 52, LABELS = LETTERS + MAX_LOOPS, MAX_TERMS = 16 };
 
 typedef struct {
     int count, ndim; /* of the operands, and of the result */
-    Operand operands[MOST_TERMS];
-    int labels[MOST_TERMS][MOST_LOOPS], output[MOST_LOOPS];
+    Operand operands[MAX_TERMS];
+    int labels[MAX_TERMS][MAX_LOOPS], output[MAX_LOOPS];
     npy_intp sizes[LABELS];
     short uses[LABELS];
 } Equation;
@@ -74,17 +74,17 @@ bool read_tensordot(Equation *equation, PyObject *a, PyObject *b, PyObject *axes
 bool is_kept(const Equation *equation, int label);
 npy_intp step_of(const Equation *equation, int operand, int label);
 
-/* ---- offer.c ---- */
+/* ---- dispatch.c ---- */
 
 typedef struct {
-    const Way *way;
+    const Hook *hook;
     Program *program;   /* NULL unless the call is ours */
     const char *reason; /* why it is not; empty when the policy has declined it */
     bool has_run;       /* without a program of its own */
     bool has_failed;
     PyObject *described; /* NULL when nothing is being recorded */
     int64_t start;
-} Offer;
+} Dispatch;
 
 extern PyObject *recorder;
 extern const char NOT_PLAIN[], NOT_SIMPLE[], UNFIT_OUT[];
@@ -96,19 +96,22 @@ PyObject *set_policy(PyObject *module, PyObject *args);
 PyObject *swap_recorder(PyObject *module, PyObject *recorder);
 void start_call(Call *call, Function function, const Operand *a, const Operand *b);
 Program *find_numpys_program(Call *call, bool is_deep);
-bool takes(Offer *offer, const Way *way, Call *call, bool is_deep);
-PyObject *leave(Offer *offer, const char *reason);
-PyObject *refuse(Offer *offer, const Way *way, const Call *call, const char *reason);
-int close_offer(Offer *offer);
-PyObject *closed_with(Offer *offer, PyObject *result);
-static inline bool is_left(const Offer *offer) { return !offer->program && !offer->has_run && !offer->has_failed; }
+bool takes(Dispatch *dispatch, const Hook *hook, Call *call, bool is_deep);
+PyObject *leave(Dispatch *dispatch, const char *reason);
+PyObject *refuse(Dispatch *dispatch, const Hook *hook, const Call *call, const char *reason);
+int close_dispatch(Dispatch *dispatch);
+PyObject *closed_with(Dispatch *dispatch, PyObject *result);
+static inline bool is_left(const Dispatch *dispatch) {
+    return !dispatch->program && !dispatch->has_run && !dispatch->has_failed;
+}
 static inline bool is_named(PyObject *name, const char *text) { return !PyUnicode_CompareWithASCIIString(name, text); }
 
 /* ---- products.c. A result of NULL comes without an exception if NumPy is to run the call. ---- */
 
-PyObject *offer_matmul(Offer *offer, const Way *way, const Operand *a, const Operand *b, PyObject *out);
-PyObject *offer_nest(Offer *offer, const Way *way, const Operand *a, const Operand *b, LoopNest *nest, PyObject *out);
-bool ran_nest(Offer *offer, const Way *way, const Operand *factors, LoopNest *nest, PyObject *out);
+PyObject *dispatch_matmul(Dispatch *dispatch, const Hook *hook, const Operand *a, const Operand *b, PyObject *out);
+PyObject *dispatch_nest(Dispatch *dispatch, const Hook *hook, const Operand *a, const Operand *b, LoopNest *nest,
+                        PyObject *out);
+bool ran_nest(Dispatch *dispatch, const Hook *hook, const Operand *factors, LoopNest *nest, PyObject *out);
 bool is_plain_stack(LoopNest *nest, PyObject *out);
 void write_into(LoopNest *nest, PyObject *out);
 
@@ -118,9 +121,9 @@ int as_numpys_errors(int flags);
 int as_flags(int errors);
 int errors_from(PyObject *answer);
 int run_watched(const Program *program, const Call *call, char *out);
-int heeded_errors(const Way *way, const PyArray_Descr *dtype, int errors);
+int heeded_errors(const Hook *hook, const PyArray_Descr *dtype, int errors);
 int real_errors(const LoopNest *nest, const Operand *factors, const Operand *out, int errors);
-int errors_of_matmul(const Way *way, const Program *program, const Call *call, char *data, int errors);
-int give_errors(const Way *way, int errors);
+int errors_of_matmul(const Hook *hook, const Program *program, const Call *call, char *data, int errors);
+int give_errors(const Hook *hook, int errors);
 
 #endif

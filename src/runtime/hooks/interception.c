@@ -1,15 +1,15 @@
 /* The switch. It changes pointers inside NumPy's own objects, so names imported earlier are reached
- * too. Another thread may be inside a call, so nothing that a way in reads is ever freed. */
+ * too. Another thread may be inside a call, so nothing that a hook reads is ever freed. */
 #define GEMMSMITH_IMPORTS_UFUNCS
 #include "hooks.h"
 
 Py_ssize_t open_blocks;
 
-static Way *const tables[] = {ufunc_ways, dot_ways, contraction_ways, sum_ways};
+static Hook *const tables[] = {ufunc_hooks, dot_hooks, contraction_hooks, sum_hooks};
 
-#define FOR_EACH_WAY(way)                                            \
+#define FOR_EACH_HOOK(hook)                                            \
     for (size_t table = 0; table < Py_ARRAY_LENGTH(tables); table++) \
-        for (Way *way = tables[table]; way->name; way++)
+        for (Hook *hook = tables[table]; hook->name; hook++)
 
 static vectorcallfunc *entry_of(PyObject *target) {
     PyTypeObject *type = Py_TYPE(target);
@@ -35,69 +35,70 @@ static bool replace_loops(PyObject *ufunc, const PyUFuncGenericFunction *loops, 
     return has_all;
 }
 
-static bool has_expected_loops(Way *way, PyObject *target) {
+static bool has_expected_loops(Hook *hook, PyObject *target) {
     if (!PyObject_TypeCheck(target, &PyUFunc_Type)) return false;
     const PyUFuncObject *ufunc = (PyUFuncObject *)target;
-    if (ufunc->nargs != 3 || !ufunc->core_signature || strcmp(ufunc->core_signature, way->signature)) return false;
-    memset(way->numpy_loops, 0, sizeof way->numpy_loops);
-    bool has_all = replace_loops(target, way->loops, way->numpy_loops);
-    replace_loops(target, way->numpy_loops, NULL);
+    if (ufunc->nargs != 3 || !ufunc->core_signature || strcmp(ufunc->core_signature, hook->signature)) return false;
+    memset(hook->numpy_loops, 0, sizeof hook->numpy_loops);
+    bool has_all = replace_loops(target, hook->loops, hook->numpy_loops);
+    replace_loops(target, hook->numpy_loops, NULL);
     return has_all;
 }
 
-static bool fits(Way *way, PyObject *target) {
-    if (way->global) {
-        PyObject *function = PyDict_CheckExact(target) ? PyDict_GetItemString(target, way->name) : NULL;
-        return function && PyFunction_Check(function) && (way->our_global = PyCFunction_New(way->global, NULL));
+static bool fits(Hook *hook, PyObject *target) {
+    if (hook->global) {
+        PyObject *function = PyDict_CheckExact(target) ? PyDict_GetItemString(target, hook->name) : NULL;
+        return function && PyFunction_Check(function) && (hook->our_global = PyCFunction_New(hook->global, NULL));
     }
-    if (way->entry) return entry_of(target) && (!way->loops || has_expected_loops(way, target));
+    if (hook->entry) return entry_of(target) && (!hook->loops || has_expected_loops(hook, target));
     const PyMethodDef *definition = definition_of(target);
-    return definition && definition->ml_flags == way->convention;
+    return definition && definition->ml_flags == hook->convention;
 }
 
-static void rebind(const Way *way, PyObject *from, PyObject *to) {
-    if (PyDict_GetItemString(way->target, way->name) == from && PyDict_SetItemString(way->target, way->name, to) < 0)
+static void rebind(const Hook *hook, PyObject *from, PyObject *to) {
+    if (PyDict_GetItemString(hook->target, hook->name) == from &&
+        PyDict_SetItemString(hook->target, hook->name, to) < 0)
         PyErr_WriteUnraisable(NULL);
 }
 
-static void take_over(Way *way) {
-    if (way->loops) replace_loops(way->target, way->loops, way->numpy_loops);
-    if (way->global) {
-        PyObject *function = PyDict_GetItemString(way->target, way->name);
-        if (!function || function == way->our_global) return;
-        Py_XSETREF(way->numpy_global, Py_NewRef(function));
-        rebind(way, function, way->our_global);
-    } else if (way->entry) {
-        way->numpy_entry = *entry_of(way->target);
-        *entry_of(way->target) = way->entry;
+static void take_over(Hook *hook) {
+    if (hook->loops) replace_loops(hook->target, hook->loops, hook->numpy_loops);
+    if (hook->global) {
+        PyObject *function = PyDict_GetItemString(hook->target, hook->name);
+        if (!function || function == hook->our_global) return;
+        Py_XSETREF(hook->numpy_global, Py_NewRef(function));
+        rebind(hook, function, hook->our_global);
+    } else if (hook->entry) {
+        hook->numpy_entry = *entry_of(hook->target);
+        *entry_of(hook->target) = hook->entry;
     } else {
-        way->numpy_method = definition_of(way->target)->ml_meth;
-        definition_of(way->target)->ml_meth = way->method;
+        hook->numpy_method = definition_of(hook->target)->ml_meth;
+        definition_of(hook->target)->ml_meth = hook->method;
     }
 }
 
-static void give_back(const Way *way) {
-    if (way->loops) replace_loops(way->target, way->numpy_loops, NULL);
-    if (way->global)
-        rebind(way, way->our_global, way->numpy_global);
-    else if (way->entry)
-        *entry_of(way->target) = way->numpy_entry;
+static void give_back(const Hook *hook) {
+    if (hook->loops) replace_loops(hook->target, hook->numpy_loops, NULL);
+    if (hook->global)
+        rebind(hook, hook->our_global, hook->numpy_global);
+    else if (hook->entry)
+        *entry_of(hook->target) = hook->numpy_entry;
     else
-        definition_of(way->target)->ml_meth = way->numpy_method;
+        definition_of(hook->target)->ml_meth = hook->numpy_method;
 }
 
-/* Returns whether the target is built as the way of that name expects. The first that is, is kept. */
-PyObject *open_way(PyObject *Py_UNUSED(module), PyObject *args) {
+/* Returns whether the target is built as the hook of that name expects. The first that is, is kept. */
+PyObject *find_hook(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *name;
     PyObject *target, *error_name;
     if (PyUFunc_ImportUFuncAPI() < 0 || !PyArg_ParseTuple(args, "sOO", &name, &target, &error_name)) return NULL;
-    FOR_EACH_WAY(way) {
-        if (strcmp(way->name, name)) continue;
-        if (way->target) return PyBool_FromLong(way->target == target);
-        if (!fits(way, target)) continue;
-        way->target = Py_NewRef(target);
-        way->error_name = PyUnicode_Check(error_name) ? Py_NewRef(error_name) : NULL;
-        if (open_blocks) take_over(way);
+    FOR_EACH_HOOK(hook) {
+        if (strcmp(hook->name, name)) continue;
+        if (hook->target) return PyBool_FromLong(hook->target == target);
+        if (!fits(hook, target)) continue;
+        hook->target = Py_NewRef(target);
+        hook->error_name = PyUnicode_Check(error_name) ? Py_NewRef(error_name) : NULL;
+        if (open_blocks) take_over(hook);
         Py_RETURN_TRUE;
     }
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_False);
@@ -105,11 +106,11 @@ PyObject *open_way(PyObject *Py_UNUSED(module), PyObject *args) {
 
 PyObject *take_over_numpy(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
     if (!policy.planner) return PyErr_Format(PyExc_RuntimeError, "gemmsmith's runtime has no policy");
-    if (open_blocks++ == 0) FOR_EACH_WAY(way) if (way->target) take_over(way);
+    if (open_blocks++ == 0) FOR_EACH_HOOK(hook) if (hook->target) take_over(hook);
     Py_RETURN_NONE;
 }
 
 PyObject *give_back_numpy(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
-    if (open_blocks > 0 && --open_blocks == 0) FOR_EACH_WAY(way) if (way->target) give_back(way);
+    if (open_blocks > 0 && --open_blocks == 0) FOR_EACH_HOOK(hook) if (hook->target) give_back(hook);
     Py_RETURN_NONE;
 }

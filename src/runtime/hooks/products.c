@@ -1,4 +1,4 @@
-/* Runs the products that a way in has read: as np.matmul's operands, or as a nest of loops. */
+/* Runs the products that a hook has read: as np.matmul's operands, or as a nest of loops. */
 #include "hooks.h"
 
 /* Whether np.dot would write to it. */
@@ -13,26 +13,27 @@ static bool overlaps(PyObject *out, const Operand *a, const Operand *b) {
     return !read_plain(&result, out) || spans_meet(a, &result) || spans_meet(b, &result);
 }
 
-static int run_product(const Offer *offer, const Call *call, char *out) {
-    int errors = run_watched(offer->program, call, out);
-    return errors ? give_errors(offer->way, errors_of_matmul(offer->way, offer->program, call, out, errors)) : 0;
+static int run_product(const Dispatch *dispatch, const Call *call, char *out) {
+    int errors = run_watched(dispatch->program, call, out);
+    return errors ? give_errors(dispatch->hook, errors_of_matmul(dispatch->hook, dispatch->program, call, out, errors))
+                  : 0;
 }
 
 /* The result is row-major, and a scalar if it has no axes. */
-PyObject *offer_matmul(Offer *offer, const Way *way, const Operand *a, const Operand *b, PyObject *out) {
+PyObject *dispatch_matmul(Dispatch *dispatch, const Hook *hook, const Operand *a, const Operand *b, PyObject *out) {
     Call call;
     start_call(&call, MATMUL, a, b);
-    if (!takes(offer, way, &call, false)) return NULL;
-    const Program *program = offer->program;
+    if (!takes(dispatch, hook, &call, false)) return NULL;
+    const Program *program = dispatch->program;
     if (out &&
         (!suits_as_out(out, program->dtype, program->ndim, (const npy_intp *)program->words) || overlaps(out, a, b)))
-        return leave(offer, UNFIT_OUT);
+        return leave(dispatch, UNFIT_OUT);
     if (program->ndim == 0) {
         npy_cdouble item;
-        return run_product(offer, &call, (char *)&item) < 0 ? NULL : PyArray_Scalar(&item, program->dtype, NULL);
+        return run_product(dispatch, &call, (char *)&item) < 0 ? NULL : PyArray_Scalar(&item, program->dtype, NULL);
     }
     out = out ? Py_NewRef(out) : new_result(program);
-    if (out && run_product(offer, &call, PyArray_BYTES((PyArrayObject *)out)) < 0) Py_CLEAR(out);
+    if (out && run_product(dispatch, &call, PyArray_BYTES((PyArrayObject *)out)) < 0) Py_CLEAR(out);
     return out;
 }
 
@@ -54,7 +55,7 @@ bool is_plain_stack(LoopNest *nest, PyObject *out) {
 /* Not inlined, so that the stack of matrices is gone before the call runs. */
 NOINLINE static bool view_nest(Call *call, Views *views, Copy *copies, LoopNest *nest) {
     MatrixStack stack;
-    if (!plan_copies(copies, nest, call->operands, (double)policy.most_copied_bytes) || !stack_up(&stack, nest))
+    if (!plan_copies(copies, nest, call->operands, (double)policy.max_copied_bytes) || !stack_up(&stack, nest))
         return false;
     if (copies[IN_A].elements || copies[IN_B].elements) call->aliases &= ~A_IS_B;
     view_as_matmul(call, views, &stack);
@@ -62,38 +63,39 @@ NOINLINE static bool view_nest(Call *call, Views *views, Copy *copies, LoopNest 
 }
 
 /* `out` has the result's shape and dtype, and any layout. */
-bool ran_nest(Offer *offer, const Way *way, const Operand *factors, LoopNest *nest, PyObject *out) {
+bool ran_nest(Dispatch *dispatch, const Hook *hook, const Operand *factors, LoopNest *nest, PyObject *out) {
     Call call;
     Views views;
     Copy copies[2];
-    if (overlaps(out, &factors[IN_A], &factors[IN_B])) return refuse(offer, way, NULL, UNFIT_OUT);
+    if (overlaps(out, &factors[IN_A], &factors[IN_B])) return refuse(dispatch, hook, NULL, UNFIT_OUT);
     start_call(&call, MATMUL, &factors[IN_A], &factors[IN_B]);
     call.operands[OUT] = operand_of(out);
     write_into(nest, out);
     if (!view_nest(&call, &views, copies, nest))
-        return refuse(offer, way, NULL, "its summed axes do not merge, and a copy would not repay");
-    if (!takes(offer, way, &call, true)) return false;
+        return refuse(dispatch, hook, NULL, "its summed axes do not merge, and a copy would not repay");
+    if (!takes(dispatch, hook, &call, true)) return false;
 
     PyObject *held[2] = {NULL, NULL};
     bool is_ready = true;
     for (int x = IN_A; is_ready && x <= IN_B; x++)
         if (copies[x].elements) is_ready = (held[x] = run_copy(&copies[x], &call.operands[x])) != NULL;
-    bool has_run = is_ready && run_product(offer, &call, call.operands[OUT].data) == 0;
+    bool has_run = is_ready && run_product(dispatch, &call, call.operands[OUT].data) == 0;
     Py_XDECREF(held[IN_A]);
     Py_XDECREF(held[IN_B]);
     return has_run;
 }
 
-/* The result is as offer_matmul's. */
-PyObject *offer_nest(Offer *offer, const Way *way, const Operand *a, const Operand *b, LoopNest *nest, PyObject *out) {
-    if (!iterations_of(&nest->kept) || !iterations_of(&nest->summed)) return refuse(offer, way, NULL, NOT_SIMPLE);
+/* The result is as dispatch_matmul's. */
+PyObject *dispatch_nest(Dispatch *dispatch, const Hook *hook, const Operand *a, const Operand *b, LoopNest *nest,
+                        PyObject *out) {
+    if (!iterations_of(&nest->kept) || !iterations_of(&nest->summed)) return refuse(dispatch, hook, NULL, NOT_SIMPLE);
     PyArray_Descr *dtype = common_type(a, b);
-    npy_intp shape[MOST_LOOPS];
+    npy_intp shape[MAX_LOOPS];
     int ndim = nest->kept.count;
     for (int axis = 0; axis < ndim; axis++) shape[axis] = nest->kept.at[axis].size;
-    if (out && !suits_as_out(out, dtype, ndim, shape)) return refuse(offer, way, NULL, UNFIT_OUT);
+    if (out && !suits_as_out(out, dtype, ndim, shape)) return refuse(dispatch, hook, NULL, UNFIT_OUT);
     out = out ? Py_NewRef(out) : PyArray_SimpleNewFromDescr(ndim, shape, (PyArray_Descr *)Py_NewRef(dtype));
-    *offer = (Offer){way, .has_failed = !out};
-    if (out && !ran_nest(offer, way, (Operand[]){*a, *b}, nest, out)) Py_CLEAR(out);
+    *dispatch = (Dispatch){hook, .has_failed = !out};
+    if (out && !ran_nest(dispatch, hook, (Operand[]){*a, *b}, nest, out)) Py_CLEAR(out);
     return out ? PyArray_Return((PyArrayObject *)out) : NULL;
 }

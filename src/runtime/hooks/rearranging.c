@@ -32,13 +32,13 @@ static bool is_scattered(const Loops *kept, int operand) {
     if (last < 1 || !is_own(&kept->at[last - 1], operand)) return false;
     double others = own_lines(kept, other_than(operand));
     return is_one_run(&kept->at[last - 1], &kept->at[last], IN_OUT) && others > 1 &&
-           (double)kept->at[last].size < Py_MAX(others, (double)policy.least_lines);
+           (double)kept->at[last].size < Py_MAX(others, (double)policy.min_lines);
 }
 
 /* Gives the operand the strides of a dense copy. The group that holds its fastest axis stays
  * fastest. False if the copy would have to repeat elements. */
 static bool lay_out_copy(Copy *copy, LoopNest *nest, int operand, npy_intp itemsize) {
-    Loop *groups[GROUPS][MOST_LOOPS];
+    Loop *groups[GROUPS][MAX_LOOPS];
     int counts[GROUPS] = {0}, fastest = SUMMED_AXES;
     npy_intp shortest = NPY_MAX_INTP;
     for (int i = 0; i < nest->kept.count + nest->summed.count; i++) {
@@ -52,7 +52,7 @@ static bool lay_out_copy(Copy *copy, LoopNest *nest, int operand, npy_intp items
         if (step < shortest) shortest = step, fastest = group;
     }
     int ndim = copy->ndim = counts[SHARED_AXES] + counts[OWN_AXES] + counts[SUMMED_AXES];
-    if (ndim > MOST_LOOPS) return false;
+    if (ndim > MAX_LOOPS) return false;
     copy->elements = 1;
     for (int turn = GROUPS; turn >= 0; turn--) {
         if (turn == fastest) continue;
@@ -77,12 +77,12 @@ static double bytes_of_copy(const LoopNest *nest, int operand, const Operand *so
 
 /* Rewrites the nest to read the copies. False if they would take about as long as the sums, or if one
  * that cannot be done without is too large. */
-bool plan_copies(Copy *copies, LoopNest *nest, const Operand *operands, double most_bytes) {
+bool plan_copies(Copy *copies, LoopNest *nest, const Operand *operands, double max_bytes) {
     double volume = iterations_of(&nest->kept) * iterations_of(&nest->summed);
     merge_loops(&nest->kept, IN_OUT);
     bool needs_copy[2];
     for (int x = IN_A; x <= IN_B; x++)
-        needs_copy[x] = is_scattered(&nest->kept, x) && bytes_of_copy(nest, x, &operands[x]) <= most_bytes;
+        needs_copy[x] = is_scattered(&nest->kept, x) && bytes_of_copy(nest, x, &operands[x]) <= max_bytes;
     /* The sum follows the order of the larger operand, unless that one is copied in any case. */
     int larger = own_lines(&nest->kept, IN_A) >= own_lines(&nest->kept, IN_B) ? IN_A : IN_B;
     merge_loops(&nest->summed, larger);
@@ -91,7 +91,7 @@ bool plan_copies(Copy *copies, LoopNest *nest, const Operand *operands, double m
     for (int x = IN_A; x <= IN_B; x++) {
         copies[x].elements = 0;
         if (!needs_copy[x] && merges_in(&nest->summed, x)) continue;
-        if (bytes_of_copy(nest, x, &operands[x]) > most_bytes) return false;
+        if (bytes_of_copy(nest, x, &operands[x]) > max_bytes) return false;
         if (!lay_out_copy(&copies[x], nest, x, PyDataType_ELSIZE(operands[x].dtype))) return false;
         if (2 * (double)copies[x].elements > volume) return false;
     }
@@ -115,7 +115,7 @@ PyObject *run_copy(const Copy *copy, Operand *operand) {
     call.operands[OUT] = operand_of(target);
     operand->data = call.operands[OUT].data;
     Program *program =
-        copy->elements < policy.least_sum ? (Program *)Py_NewRef(policy.declined) : find_numpys_program(&call, true);
+        copy->elements < policy.min_sum ? (Program *)Py_NewRef(policy.declined) : find_numpys_program(&call, true);
     int status = !program            ? -1
                  : program->fallback ? copy_by_numpy(target, &source)
                                      : run_program(program, &call, operand->data);

@@ -29,7 +29,7 @@ static bool read_term(Operand *operand, PyObject *object, const PyArray_Descr *d
            PyArray_ISNBO(operand->dtype->byteorder) && dtype->type_num != NPY_HALF && dtype->type_num != NPY_BOOL;
 }
 
-/* Returns false for a sum that is not worth offering. `out` is borrowed, and NULL without one. */
+/* Returns false for a sum that is not worth taking. `out` is borrowed, and NULL without one. */
 static bool read_sum(Call *call, Function function, PyObject *const *args, Py_ssize_t count, PyObject *names,
                      PyObject **out) {
     Py_ssize_t named = names ? PyTuple_GET_SIZE(names) : 0;
@@ -49,33 +49,34 @@ static bool read_sum(Call *call, Function function, PyObject *const *args, Py_ss
 
 /* ---- The entry ---- */
 
-static PyObject *run_sum(Offer *offer, const Call *call, PyObject *out) {
-    const Program *program = offer->program;
+static PyObject *run_sum(Dispatch *dispatch, const Call *call, PyObject *out) {
+    const Program *program = dispatch->program;
     int overlapping = out ? overlapping_inputs(call) : 0;
-    if (overlapping & ~program->in_place) return leave(offer, UNFIT_OUT);
+    if (overlapping & ~program->in_place) return leave(dispatch, UNFIT_OUT);
     if (out && PyArray_FailUnlessWriteable((PyArrayObject *)out, "output array") < 0) return NULL;
     out = out ? Py_NewRef(out) : new_result(program);
     if (!out) return NULL;
 
     char *data = PyArray_BYTES((PyArrayObject *)out);
-    int errors = heeded_errors(offer->way, program->dtype, run_watched(program, call, data));
+    int errors = heeded_errors(dispatch->hook, program->dtype, run_watched(program, call, data));
     if (errors > 0 && overlapping) /* the operands are gone, so NumPy cannot judge */
-        errors = give_errors(offer->way, errors_from(PyObject_CallFunction(policy.sum_errors, "iO", errors, out)));
+        errors = give_errors(dispatch->hook, errors_from(PyObject_CallFunction(policy.sum_errors, "iO", errors, out)));
     if (!errors) return out;
     Py_DECREF(out);
-    return errors < 0 ? NULL : leave(offer, "it overflows or makes a NaN, so NumPy runs it again and warns");
+    return errors < 0 ? NULL : leave(dispatch, "it overflows or makes a NaN, so NumPy runs it again and warns");
 }
 
-NOINLINE static PyObject *offer_sum(int which, PyObject *self, PyObject *const *args, size_t count, PyObject *names) {
-    const Way *way = &sum_ways[which];
+NOINLINE static PyObject *dispatch_sum(int which, PyObject *self, PyObject *const *args, size_t count,
+                                       PyObject *names) {
+    const Hook *hook = &sum_hooks[which];
     Call call;
-    Offer offer;
+    Dispatch dispatch;
     PyObject *out;
     if (!read_sum(&call, which == OF_ADD ? ADD : SUBTRACT, args, PyVectorcall_NARGS(count), names, &out))
-        return way->numpy_entry(self, args, count, names);
-    PyObject *result = takes(&offer, way, &call, false) ? run_sum(&offer, &call, out) : NULL;
-    if (is_left(&offer)) result = way->numpy_entry(self, args, count, names);
-    return closed_with(&offer, result);
+        return hook->numpy_entry(self, args, count, names);
+    PyObject *result = takes(&dispatch, hook, &call, false) ? run_sum(&dispatch, &call, out) : NULL;
+    if (is_left(&dispatch)) result = hook->numpy_entry(self, args, count, names);
+    return closed_with(&dispatch, result);
 }
 
 static inline bool is_large_matrix(PyObject *object) {
@@ -83,15 +84,15 @@ static inline bool is_large_matrix(PyObject *object) {
     if (PyArray_NDIM(array) < 2) return false;
     npy_intp size = 1;
     for (int axis = 0; axis < PyArray_NDIM(array); axis++) size *= PyArray_DIM(array, axis);
-    return size >= policy.least_sum;
+    return size >= policy.min_sum;
 }
 
 /* Nearly every sum is NumPy's, and costs it these few comparisons. */
 static inline PyObject *run_entry(int which, PyObject *self, PyObject *const *args, size_t count, PyObject *names) {
     if (PyVectorcall_NARGS(count) >= 2 && PyArray_CheckExact(args[0]) && PyArray_CheckExact(args[1]) &&
         (is_large_matrix(args[0]) || is_large_matrix(args[1])))
-        return offer_sum(which, self, args, count, names);
-    return sum_ways[which].numpy_entry(self, args, count, names);
+        return dispatch_sum(which, self, args, count, names);
+    return sum_hooks[which].numpy_entry(self, args, count, names);
 }
 
 static PyObject *add(PyObject *self, PyObject *const *args, size_t count, PyObject *names) {
@@ -102,4 +103,4 @@ static PyObject *subtract(PyObject *self, PyObject *const *args, size_t count, P
     return run_entry(OF_SUBTRACT, self, args, count, names);
 }
 
-Way sum_ways[] = {[OF_ADD] = {"add", .entry = add}, [OF_SUBTRACT] = {"subtract", .entry = subtract}, {0}};
+Hook sum_hooks[] = {[OF_ADD] = {"add", .entry = add}, [OF_SUBTRACT] = {"subtract", .entry = subtract}, {0}};

@@ -52,11 +52,11 @@ static void call_of_piece(Call *call, Ufunc ufunc, const Piece *piece, int type,
 }
 
 static void run_loop(Ufunc ufunc, int type, char **args, const npy_intp *sizes, const npy_intp *steps, void *data) {
-    const Way *way = &ufunc_ways[ufunc];
+    const Hook *hook = &ufunc_hooks[ufunc];
     Piece piece;
-    bool is_large = read_piece(&piece, ufunc, sizes, steps) >= (double)policy.least_loop_volume;
+    bool is_large = read_piece(&piece, ufunc, sizes, steps) >= (double)policy.min_loop_volume;
     if (is_declined || !(is_large || recorder)) {
-        way->numpy_loops[type](args, sizes, steps, data);
+        hook->numpy_loops[type](args, sizes, steps, data);
         return;
     }
     PyGILState_STATE gil = PyGILState_Ensure();
@@ -67,22 +67,22 @@ static void run_loop(Ufunc ufunc, int type, char **args, const npy_intp *sizes, 
     }
     int flags = fetestexcept(FE_ALL_EXCEPT), errors = 0;
     Call call;
-    Offer offer = {0};
+    Dispatch dispatch = {0};
     call_of_piece(&call, ufunc, &piece, type, args);
     if (!is_large)
-        refuse(&offer, way, &call, "small, and with keywords, lists or subclasses");
-    else if (open_blocks && takes(&offer, way, &call, true)) /* NumPy may have kept hold of this loop */
-        errors =
-            errors_of_matmul(way, offer.program, &call, args[IN_OUT], run_watched(offer.program, &call, args[IN_OUT]));
-    if (is_left(&offer)) {
+        refuse(&dispatch, hook, &call, "small, and with keywords, lists or subclasses");
+    else if (open_blocks && takes(&dispatch, hook, &call, true)) /* NumPy may have kept hold of this loop */
+        errors = errors_of_matmul(hook, dispatch.program, &call, args[IN_OUT],
+                                  run_watched(dispatch.program, &call, args[IN_OUT]));
+    if (is_left(&dispatch)) {
         PyGILState_Release(gil);
         feclearexcept(FE_ALL_EXCEPT & ~flags);
-        way->numpy_loops[type](args, sizes, steps, data);
-        if (!offer.described) return;
+        hook->numpy_loops[type](args, sizes, steps, data);
+        if (!dispatch.described) return;
         flags |= fetestexcept(FE_ALL_EXCEPT);
         gil = PyGILState_Ensure();
     }
-    close_offer(&offer);
+    close_dispatch(&dispatch);
     PyGILState_Release(gil);
     /* NumPy reports the flags that it finds, so they must be those of earlier loops and the real ones. */
     feclearexcept(FE_ALL_EXCEPT & ~flags);
@@ -104,32 +104,33 @@ static bool has_row_major_stack(const Operand *operand, int core) {
     return true;
 }
 
-NOINLINE static PyObject *offer_vectors(Offer *offer, Ufunc ufunc, Operand *a, int a_core, const Operand *b,
-                                        int b_core) {
+NOINLINE static PyObject *dispatch_vectors(Dispatch *dispatch, Ufunc ufunc, Operand *a, int a_core, const Operand *b,
+                                           int b_core) {
     LoopNest nest;
     a->flags = flags_of_left(ufunc, a->dtype->type_num);
-    if (read_matmul(&nest, a, a_core, b, b_core)) return offer_nest(offer, &ufunc_ways[ufunc], a, b, &nest, NULL);
-    return refuse(offer, &ufunc_ways[ufunc], NULL, NOT_SIMPLE);
+    if (read_matmul(&nest, a, a_core, b, b_core))
+        return dispatch_nest(dispatch, &ufunc_hooks[ufunc], a, b, &nest, NULL);
+    return refuse(dispatch, &ufunc_hooks[ufunc], NULL, NOT_SIMPLE);
 }
 
 static inline PyObject *run_entry(Ufunc ufunc, PyObject *self, PyObject *const *args, size_t count, PyObject *names) {
-    const Way *way = &ufunc_ways[ufunc];
+    const Hook *hook = &ufunc_hooks[ufunc];
     int a_core = 1 + CORES[ufunc].has_m, b_core = 1 + CORES[ufunc].has_n;
     Operand a, b;
     if (names || PyVectorcall_NARGS(count) != 2 || !read_plain(&a, args[0]) || !read_plain(&b, args[1]) ||
         !has_row_major_stack(&a, a_core) || !has_row_major_stack(&b, b_core))
-        return way->numpy_entry(self, args, count, names);
+        return hook->numpy_entry(self, args, count, names);
 
-    Offer offer;
-    PyObject *result = ufunc == OF_MATMUL ? offer_matmul(&offer, way, &a, &b, NULL)
-                                          : offer_vectors(&offer, ufunc, &a, a_core, &b, b_core);
-    if (is_left(&offer)) {
+    Dispatch dispatch;
+    PyObject *result = ufunc == OF_MATMUL ? dispatch_matmul(&dispatch, hook, &a, &b, NULL)
+                                          : dispatch_vectors(&dispatch, ufunc, &a, a_core, &b, b_core);
+    if (is_left(&dispatch)) {
         bool before = is_declined;
         is_declined = true;
-        result = way->numpy_entry(self, args, count, NULL);
+        result = hook->numpy_entry(self, args, count, NULL);
         is_declined = before;
     }
-    return closed_with(&offer, result);
+    return closed_with(&dispatch, result);
 }
 
 /* ---- A function for each ufunc and type, since NumPy tells a loop neither. ---- */
@@ -148,7 +149,7 @@ static inline PyObject *run_entry(Ufunc ufunc, PyObject *self, PyObject *const *
     static PyObject *entry_##U(PyObject *self, PyObject *const *args, size_t count, PyObject *names) { \
         return run_entry(U, self, args, count, names);                                               \
     }
-#define WAY(U, its_name, its_signature) \
+#define HOOK(U, its_name, its_signature) \
     [U] = {.name = its_name, .entry = entry_##U, .signature = its_signature, .loops = loops_##U}
 
 DEFINE_UFUNC(OF_MATMUL)
@@ -156,10 +157,10 @@ DEFINE_UFUNC(OF_VECDOT)
 DEFINE_UFUNC(OF_MATVEC)
 DEFINE_UFUNC(OF_VECMAT)
 
-Way ufunc_ways[] = {
-    WAY(OF_MATMUL, "matmul", "(n?,k),(k,m?)->(n?,m?)"),
-    WAY(OF_VECDOT, "vecdot", "(n),(n)->()"),
-    WAY(OF_MATVEC, "matvec", "(m,n),(n)->(m)"),
-    WAY(OF_VECMAT, "vecmat", "(n),(n,m)->(m)"),
+Hook ufunc_hooks[] = {
+    HOOK(OF_MATMUL, "matmul", "(n?,k),(k,m?)->(n?,m?)"),
+    HOOK(OF_VECDOT, "vecdot", "(n),(n)->()"),
+    HOOK(OF_MATVEC, "matvec", "(m,n),(n)->(m)"),
+    HOOK(OF_VECMAT, "vecmat", "(n),(n,m)->(m)"),
     {0},
 };

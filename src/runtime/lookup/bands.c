@@ -25,7 +25,7 @@ static npy_intp top_of(npy_intp size) {
 /* Keeps what the planner asks of a stride: whether it is dense, its rough length, and whether rows
  * that far apart share cache sets. */
 static npy_intp top_step(npy_intp step, npy_intp itemsize) {
-    npy_intp length = llabs(step), crowded = policy.crowded_stride;
+    npy_intp length = llabs(step), crowded = policy.conflicting_stride;
     if (length <= itemsize) return step;
     npy_intp top = top_of((length + itemsize - 1) / itemsize) * itemsize;
     if (top != length && top >= 4 * policy.line_bytes)
@@ -119,7 +119,7 @@ static bool suits_band(const Call *call, SizeClass size_class, const Geometry *g
     /* That program cannot run its vectors across a stack. */
     bool is_stack_last = geometry->steps[A].batch == PyDataType_ELSIZE(call->operands[A].dtype) ||
                          geometry->steps[B].batch == PyDataType_ELSIZE(call->operands[B].dtype);
-    return volume_of(geometry) > (is_stack_last ? policy.least_loop_volume : policy.banded_volume);
+    return volume_of(geometry) > (is_stack_last ? policy.min_loop_volume : policy.banded_volume);
 }
 
 /* ---- Filling in a template ---- */

@@ -3,7 +3,7 @@
 
 /* `is_hot` is None when the program is to serve a whole class. */
 static Program *ask_planner(const Call *call, Settings *settings, PyObject *is_hot) {
-    PyObject *planner = settings->planner == Py_None ? hooks.planner : settings->planner;
+    PyObject *planner = settings->planner == Py_None ? callbacks.planner : settings->planner;
     return as_program(PyObject_CallFunction(planner, "NO", describe_call(call), is_hot));
 }
 

@@ -1,7 +1,7 @@
 /* Cache keys: the exact one, and a coarser one that small problems of every size share. */
 #include "lookup.h"
 
-enum { HEADER_WORDS = 2, NDIM_SHIFT = 32, MOST_SPECS = 4096 };
+enum { HEADER_WORDS = 2, NDIM_SHIFT = 32, MAX_SPECS = 4096 };
 
 static uint64_t dtype_code(const PyArray_Descr *dtype) {
     return dtype ? (uint64_t)(dtype->type_num + 2) << 1 | !PyArray_ISNBO(dtype->byteorder) : 0;
@@ -41,7 +41,7 @@ int64_t number_of_spec(PyObject *spec) {
     if (!numbers && !(numbers = PyDict_New())) return -1;
     PyObject *found = PyDict_GetItemWithError(numbers, spec);
     if (found || PyErr_Occurred()) return found ? PyLong_AsLongLong(found) : -1;
-    if (PyDict_GET_SIZE(numbers) >= MOST_SPECS) PyDict_Clear(numbers);
+    if (PyDict_GET_SIZE(numbers) >= MAX_SPECS) PyDict_Clear(numbers);
     int64_t number = next++;
     PyObject *value = PyLong_FromLongLong(number);
     int status = value ? PyDict_SetItem(numbers, spec, value) : -1;

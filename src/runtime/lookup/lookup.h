@@ -57,10 +57,10 @@ typedef struct {
 /* Python's functions, for what the runtime cannot do alone. */
 typedef struct {
     PyObject *default_settings, *planner, *foreign, *overlapping;
-} Hooks;
+} Callbacks;
 
 extern PyTypeObject SettingsType;
-extern Hooks hooks;
+extern Callbacks callbacks;
 extern PyObject *settings_variable;
 extern int thread_limit;
 Settings *current_settings(void);
@@ -77,8 +77,8 @@ typedef struct {
     PyObject *matmul_errors;  /* (errors, a, b, result) -> the same, for np.matmul's operands */
     PyObject *sum_errors;     /* (errors, result) -> those that are real */
     Program *declined;
-    long long blas_side, least_loop_volume, banded_volume, crowded_stride, line_bytes;
-    long long least_sum, planned_sum, least_lines, planned_pair, planned_einsum, most_copied_bytes;
+    long long blas_side, min_loop_volume, banded_volume, conflicting_stride, line_bytes;
+    long long min_sum, planned_sum, min_lines, planned_pair, planned_einsum, max_copied_bytes;
 } Policy;
 
 extern Policy policy;

@@ -3,7 +3,7 @@
 
 #include <structmember.h>
 
-Hooks hooks;
+Callbacks callbacks;
 PyObject *settings_variable;
 int thread_limit = MAX_THREADS;
 
@@ -54,7 +54,7 @@ static bool is_settings(PyObject *object) {
 /* Returns a new reference. */
 Settings *current_settings(void) {
     PyObject *settings;
-    if (PyContextVar_Get(settings_variable, hooks.default_settings, &settings) < 0) return NULL;
+    if (PyContextVar_Get(settings_variable, callbacks.default_settings, &settings) < 0) return NULL;
     if (settings && is_settings(settings)) return (Settings *)settings;
     Py_XDECREF(settings);
     PyErr_SetString(PyExc_RuntimeError, "gemmsmith's runtime has no settings");

@@ -10,7 +10,7 @@
  * in three generations. */
 #define FAN_OUT 4
 /* Scratch of a cache's size gets huge pages, which spread evenly over the cache's sets. */
-#define LEAST_HUGE_SCRATCH ((size_t)128 << 10)
+#define MIN_HUGE_SCRATCH ((size_t)128 << 10)
 
 typedef struct {
     OWN_LINE atomic_bool is_asleep;
@@ -70,7 +70,7 @@ bool furnish_seat(int seat, const Job *job, char **scratch) {
     size_t size = (size_t)job->scratch_per_thread;
     if (size > own->scratch_size) {
         if (own->scratch) os_unmap(own->scratch, own->scratch_size);
-        size = size < LEAST_HUGE_SCRATCH ? LEAST_HUGE_SCRATCH : whole_huge_pages(size);
+        size = size < MIN_HUGE_SCRATCH ? MIN_HUGE_SCRATCH : whole_huge_pages(size);
         own->scratch = os_map(size);
         own->scratch_size = own->scratch ? size : 0;
     }

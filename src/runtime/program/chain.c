@@ -2,7 +2,7 @@
 #include "program.h"
 
 /* A workspace up to this size is kept for the next call, as scratch is. A larger one is NumPy's. */
-enum { MOST_KEPT_BYTES = 16 << 20 };
+enum { MAX_KEPT_BYTES = 16 << 20 };
 
 typedef struct {
     Program *program;
@@ -79,7 +79,7 @@ static int run_in_workspace(const Chain *chain, char **bases) {
     if (size == 0) return run_stages(chain, bases);
     Scratch scratch = {0};
     PyObject *array = NULL;
-    if (size <= MOST_KEPT_BYTES ? take_scratch(&scratch, size) < 0 : !(array = PyArray_SimpleNew(1, &size, NPY_UINT8)))
+    if (size <= MAX_KEPT_BYTES ? take_scratch(&scratch, size) < 0 : !(array = PyArray_SimpleNew(1, &size, NPY_UINT8)))
         return -1;
     bases[BASE_WORKSPACE] = array ? PyArray_BYTES((PyArrayObject *)array) : scratch.start;
     int status = run_stages(chain, bases);

@@ -38,11 +38,11 @@ bool read_geometry(Geometry *geometry, const Call *call) {
     if (call->function == GRAM) return false;
 
     Matrix x[SLOTS];
-    int most_axes = is_product && operands[A].ndim > 1 && operands[B].ndim > 1 ? 3 : 2;
+    int max_axes = is_product && operands[A].ndim > 1 && operands[B].ndim > 1 ? 3 : 2;
     bool is_column = is_product && operands[B].ndim == 1;
     for (int slot = 0; slot < SLOTS; slot++) {
         const Operand *operand = &operands[slot];
-        if (operand->dtype && (operand->ndim > most_axes || operand->flags & PACKED)) return false;
+        if (operand->dtype && (operand->ndim > max_axes || operand->flags & PACKED)) return false;
         x[slot] = as_matrix(operand, is_column && slot != A);
         if (!x[slot].count || !x[slot].rows || !x[slot].cols) return false;
         geometry->steps[slot] = x[slot].steps;

@@ -5,7 +5,7 @@
 static const Loop UNIT = {1, {0, 0, 0}};
 
 void add_loop(Loops *loops, npy_intp size, npy_intp a_step, npy_intp b_step) {
-    if (loops->count < MOST_LOOPS) loops->at[loops->count] = (Loop){size, {a_step, b_step, 0}};
+    if (loops->count < MAX_LOOPS) loops->at[loops->count] = (Loop){size, {a_step, b_step, 0}};
     loops->count++;
 }
 
@@ -39,7 +39,7 @@ bool read_matmul(LoopNest *nest, const Operand *a, int a_core, const Operand *b,
 
 /* 0 for loops that are of no use: empty, too many, or so long that strides could overflow. */
 double iterations_of(const Loops *loops) {
-    double iterations = loops->count <= MOST_LOOPS;
+    double iterations = loops->count <= MAX_LOOPS;
     for (int i = 0; iterations && i < loops->count; i++) iterations *= (double)loops->at[i].size;
     return iterations < 0x1p56 ? iterations : 0;
 }

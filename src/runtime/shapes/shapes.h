@@ -16,7 +16,7 @@ SizeClass size_class_of(Geometry *geometry, const Call *call);
 
 /* ---- loop_nest.c: a product as a nest of loops, and then as a stack of matrices. ---- */
 
-enum { MOST_LOOPS = 24 };
+enum { MAX_LOOPS = 24 };
 enum { IN_A, IN_B, IN_OUT, NEST_OPERANDS };
 
 typedef struct {
@@ -24,8 +24,8 @@ typedef struct {
 } Loop;
 
 typedef struct {
-    int count; /* may pass MOST_LOOPS, and the nest is then of no use */
-    Loop at[MOST_LOOPS];
+    int count; /* may pass MAX_LOOPS, and the nest is then of no use */
+    Loop at[MAX_LOOPS];
 } Loops;
 
 typedef struct {
@@ -39,7 +39,7 @@ typedef struct {
 
 /* The shapes and strides that a Call points into, when no array has them. */
 typedef struct {
-    npy_intp shapes[NEST_OPERANDS][MOST_LOOPS + 2], strides[NEST_OPERANDS][MOST_LOOPS + 2];
+    npy_intp shapes[NEST_OPERANDS][MAX_LOOPS + 2], strides[NEST_OPERANDS][MAX_LOOPS + 2];
 } Views;
 
 void add_loop(Loops *loops, npy_intp size, npy_intp a_step, npy_intp b_step);

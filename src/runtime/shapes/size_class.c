@@ -14,7 +14,7 @@ static bool suits_dots(const Geometry *geometry, const Call *call) {
     bool b_fits = geometry->steps[B].row == PyDataType_ELSIZE(call->operands[B].dtype);
     if (a_fits && b_fits) return (lines <= FEW_LINES && k >= LONG_DOT) || (lines <= SOME_LINES && k >= LONGER_DOT);
     int64_t copied = a_fits ? n : m, read = a_fits ? m : n;
-    return (a_fits || b_fits) && geometry->count == 1 && copied <= COPIED_LINES && Py_MIN(read, k) >= LEAST_SIDE &&
+    return (a_fits || b_fits) && geometry->count == 1 && copied <= COPIED_LINES && Py_MIN(read, k) >= MIN_SIDE &&
            k >= DEPTH_PER_SQUARE * copied * copied;
 }
 

@@ -13,8 +13,8 @@ _SPAN_SECONDS = 0.01
 _HEATS_SHARE = 0.7
 # The final is timed afresh, because the winner of many heats was probably lucky in them. Between
 # equals, one wins 10 of 11 pairs in under 1% of finals.
-_FINAL_PAIRS, _MOST_LOSSES = 11, 1
-_LEAST_GAIN = 1.03
+_FINAL_PAIRS, _MAX_LOSSES = 11, 1
+_MIN_GAIN = 1.03
 _CALLS_BEFORE_THE_FINAL = 3  # the default twice, and one challenger
 
 Entrant = Callable[[], Timed]  # compiles, and returns the call to time
@@ -22,12 +22,12 @@ Entrant = Callable[[], Timed]  # compiles, and returns the call to time
 
 class Budget(NamedTuple):
     seconds: float
-    least_calls: int = 0  # stretches `seconds` to fit this many runs of the default
+    min_calls: int = 0  # stretches `seconds` to fit this many runs of the default
 
     def allows(self, call_seconds: float) -> bool:
         """Whether there is time for a verdict on calls that take this long."""
         needed = _final_seconds(call_seconds) + _CALLS_BEFORE_THE_FINAL * call_seconds
-        return needed <= max(self.seconds, self.least_calls * max(call_seconds, _SPAN_SECONDS))
+        return needed <= max(self.seconds, self.min_calls * max(call_seconds, _SPAN_SECONDS))
 
     def admits(self, call_seconds: float) -> bool:
         """For a challenger, however slow: only the default's time may stretch the budget."""
@@ -48,7 +48,7 @@ def race(entrants: Sequence[Entrant], budget: Budget, on_step: Callable[[], None
     calls = {0: entrants[0]()}
     calls[0]()  # touches every page
     default_seconds = best_seconds(calls[0], _SPAN_SECONDS)
-    allowed = max(budget.seconds, budget.least_calls * default_seconds)
+    allowed = max(budget.seconds, budget.min_calls * default_seconds)
     heats_end = started + min(_HEATS_SHARE * allowed, allowed - _final_seconds(default_seconds))
 
     best: dict[int, float] = {}
@@ -70,7 +70,7 @@ def race(entrants: Sequence[Entrant], budget: Budget, on_step: Callable[[], None
 
     challenger = field[0]
     seconds, speedup = _final(calls[0], calls[challenger], on_step)
-    if speedup < _LEAST_GAIN:
+    if speedup < _MIN_GAIN:
         return Verdict(0, default_seconds, 1.0, len(calls), is_decided=True)
     return Verdict(challenger, seconds, speedup, len(calls), is_decided=True)
 
@@ -86,6 +86,6 @@ def _final(default: Timed, challenger: Timed, on_step: Callable[[], None]) -> tu
         times.append(pair[1])
         gains.append(pair[0] / pair[1])
         on_step()
-        if sum(gain <= 1 for gain in gains) > _MOST_LOSSES:
+        if sum(gain <= 1 for gain in gains) > _MAX_LOSSES:
             return min(times), 0.0
     return statistics.median(times), statistics.median(gains)

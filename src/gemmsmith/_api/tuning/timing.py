@@ -13,7 +13,7 @@ Key = TypeVar("Key")
 _BATCH_SECONDS = 1e-3
 # A scheduler tick, which is how often other threads' CPU time is counted.
 _TICK_SECONDS = 0.01
-_MOST_TICKS = 30
+_MAX_TICKS = 30
 
 
 def best_seconds(call: Timed, span: float) -> float:
@@ -29,7 +29,7 @@ def best_seconds(call: Timed, span: float) -> float:
 
 def settle() -> None:
     """Waits for thread pools to stop spinning, so that one library cannot slow the next."""
-    for _ in range(_MOST_TICKS):
+    for _ in range(_MAX_TICKS):
         before = time.process_time()
         time.sleep(_TICK_SECONDS)
         if time.process_time() - before < _TICK_SECONDS / 4:

@@ -14,7 +14,7 @@ from ..plans.cpu import Plan
 
 SECONDS_EACH = 5.0
 # A long call gets more, so that it can be timed at all.
-LEAST_CALLS = 60
+MIN_CALLS = 60
 
 
 def tune(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
@@ -30,7 +30,7 @@ def tune(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
     from .race import Budget
     from .search import NothingToTune, keep, search
 
-    budget = Budget(SECONDS_EACH, LEAST_CALLS)
+    budget = Budget(SECONDS_EACH, MIN_CALLS)
     with contextlib.suppress(NothingToTune):
         if not tuning_file.is_usable():
             raise NothingToTune("nothing could be saved")

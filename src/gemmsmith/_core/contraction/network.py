@@ -13,8 +13,8 @@ from .subscripts import Equation, Label, Labels, name_of
 
 Sizes = Mapping[Label, int]
 
-MOST_BYTES = 2**63 - 1
-_MOST_AXES = 64
+MAX_BYTES = 2**63 - 1
+_MAX_AXES = 64
 
 
 class Term(NamedTuple):
@@ -94,7 +94,7 @@ def network_of(call: Contraction) -> Network:
     if call.out:
         return network._replace(out=Term.of(call.out, equation.output))
     shape = network.shape
-    if len(shape) > _MOST_AXES or math.prod(filter(None, shape)) * dtype.itemsize > MOST_BYTES:
+    if len(shape) > _MAX_AXES or math.prod(filter(None, shape)) * dtype.itemsize > MAX_BYTES:
         raise ValueError(f"{call.spec.function}: a result of shape {shape} is too big for an array")
     return network
 

@@ -12,11 +12,11 @@ from .subscripts import Label
 Path = Sequence[Sequence[int]]
 Term = frozenset[Label]
 
-_MOST_FOR_EVERY_ORDER = 5  # operands
+_MAX_FOR_EVERY_ORDER = 5  # operands
 # The exact search compares each two connected sets of operands. Ten operands have fewer than this,
 # and so has a chain or a ring of thirty; sixteen that share one label have 65,535.
-_MOST_CONNECTED_SETS = 1024
-_MOST_TRIALS = 128
+_MAX_CONNECTED_SETS = 1024
+_MAX_TRIALS = 128
 _TRIAL_BUDGET = 1 << 16  # pairs of operands, over all the trials
 
 
@@ -30,7 +30,7 @@ def thorough_path(inputs: list[Term], output: Term, sizes: Sizes) -> Path:
     paths = late_import("opt_einsum.paths")
     # The exact search raises a limit on cost by multiplying it, and would never get past zero.
     sizes = {label: max(size, 1) for label, size in sizes.items()}
-    if len(inputs) <= _MOST_FOR_EVERY_ORDER:
+    if len(inputs) <= _MAX_FOR_EVERY_ORDER:
         found = [paths.optimal(inputs, output, sizes)]
     elif _has_few_connected_sets(inputs):
         found = [paths.dynamic_programming(inputs, output, sizes)]
@@ -45,12 +45,12 @@ def _has_few_connected_sets(inputs: list[Term]) -> bool:
     neighbours = [{j for j, other in enumerate(inputs) if term & other} for term in inputs]
     found = {frozenset([i]) for i in range(len(inputs))}
     waiting = list(found)
-    while waiting and len(found) <= _MOST_CONNECTED_SETS:
+    while waiting and len(found) <= _MAX_CONNECTED_SETS:
         members = waiting.pop()
         larger = {members | {j} for i in members for j in neighbours[i] - members} - found
         found |= larger
         waiting += larger
-    return len(found) <= _MOST_CONNECTED_SETS
+    return len(found) <= _MAX_CONNECTED_SETS
 
 
 def _greedy_trials(inputs: list[Term], output: Term, sizes: Sizes) -> Iterator[Path]:
@@ -61,7 +61,7 @@ def _greedy_trials(inputs: list[Term], output: Term, sizes: Sizes) -> Iterator[P
         """In integers, since a size may be too large for a float."""
         return int(result * random.randint(64, 128) - (left + right) * weight)
 
-    for _ in range(min(_MOST_TRIALS, _TRIAL_BUDGET // len(inputs) ** 2)):
+    for _ in range(min(_MAX_TRIALS, _TRIAL_BUDGET // len(inputs) ** 2)):
         weight = random.randint(0, 256)
         yield late_import("opt_einsum.paths").greedy(inputs, output, sizes, cost_fn=jittered_growth)
 

@@ -43,7 +43,7 @@ if sys.platform != "win32":
     )
 _addresses: dict[tuple[type, Kernel], int] = {}
 statistics = Statistics()
-_MOST_KERNELS = 4096
+_MAX_KERNELS = 4096
 _NEEDED_FROM_LLVMLITE = (
     "ObjectFileRef",
     "Target",
@@ -60,7 +60,7 @@ _NEEDED_FROM_LLVMLITE = (
 
 def has_room() -> bool:
     """Code is never unloaded, so past some thousands of kernels, shapes keep to general ones."""
-    return statistics.loaded < _MOST_KERNELS
+    return statistics.loaded < _MAX_KERNELS
 
 
 def address_of(kernel: Kernel) -> int:

@@ -82,8 +82,8 @@ class Scan(NamedTuple):
 
 
 class Option(NamedTuple):
-    most_element: Any = AT_RUN_TIME
-    most_product: Any = AT_RUN_TIME  # of the two factors' largest magnitudes; 0 for no limit
+    max_element: Any = AT_RUN_TIME
+    max_product: Any = AT_RUN_TIME  # of the two factors' largest magnitudes; 0 for no limit
     kernel: Any = AT_RUN_TIME
     tasks: Any = AT_RUN_TIME
     rounds: Any = AT_RUN_TIME
@@ -108,7 +108,7 @@ class Choose(NamedTuple):
         chosen = code.integer(self.options - 1)
         for position in reversed(range(self.options - 1)):
             option = records.read(code, Option(), code.params + position * size)
-            element, product = option.most_element.to(F64), option.most_product.to(F64)
+            element, product = option.max_element.to(F64), option.max_product.to(F64)
             # Rounding cannot bring a product below a limit that float64 holds exactly.
             holds = (bounds[0] * bounds[1] < product) | product.equals(0)
             chosen = select(

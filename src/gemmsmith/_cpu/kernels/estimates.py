@@ -20,8 +20,8 @@ from ..._core.search import Metric
 from ..jit.builder import Builder
 from ..jit.values import F64, Type, Value, select
 
-_MOST_SLACK = 1 / 16
-_SECOND_ORDER = 1 + 2 * _MOST_SLACK  # covers the errors of errors
+_MAX_SLACK = 1 / 16
+_SECOND_ORDER = 1 + 2 * _MAX_SLACK  # covers the errors of errors
 
 
 def _limits(number: Type) -> "np.finfo[np.floating]":
@@ -32,7 +32,7 @@ def slack_word(number: Type, width: int) -> int:
     """The relative error allowed for, as the bits of a float64."""
     slack = (4 * width + 32) * float(_limits(number).eps) / 2
     (word,) = struct.unpack(
-        "q", struct.pack("d", slack * _SECOND_ORDER if slack <= _MOST_SLACK else math.nan)
+        "q", struct.pack("d", slack * _SECOND_ORDER if slack <= _MAX_SLACK else math.nan)
     )
     return int(word)
 

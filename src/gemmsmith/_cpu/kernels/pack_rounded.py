@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.storage import GROUP, MOST_LEVEL
+from ..._core.storage import GROUP, MAX_LEVEL
 from ..jit import records
 from ..jit.builder import Builder
 from ..jit.values import I8, I32, Type, Value, select
@@ -53,20 +53,20 @@ class PackRounded(NamedTuple):
                     most.value = select(x > most.value, x, most.value)
             code.forget([above, below])
             high, low = (reduced("smax", x.value).viewed_as(number) * 0.5 for x in (above, below))
-            least = MOST_LEVEL * float(np.finfo(f"f{number.size}").tiny)
+            least = MAX_LEVEL * float(np.finfo(f"f{number.size}").tiny)
             reach = select(high + low < least, least, high + low)
-            factor = reach.like(MOST_LEVEL) / reach
+            factor = reach.like(MAX_LEVEL) / reach
             middle = _nearest_level((high - low) * factor)
 
             row = block.target + i * block.panel
             factors, middles = (x.shuffle([0] * lanes) for x in (factor, middle))
             for j, span in spans(code, block.cols, lanes):
                 levels = _nearest_level(load(source.at(i, j), span) * factors) - middles
-                levels = select(levels > MOST_LEVEL, MOST_LEVEL, levels).to(I8)
+                levels = select(levels > MAX_LEVEL, MAX_LEVEL, levels).to(I8)
                 code.store(levels ^ FLIP if self.flips else levels, row + j)
             end = row + (block.cols + (GROUP - 1) & -GROUP)
             code.store(middle - FLIP * self.flips, end)
-            scale = select(reach < math.inf, reach / reach.like(MOST_LEVEL), math.nan)
+            scale = select(reach < math.inf, reach / reach.like(MAX_LEVEL), math.nan)
             code.store(scale, end + I32.size)
 
 

@@ -8,7 +8,7 @@ from ..machine.hardware import LINE
 from .abi import Steps
 from .memory import Matrix
 
-_MOST_LINES_A_TILE = 64
+_MAX_LINES_A_TILE = 64
 
 
 class Ahead(NamedTuple):
@@ -49,7 +49,7 @@ class StackCursors:
         self._cursors: list[tuple[Matrix, Variable, int]] = [
             (x, x.code.variable(x.address + max(ahead, steps.batch)), lines)
             for x, steps in stacks
-            if 0 < (lines := ceil_div(steps.batch, tiles * LINE)) <= _MOST_LINES_A_TILE
+            if 0 < (lines := ceil_div(steps.batch, tiles * LINE)) <= _MAX_LINES_A_TILE
         ]
 
     def advance(self) -> None:

@@ -31,7 +31,7 @@ class Core(NamedTuple):
 class Memory(NamedTuple):
     bytes_per_cycle: float = 8  # from beyond L2
     way_bytes: int = 4096  # of L1: rows this far apart fall into the same sets
-    most_cached_bytes: int = 12 << 20  # other cores take the rest of a large L3
+    max_cached_bytes: int = 12 << 20  # other cores take the rest of a large L3
     streams: int = 16  # rows that the hardware prefetchers follow at once
     short_row_bytes: int = 512  # up to here, they follow neighbouring rows as one stream
     # Then prefetched rows that share sets with the ones in use evict them, at up to a third's cost.
@@ -40,16 +40,16 @@ class Memory(NamedTuple):
 
 class Threads(NamedTuple):
     # With less than this each, a thread costs more in hand-over and cache misses than it saves.
-    least_cycles: int = 20_000
+    min_cycles: int = 20_000
     # Spare tasks let a quick thread make up for one that starts late or loses its core.
-    most_tasks_each: int = 8
+    max_tasks_each: int = 8
     spare_task_cycles: int = 150_000
     # Up to this many threads, one packed block each beats smaller blocks that are packed again.
     few: int = 4
     large_block_side: int = 384
-    least_balance: float = 0.88  # the share of the threads' time that has work in it
+    min_balance: float = 0.88  # the share of the threads' time that has work in it
     # Each cut across one factor reads the other once more. Measured on an Intel Ice Lake core.
-    most_extra_work: float = 0.25
+    max_extra_work: float = 0.25
     repacked_bytes_per_cycle: float = 7
     reread_bytes_per_cycle: float = 20
     l2_speedup: float = 1.75  # for a factor that fits there
@@ -57,9 +57,9 @@ class Threads(NamedTuple):
 
 
 class Tiles(NamedTuple):
-    most_mr: int = 12
-    most_vectors: int = 16  # for a row or two; covering b's rows in one tile gained up to 60%
-    most_crowded_mr: int = 6  # when the rows all fall into the same sets of an 8-way L1
+    max_mr: int = 12
+    max_vectors: int = 16  # for a row or two; covering b's rows in one tile gained up to 60%
+    max_conflicting_mr: int = 6  # when the rows all fall into the same sets of an 8-way L1
     chained_depth: int = 64  # a shorter sum hides its latency behind the next tile instead
     # Lower tiles spread out the stores and prefetches of small matrices. By vectors in the tile:
     small_mr: tuple[int, ...] = (UNLIMITED, 6, 4)  # gained up to 12%
@@ -72,11 +72,11 @@ class Tiles(NamedTuple):
 
 class Direct(NamedTuple):
     l2_share: float = 0.25  # for each of the blocks of a and b
-    least_mc: int = 24
+    min_mc: int = 24
     unrolled_depth: int = 32
     # Takes only as much of k at a time as stays in L1, between these bounds.
     stays_in_l1: bool = False
-    least_kc: int = 16
+    min_kc: int = 16
     shallow_kc: int = 64
     held_row_bytes: int = 256  # of a long row, about what a few neighbouring tiles read
     long_row_bytes: int = 2048
@@ -110,15 +110,15 @@ class Blocked(NamedTuple):
 class Dots(NamedTuple):
     l2_share: float = 0.25  # for the rows of a, which each few columns of b meet again
     ahead_bytes: int = 512  # a matrix by a vector is 10% quicker without
-    most_copied_rows: int = 12
-    most_gathered_cols: int = 2
-    least_depth: int = 4
-    least_steps: int = 32
+    max_copied_rows: int = 12
+    max_gathered_cols: int = 2
+    min_depth: int = 4
+    min_steps: int = 32
     # The hardware follows a few short lines as one stream. Eight took up to 70% longer.
     short_lines: int = 4
     short_lines_from_memory: int = 2
     # Asking for b in storage order halved the time from memory, for columns up to this long.
-    most_line_bytes: int = 2048  # longer ones lost up to 30% by it, except on Zen 4
+    max_line_bytes: int = 2048  # longer ones lost up to 30% by it, except on Zen 4
     lookahead_bytes: int = 16384
     triangle_side: int = 8
     triangle_depth: int = 512
@@ -128,25 +128,25 @@ class Dots(NamedTuple):
 
 
 class FewRows(NamedTuple):
-    most_rows: int = 32
+    max_rows: int = 32
     very_few_rows: int = 4
-    least_row_bytes: int = 1024  # for very few rows; four times this for more
+    min_row_bytes: int = 1024  # for very few rows; four times this for more
     run_bytes: int = 16384  # of each row at a time; 4096 took up to 15% longer
-    most_vectors: int = 4
+    max_vectors: int = 4
     single_row_vectors: int = 2  # keeps each row's stream steady, and beat eight by up to 10%
     is_single_row_shallow: bool = False
     prefetches: bool = True  # from memory, it gained 15 to 100%
     col_unit_tiles: int = 8
     # For more rows than this, when b is cached and its rows fall into the same sets.
-    most_crowded_rows: int = 16
-    crowded_slowdown: float = 1
+    max_conflicting_rows: int = 16
+    conflicting_slowdown: float = 1
 
 
 class Stored(NamedTuple):
     """Products with a Packed, measured on an Intel Ice Lake core."""
 
-    least_streamed_bytes: int = 128 << 10  # with other layers in between, it has left L2
-    most_streamed_rows: int = 96  # with more, waiting for b is a small part of the time
+    min_streamed_bytes: int = 128 << 10  # with other layers in between, it has left L2
+    max_streamed_rows: int = 96  # with more, waiting for b is a small part of the time
     ahead_bytes: int = 4096  # when a single tile reads each line
     dot_rows: int = 4  # dot products keep to the order that suits this many rows
 
@@ -154,8 +154,8 @@ class Stored(NamedTuple):
 class SplitK(NamedTuple):
     """The slices set the order of the sums, so they suit many cores whatever the thread count."""
 
-    most_slices: int = 64
-    most_stacked_slices: int = 512  # of all the stack's products together
+    max_slices: int = 64
+    max_stacked_slices: int = 512  # of all the stack's products together
     ample_results: int = 1024 * 1024  # give 64 cores a block of 128 x 128 each without splitting
     ample_stack: int = 128
     # Slices are repaid if their partial results are this small a part of the factors,
@@ -168,13 +168,13 @@ class SplitK(NamedTuple):
 
 
 class Sums(NamedTuple):
-    most_transposed_lanes: int = 16  # a larger square would not fit the registers
+    max_transposed_lanes: int = 16  # a larger square would not fit the registers
     strip_rows: int = 64
     paired_side: int = 64
     small_tile: tuple[int, int] = (32, 32)
     # Strips that are transposed in registers are walked against the grain, so must stay cached.
-    crowded_stride: int = 512
-    crowded_l1s: int = 4
+    conflicting_stride: int = 512
+    conflicting_l1s: int = 4
     # Streaming skips reading `out`, which pays once it is this large a part of L3. Two threads
     # share memory's bandwidth but not L3's, so they gain later.
     streamed_l3_part: int = 5
@@ -183,9 +183,9 @@ class Sums(NamedTuple):
     aligned_row_vectors: int = 16
     # Tiles as (rows, columns), in cache lines, and the most elements along each side.
     cached_tile: tuple[int, int] = (4, 64)
-    most_cached_tile: tuple[int, int] = (128, 1024)
+    max_cached_tile: tuple[int, int] = (128, 1024)
     streamed_tile: tuple[int, int] = (16, 64)
-    most_streamed_tile: tuple[int, int] = (256, 1024)
+    max_streamed_tile: tuple[int, int] = (256, 1024)
     # For inputs that are stored both ways, beyond the caches. It gained 10 to 35%.
     mixed_tile: tuple[int, int] = (4, 4)
     tiles_ahead: int = 3
@@ -202,27 +202,27 @@ class Sums(NamedTuple):
 class Chains(NamedTuple):
     """Contractions of three or more operands, measured on an Intel Ice Lake core."""
 
-    least_l2_share: float = 0.5  # smaller intermediate results are made whole
+    min_l2_share: float = 0.5  # smaller intermediate results are made whole
     l2_share: float = 0.125  # for the intermediate results of one slice
     over_repeated: int = 2  # they are at least this many times what every slice reads again
     l2_line_cycles: float = 4  # to fetch a line for the sake of part of it
     far_run_cycles: float = 24  # to start on a short run beyond L2
-    least_run_bytes: int = 1024  # of an operand, in one slice
+    min_run_bytes: int = 1024  # of an operand, in one slice
 
 
 class Search(NamedTuple):
     """Nearest neighbours, measured on an Intel Ice Lake core."""
 
-    most_dotted_rows: int = 16  # more queries repay packing the points
-    least_dotted_depth: int = 16
-    least_prefetched_depth: int = 64
+    max_dotted_rows: int = 16  # more queries repay packing the points
+    min_dotted_depth: int = 16
+    min_prefetched_depth: int = 64
     points_l2_share: float = 0.4  # for a packed block
     queries_l2_share: float = 2  # they stream past it, so may lie in L3
-    most_rows: int = 1024
-    most_cols: int = 4096
-    least_band_rows: int = 128  # with fewer queries each, threads share out the points instead
-    least_slice_ks: int = 8  # a slice has at least this many times k points
-    most_sorted_vectors: int = 32  # a longer shortlist is a heap
+    max_rows: int = 1024
+    max_cols: int = 4096
+    min_band_rows: int = 128  # with fewer queries each, threads share out the points instead
+    min_slice_ks: int = 8  # a slice has at least this many times k points
+    max_sorted_vectors: int = 32  # a longer shortlist is a heap
     hit_cycles: int = 25  # for each doubling of k
 
 
@@ -231,9 +231,9 @@ class Bilinear(NamedTuple):
 
     # Rows by vectors, for a core whose vector adders are idle beside its multiply-add pipes.
     mixed_tile: tuple[int, int] | None = None
-    least_mixed_side: int = 384
-    least_complex_side: int = 192
-    least_integer_side: int = 64
+    min_mixed_side: int = 384
+    min_complex_side: int = 192
+    min_integer_side: int = 64
     pair_share: float = 0.8  # of the time that two integer multiplications take
     pack_cycles: float = 16  # for each vector of a factor
     l1_share: float = 0.75  # for a panel of integers of a
@@ -261,24 +261,24 @@ class Tuned(NamedTuple):
     chains: Chains = Chains()
     search: Search = Search()
     across_stack_ahead: int = 1024  # bytes; it has more streams than the hardware follows
-    bounded_least_side: int = 32  # scanning and converting cost about this many multiplications
+    bounded_min_side: int = 32  # scanning and converting cost about this many multiplications
 
 
 # Its 64-bit multiply is as quick as an add, so pairs of integers gain nothing.
 ZEN_4 = Tuned(
     "AMD Zen 4",
-    dots=Dots(most_line_bytes=32768),
+    dots=Dots(max_line_bytes=32768),
     bilinear=Bilinear(mixed_tile=(12, 1), pair_share=1),
 )
 
 ZEN_5 = Tuned(
     "AMD Zen 5",
-    few_rows=FewRows(crowded_slowdown=1.8),
+    few_rows=FewRows(conflicting_slowdown=1.8),
     sums=Sums(mixed_tile=(4, 2), tiles_ahead=4),  # gained up to 20%
     bilinear=ZEN_4.bilinear._replace(
         mixed_tile=(10, 2),  # with twice the arithmetic, Zen 4's tile waits for its loads
-        least_mixed_side=1200,  # at 1000 and below it lost up to 20%
-        least_complex_side=384,
+        min_mixed_side=1200,  # at 1000 and below it lost up to 20%
+        min_complex_side=384,
         strip_l2_share=0.55,  # gained 7% for complex128
     ),
 )
@@ -291,7 +291,7 @@ INTEL_AVX512 = Tuned("Intel Ice Lake")
 NARROW_X86 = Tuned(
     "AMD Zen 3",
     memory=Memory(prefetches_into_l1=True),
-    tiles=Tiles(most_vectors=8, small_mr=(UNLIMITED,), small_mr_from_memory=(UNLIMITED,)),
+    tiles=Tiles(max_vectors=8, small_mr=(UNLIMITED,), small_mr_from_memory=(UNLIMITED,)),
     direct=Direct(
         stays_in_l1=True,  # gained 10 to 90%
         long_row_ahead=192,  # gained up to 40%
@@ -305,7 +305,7 @@ NARROW_X86 = Tuned(
         nc_scale=8,  # gained up to 20%
     ),
     few_rows=FewRows(
-        most_rows=8,  # beyond, `direct` won by up to 60%
+        max_rows=8,  # beyond, `direct` won by up to 60%
         very_few_rows=1,
         single_row_vectors=4,
         is_single_row_shallow=True,
@@ -319,7 +319,7 @@ ARM = Tuned(
     "no Arm CPU",
     tiles=NARROW_X86.tiles,
     direct=Direct(stays_in_l1=True, l1_share=0.75),
-    few_rows=FewRows(most_rows=8, single_row_vectors=4),
+    few_rows=FewRows(max_rows=8, single_row_vectors=4),
 )
 
 BY_FAMILY = {

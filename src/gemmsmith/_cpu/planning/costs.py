@@ -100,7 +100,7 @@ def is_beyond_l2(machine: Machine, problem: Problem) -> bool:
 def cached_bytes(machine: Machine) -> int:
     """How much one core can expect to find cached."""
     caches = machine.caches
-    return max(caches.l2, min(caches.l3 // 2, machine.tuned.memory.most_cached_bytes))
+    return max(caches.l2, min(caches.l3 // 2, machine.tuned.memory.max_cached_bytes))
 
 
 def is_beyond_caches(machine: Machine, problem: Problem) -> bool:

@@ -119,7 +119,7 @@ def candidate(strategy: Strategy, request: Request, is_final: bool) -> Candidate
     def work() -> Work:
         if strategy.flushes_subnormals:
             exact = blocked.strategy(strategy.problem, request, Formula.of(strategy.problem))
-            return guarded_work([Limited(strategy, most_element=1)], exact, request)
+            return guarded_work([Limited(strategy, max_element=1)], exact, request)
         return steps.work_of(request.machine, layout(), request.is_hot)
 
     def explain() -> list[str]:

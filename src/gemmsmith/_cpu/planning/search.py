@@ -27,7 +27,7 @@ from .algorithms.dots import lookahead_for
 from .planner import COMPILE_CYCLES, calls_until_hot
 from .request import Request
 
-_MOST_NARROW_POINTS = (1 << 32) - 1  # their indices fit beside a float32 in one word
+_MAX_NARROW_POINTS = (1 << 32) - 1  # their indices fit beside a float32 in one word
 
 
 def program_for(
@@ -108,10 +108,10 @@ def _sweep(metric: Metric, problem: Problem, request: Request) -> Sweep:
 def _keeping(machine: Machine, problem: Problem) -> Keeping:
     assert problem.c
     score, k = format_of(problem.c.dtype).number, problem.result.shape[1]
-    is_narrow = score.bits == 32 and problem.n <= _MOST_NARROW_POINTS
+    is_narrow = score.bits == 32 and problem.n <= _MAX_NARROW_POINTS
     lanes = machine.family.vector_bytes // I64.size
     can_sort = is_narrow and machine.family.masked_bits <= I64.bits
-    is_sorted = can_sort and 1 < k <= lanes * machine.tuned.search.most_sorted_vectors
+    is_sorted = can_sort and 1 < k <= lanes * machine.tuned.search.max_sorted_vectors
     return Keeping(score, 32 if is_narrow else 64, k == 1, lanes * is_sorted)
 
 
@@ -127,21 +127,21 @@ def _kernel(metric: Metric, problem: Problem, request: Request) -> Microkernel |
         return formula._replace(epilogue=Epilogue((), sink))
 
     tile = tiles.family_tile(family, formula)
-    is_few = m <= tuned.most_dotted_rows and problem.k >= tuned.least_dotted_depth
+    is_few = m <= tuned.max_dotted_rows and problem.k >= tuned.min_dotted_depth
     is_too_wide = tile.nr * problem.k * estimates.size > machine.caches.l2
     if is_too_wide or (is_few and points.has_dense_columns):
         dots = _dot_tile(request, m, tile.lanes)
         lookahead = lookahead_for(machine, problem, dots)
         return Dots(family, with_sink(dots.cols), UNKNOWN_BOX, dots, lookahead=lookahead)
     unroll = tiles.unroll_for(family, formula) if request.is_hot else 1
-    prefetch = Prefetch(next_rows=int(request.is_hot and problem.k >= tuned.least_prefetched_depth))
+    prefetch = Prefetch(next_rows=int(request.is_hot and problem.k >= tuned.min_prefetched_depth))
     return Microkernel(family, with_sink(tile.nr), UNKNOWN_BOX, tile, unroll, prefetch=prefetch)
 
 
 def _dot_tile(request: Request, m: int, lanes: int) -> DotTile:
     """It leaves registers for one more row of sums, which holds the points' norms."""
-    most_rows, cols = (4, 4) if request.machine.family.registers == 32 else (3, 2)
-    rows = balanced(m, most_rows) if request.is_hot else min(ceil_power_of_two(m), most_rows)
+    max_rows, cols = (4, 4) if request.machine.family.registers == 32 else (3, 2)
+    rows = balanced(m, max_rows) if request.is_hot else min(ceil_power_of_two(m), max_rows)
     return DotTile(rows, 2 * cols if rows == 1 else cols, lanes)
 
 
@@ -152,18 +152,18 @@ def _blocking(
     vector_bytes, l2 = problem.k * problem.dtype.itemsize, machine.caches.l2
     if packs := isinstance(kernel, Microkernel):
         mr, nr, query_bytes = kernel.tile.mr, kernel.tile.nr, tuned.queries_l2_share * l2
-        most_cols = min(int(tuned.points_l2_share * l2) // vector_bytes, tuned.most_cols)
+        max_cols = min(int(tuned.points_l2_share * l2) // vector_bytes, tuned.max_cols)
     else:
         mr, nr, query_bytes = kernel.tile.rows, kernel.tile.cols, machine.tuned.dots.l2_share * l2
-        most_cols = l2 // vector_bytes
+        max_cols = l2 // vector_bytes
     # Most hits come early, so rounds cannot spread them over several tasks.
     for_interrupts = int(2 * LONGEST_TASK_CYCLES * m / hit_cycles)
-    most_rows = max(1, min(tuned.most_rows, int(query_bytes) // vector_bytes, for_interrupts))
-    bands = ceil_div(m, most_rows)
+    max_rows = max(1, min(tuned.max_rows, int(query_bytes) // vector_bytes, for_interrupts))
+    bands = ceil_div(m, max_rows)
     # Each band reads all the points again, and each slice fills shortlists of its own.
-    if m >= threads * tuned.least_band_rows:
+    if m >= threads * tuned.min_band_rows:
         bands = round_up(bands, threads)
-    slices = max(1, min(ceil_div(threads, bands), n // (tuned.least_slice_ks * k)))
-    rows = balanced(m, ceil_div(m, bands), min(mr, most_rows))
-    cols = balanced(ceil_div(n, slices), max(nr, most_cols // nr * nr), nr)
+    slices = max(1, min(ceil_div(threads, bands), n // (tuned.min_slice_ks * k)))
+    rows = balanced(m, ceil_div(m, bands), min(mr, max_rows))
+    cols = balanced(ceil_div(n, slices), max(nr, max_cols // nr * nr), nr)
     return Blocking(rows, cols, problem.k, slices=slices, packs_b=packs)

@@ -19,9 +19,9 @@ class Bounds(NamedTuple):
     some_lines: int = 8
     longer_dot: int = 64
     # They also win, by up to 3 times, for a few lines that must be copied first. The other factor
-    # is then at least `least_side` each way, and k is this many times the lines' count squared.
+    # is then at least `min_side` each way, and k is this many times the lines' count squared.
     copied_lines: int = 4
-    least_side: int = 32
+    min_side: int = 32
     depth_per_square: int = 6
     # What a compile, a plan and a call cost.
     compile_volume: int = 1 << 29

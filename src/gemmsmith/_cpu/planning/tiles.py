@@ -11,7 +11,7 @@ from ..machine import Machine
 from ..machine.families import Family
 from ..schedule.division import balanced
 
-_MOST_DOT_ROWS, _MOST_DOT_COLS = 6, 8
+_MAX_DOT_ROWS, _MAX_DOT_COLS = 6, 8
 _SPARE_REGISTERS = 2  # for the operands of a multiply-add
 _MANY_TILES = 120  # beyond this many rows or columns, tiles at the edge are too few to matter
 
@@ -52,20 +52,20 @@ def fitted_tile(machine: Machine, formula: Formula, problem: Problem) -> Tile:
     needed = ceil_div(n, lanes)
     # Unless each vector of b is used only once, it takes a register too.
     fitting = (family.registers - _SPARE_REGISTERS) // (m * parts + (m * parts > 1))
-    most = usual.vectors if m > 2 else min(tuned.most_vectors, fitting) & -2
+    most = usual.vectors if m > 2 else min(tuned.max_vectors, fitting) & -2
     # Even pieces matter only when there are few of them.
     vectors = most if needed > 4 * most else balanced(needed, most)
-    most_mr = max(1, min(usual.mr * usual.vectors // vectors, tuned.most_mr // parts))
+    max_mr = max(1, min(usual.mr * usual.vectors // vectors, tuned.max_mr // parts))
     if a.has_dense_rows and machine.shares_sets(a.row, ways=0.5):
-        most_mr = min(most_mr, tuned.most_crowded_mr)
-    return Tile(most_mr if m > 8 * most_mr else balanced(m, most_mr), vectors, lanes)
+        max_mr = min(max_mr, tuned.max_conflicting_mr)
+    return Tile(max_mr if m > 8 * max_mr else balanced(m, max_mr), vectors, lanes)
 
 
 def for_small_matrices(machine: Machine, tile: Tile, m: int, is_from_memory: bool = False) -> Tile:
     tuned = machine.tuned.tiles
     by_vectors = tuned.small_mr_from_memory if is_from_memory else tuned.small_mr
-    most_mr = by_vectors[min(tile.vectors, len(by_vectors)) - 1]
-    return tile if tile.mr <= most_mr else tile._replace(mr=balanced(m, most_mr))
+    max_mr = by_vectors[min(tile.vectors, len(by_vectors)) - 1]
+    return tile if tile.mr <= max_mr else tile._replace(mr=balanced(m, max_mr))
 
 
 def product_tile(
@@ -92,7 +92,7 @@ def dot_tile(family: Family, formula: Formula, m: int, n: int, is_hot: bool) -> 
         rows = 1 if m == 1 else max(1, (side if m > 2 else 2) // parts)
         return DotTile(
             rows,
-            1 if n == 1 else 2 if n == 2 else _MOST_DOT_COLS // parts if m == 1 else side,
+            1 if n == 1 else 2 if n == 2 else _MAX_DOT_COLS // parts if m == 1 else side,
             lanes,
         )
     return _fitted_dot_tile(
@@ -109,8 +109,8 @@ def _fitted_dot_tile(registers: int, parts: int, lanes: int, m: int, n: int) -> 
 
     fitting = (
         DotTile(rows, cols, lanes)
-        for rows in range(1, min(m, _MOST_DOT_ROWS) + 1)
-        for cols in range(1, min(n, _MOST_DOT_COLS) + 1)
+        for rows in range(1, min(m, _MAX_DOT_ROWS) + 1)
+        for cols in range(1, min(n, _MAX_DOT_COLS) + 1)
         if rows * parts * (cols + 1) + _SPARE_REGISTERS <= registers
     )
     return min(fitting, key=cost)

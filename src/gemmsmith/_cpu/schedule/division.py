@@ -14,11 +14,11 @@ from .strategy import Strategy
 # About 20 ms. Ctrl-C is noticed between tasks, even if the estimate is ten times too low.
 LONGEST_TASK_CYCLES = 60_000_000
 _ABOUT_AS_QUICK = 0.93
-_MOST_SIMULATED = 16  # tasks for each thread; with more, a bound on the balance is close enough
+_MAX_SIMULATED = 16  # tasks for each thread; with more, a bound on the balance is close enough
 
 
 def useful_threads(machine: Machine, cycles: float, allowed: int) -> int:
-    return max(1, min(allowed, int(cycles / machine.tuned.threads.least_cycles)))
+    return max(1, min(allowed, int(cycles / machine.tuned.threads.min_cycles)))
 
 
 def balanced(size: int, most: int, unit: int = 1) -> int:
@@ -41,17 +41,17 @@ class Division(NamedTuple):
 
 
 def task_size(
-    machine: Machine, strategy: Strategy, threads: int, most_rows: int, has_rounds: bool
+    machine: Machine, strategy: Strategy, threads: int, max_rows: int, has_rounds: bool
 ) -> Extent:
     """`items` may exceed the innermost batch axis. Rounds shorten tasks that stay too long."""
     problem, blocking, tuned = strategy.problem, strategy.blocking, machine.tuned.threads
     k, slices = max(problem.k, 1), max(blocking.slices, 1)
     depth = balanced(k, ceil_div(k, slices), blocking.kc)
-    rows = balanced(problem.m, most_rows, blocking.row_unit)
+    rows = balanced(problem.m, max_rows, blocking.row_unit)
     cols = balanced(problem.n, blocking.nc, blocking.col_unit)
 
     shares = int(strategy.cycles / tuned.spare_task_cycles / threads)
-    for_threads = threads * max(1, min(shares, tuned.most_tasks_each)) if threads > 1 else 1
+    for_threads = threads * max(1, min(shares, tuned.max_tasks_each)) if threads > 1 else 1
     for_interrupts = int(strategy.cycles / LONGEST_TASK_CYCLES) + 1
     wanted = max(for_threads, for_interrupts)
     # Cutting the stack costs nothing, so that comes first.
@@ -68,17 +68,17 @@ def task_size(
             x.rows, x.cols
         ) < tuned.large_block_side:
             needed = threads if threads <= tuned.few else 2 * threads
-        return x.tasks >= min(needed, wanted) and x.balance >= tuned.least_balance
+        return x.tasks >= min(needed, wanted) and x.balance >= tuned.min_balance
 
     # Few threads cannot add much work. A triangle's uneven blocks are cut until they balance.
     is_limited = threads > tuned.few and not strategy.kernel.traits.is_lower
-    most_extra_work = tuned.most_extra_work if is_limited else math.inf
+    max_extra_work = tuned.max_extra_work if is_limited else math.inf
     tried: list[Division] = []
     repeats = ceil_div(problem.count, items), ceil_div(k, depth)
     for division in _divisions(machine, strategy, threads, rows, cols, *repeats):
         if tried and tried[-1].tasks < for_interrupts:
             tried.clear()
-        elif tried and division.extra_work > most_extra_work:
+        elif tried and division.extra_work > max_extra_work:
             break
         tried.append(division)
         if division.tasks >= for_interrupts and is_enough(division):
@@ -102,7 +102,7 @@ def _divisions(
     while True:
         down, across = ceil_div(m, rows), ceil_div(n, cols)
         is_uneven = strategy.kernel.traits.is_lower and threads > 1
-        if is_uneven and down * across > 2 * _MOST_SIMULATED * threads:
+        if is_uneven and down * across > 2 * _MAX_SIMULATED * threads:
             tasks = ceil_div(down * across, 2) * runs * slices  # too many blocks to list
             balance = tasks / (tasks + threads)
         elif is_uneven:
@@ -161,7 +161,7 @@ def _lower_areas(side: int, rows: int, cols: int) -> list[int]:
 def _balance(areas: list[int], repeats: int, threads: int) -> float:
     """When each thread takes the next task as it comes free."""
     total = sum(areas) * repeats
-    if len(areas) * repeats > _MOST_SIMULATED * threads:
+    if len(areas) * repeats > _MAX_SIMULATED * threads:
         return total / (total + threads * max(areas))
     finishes = [0] * threads
     for area in areas * repeats:

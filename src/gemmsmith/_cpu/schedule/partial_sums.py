@@ -10,7 +10,7 @@ from ..machine.hardware import LINE
 from .geometry import geometry_of
 from .strategy import Strategy
 
-_MOST_PRIVATE_BYTES = 4 << 20
+_MAX_PRIVATE_BYTES = 4 << 20
 
 
 def format_for(strategy: Strategy) -> Format:
@@ -29,12 +29,12 @@ def storage_for(strategy: Strategy) -> Storage | None:
     return Storage.OUT if holds_sums and not problem.is_out(problem.c) else Storage.PRIVATE
 
 
-def most_rows(strategy: Strategy, storage: Storage | None) -> int:
+def max_rows(strategy: Strategy, storage: Storage | None) -> int:
     """In one task, so that its partial sums fit in a thread's scratch."""
     if storage is not Storage.PRIVATE:
         return strategy.problem.m
     row_bytes = min(strategy.problem.n, strategy.blocking.nc) * format_for(strategy).size
-    return max(1, _MOST_PRIVATE_BYTES // row_bytes)
+    return max(1, _MAX_PRIVATE_BYTES // row_bytes)
 
 
 def placed(

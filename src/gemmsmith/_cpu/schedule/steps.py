@@ -36,13 +36,13 @@ class Layout(NamedTuple):
         return self.storage in (Storage.OUT, Storage.SHARED)
 
 
-def lay_out(machine: Machine, strategy: Strategy, most_threads: int) -> Layout:
+def lay_out(machine: Machine, strategy: Strategy, max_threads: int) -> Layout:
     strategy, in_place = safe_in_place(with_whole_runs(strategy))
     problem, storage = strategy.problem, partial_sums.storage_for(strategy)
-    threads = useful_threads(machine, strategy.cycles, most_threads)
+    threads = useful_threads(machine, strategy.cycles, max_threads)
     layout = Layout(strategy, threads, Extent(), storage, in_place)
-    most_rows = partial_sums.most_rows(strategy, storage)
-    task = task_size(machine, strategy, threads, most_rows, layout.has_rounds)
+    max_rows = partial_sums.max_rows(strategy, storage)
+    task = task_size(machine, strategy, threads, max_rows, layout.has_rounds)
     # A task that overwrites a factor must own all the results that are made from its part of it.
     if problem.b and A in in_place:
         task = task._replace(cols=problem.n)

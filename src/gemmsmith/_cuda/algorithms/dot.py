@@ -32,13 +32,13 @@ NAME = "dot"
 VARIANTS = ()
 
 _WIDEST_PANEL = 32  # up to here each input is read once
-_LEAST_UNROLLED_DEPTH = 8192  # below this, unrolling does not repay its time to compile
+_MIN_UNROLLED_DEPTH = 8192  # below this, unrolling does not repay its time to compile
 CHUNK_BYTES = 16 << 10  # in flight for each block; two blocks cover the latency of memory
-_LEAST_RESIDENT_BLOCKS = 2
+_MIN_RESIDENT_BLOCKS = 2
 # The largest register tile that leaves room for a chunk in flight, by the widest type's size.
 _TILES = {4: (8, 4), 8: (4, 4), 16: (4, 2)}
 _REGISTER_BYTES = 4  # what even the narrowest load takes up
-_MOST_UNROLLED_PRODUCTS = 640  # of real numbers; more would overflow the instruction cache
+_MAX_UNROLLED_PRODUCTS = 640  # of real numbers; more would overflow the instruction cache
 
 
 class Order(IntEnum):
@@ -149,8 +149,8 @@ def kernel_of(draft: Draft, problem: Problem) -> tuple[Kernel, Tiling]:
         A_IS_B=reads_once,
         B_IS_REAL=problem.dtype.kind == "c" and b.dtype.kind != "c",
         IS_ONE_PANEL=max(problem.m, problem.n) <= _WIDEST_PANEL,
-        IS_UNROLLED=real_products <= _MOST_UNROLLED_PRODUCTS and problem.k >= _LEAST_UNROLLED_DEPTH,
-        LEAST_RESIDENT_BLOCKS=_LEAST_RESIDENT_BLOCKS,
+        IS_UNROLLED=real_products <= _MAX_UNROLLED_PRODUCTS and problem.k >= _MIN_UNROLLED_DEPTH,
+        MIN_RESIDENT_BLOCKS=_MIN_RESIDENT_BLOCKS,
     )
     return kernel, tiling
 
@@ -181,9 +181,9 @@ def _reading(draft: Draft, problem: Problem, x: Operand, lines: int) -> Reading:
 
 def _tiling(problem: Problem, readings: list[Reading]) -> Tiling:
     widest = max(x.itemsize for x in readings)
-    most_rows, most_cols = _TILES[max(4, widest, accumulator(problem.dtype).itemsize)]
-    tile_rows, group_rows = _split(problem.m, most_rows)
-    tile_cols, group_cols = _split(problem.n, most_cols)
+    max_rows, max_cols = _TILES[max(4, widest, accumulator(problem.dtype).itemsize)]
+    tile_rows, group_rows = _split(problem.m, max_rows)
+    tile_cols, group_cols = _split(problem.n, max_cols)
     groups = THREADS // (group_rows * group_cols)
     steps = -(-CHUNK_BYTES // sum(x.bytes_held for x in readings))
     turn = 1

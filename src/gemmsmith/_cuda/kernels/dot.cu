@@ -170,7 +170,7 @@ __device__ inline void add_groups(Sum (&sums)[TILE_COLS], Sum *shared) {
 }
 
 // `out` is scratch of type Sum, which holds one result for each slice.
-extern "C" __global__ void __launch_bounds__(THREADS, LEAST_RESIDENT_BLOCKS) dot(Frame frame, Geometry geometry) {
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_RESIDENT_BLOCKS) dot(Frame frame, Geometry geometry) {
     __shared__ Bits<16> memory[(FOR_CHUNKS > FOR_SUMS ? FOR_CHUNKS : FOR_SUMS) / 16];
     char *const shared = (char *)memory;
     const Chunks chunks = {*(ChunkA *)(shared + START_OF_A), *(ChunkB *)shared, *(ChunkWeights *)(shared + START_OF_WEIGHTS)};

@@ -20,7 +20,7 @@ from .peers import tensor, torch
 # Nobody preallocates a result when every array is this small.
 _SMALL_ELEMENTS = 4096
 # Beyond these, np.einsum without a path cannot win, or cannot run.
-_MOST_PLAIN_TERMS, _MOST_PLAIN_OPERANDS = 10**8, 31
+_MAX_PLAIN_TERMS, _MAX_PLAIN_OPERANDS = 10**8, 31
 
 
 class Contest(NamedTuple):
@@ -88,7 +88,7 @@ def einsum_contest(shape: EinsumShape) -> Contest:
         return [call if target is None else lambda: target.copy_(call())]
 
     terms = math.prod(length for _, length in shape.lengths)
-    is_small = terms <= _MOST_PLAIN_TERMS and len(operands) <= _MOST_PLAIN_OPERANDS
+    is_small = terms <= _MAX_PLAIN_TERMS and len(operands) <= _MAX_PLAIN_OPERANDS
     return Contest(
         partial(einsum, text, *operands, out=out),
         [by_numpy(path), *[by_numpy(False)] * is_small],

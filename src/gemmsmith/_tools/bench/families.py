@@ -14,7 +14,7 @@ from .peak import Burst
 
 DTYPES = ("float64", "float32")
 SIZE = 1024
-LEAST_SHARE = 0.75
+MIN_SHARE = 0.75
 _ROUNDS, _SPAN_SECONDS = 5, 0.05
 
 

@@ -20,8 +20,8 @@ LARGEST = 4000
 LOSS = 0.95
 BLAS_DTYPES = ("float32", "float64", "complex64", "complex128")
 _INTEGERS = [f"{kind}int{bits}" for kind in ("", "u") for bits in (8, 16, 32, 64)]
-_MOST_ELEMENTS = 1 << 22
-_MOST_TERMS = 1 << 26  # NumPy may have only a plain loop for them
+_MAX_ELEMENTS = 1 << 22
+_MAX_TERMS = 1 << 26  # NumPy may have only a plain loop for them
 
 
 def every_dtype() -> list[str]:
@@ -57,7 +57,7 @@ class _Draws:
     def short_product(self, stack_axes: int = 0) -> Shape:
         def fits(sizes: Sizes) -> bool:
             terms = math.prod(sizes)
-            return terms <= _MOST_TERMS and terms <= _MOST_ELEMENTS * min(sizes[-3:])
+            return terms <= _MAX_TERMS and terms <= _MAX_ELEMENTS * min(sizes[-3:])
 
         *batch, m, n, k = self._sizes(3 + stack_axes, fits)
         return Shape.product(m, n, k, *self._form(), tuple(batch))
@@ -67,7 +67,7 @@ class _Draws:
         return self.one_of([shape, shape, shape._replace(b=shape.b[1:])])
 
     def sum(self) -> Shape:
-        a = self._sizes(self.one_of((2, 3)), lambda x: math.prod(x) <= _MOST_ELEMENTS)
+        a = self._sizes(self.one_of((2, 3)), lambda x: math.prod(x) <= _MAX_ELEMENTS)
         return Shape("add", a, self.one_of([a, a, (1, a[-1]), (*a[:-1], 1)]), *self._form())
 
     def contraction(self) -> EinsumShape:
@@ -81,7 +81,7 @@ class _Draws:
                 for place in self.one_of(places):
                     cut = self.one_of(range(len(terms[place]) + 1))
                     terms[place] = terms[place][:cut] + letter + terms[place][cut:]
-        lengths = self._sizes(len(letters), lambda x: math.prod(x) <= _MOST_ELEMENTS)
+        lengths = self._sizes(len(letters), lambda x: math.prod(x) <= _MAX_ELEMENTS)
         subscripts = f"{','.join(terms[:-1])}->{terms[-1]}"
         named = tuple(zip(letters, lengths, strict=True))
         return EinsumShape(subscripts, named, *self._form(count, [""]))

@@ -10,10 +10,10 @@ from ..._core.dtypes import kind_of, needs_numpy
 from ..shapes import AnyShape, Shape
 from ..words import Sizes, parse_dtype
 
-MOST_SHAPES = 10_000
+MAX_SHAPES = 10_000
 # In one call: a product of 32768 square, or of 4096 where NumPy has only a plain loop to compare.
-MOST_MULTIPLY_ADDS = 2**45
-MOST_MULTIPLY_ADDS_WITHOUT_BLAS = 2**36
+MAX_MULTIPLY_ADDS = 2**45
+MAX_MULTIPLY_ADDS_WITHOUT_BLAS = 2**36
 
 # Where a container sees its own limit, under cgroups v2 and v1.
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -27,14 +27,14 @@ def require_fit_to_bench(shape: AnyShape, memory: int) -> None:
     dtype = parse_dtype(shape.dtype)
     has_blas = kind_of(dtype) in "fc" and not needs_numpy(dtype)
     is_quick = has_blas or (isinstance(shape, Shape) and shape.function == "add")
-    _require_work(shape, MOST_MULTIPLY_ADDS if is_quick else MOST_MULTIPLY_ADDS_WITHOUT_BLAS)
+    _require_work(shape, MAX_MULTIPLY_ADDS if is_quick else MAX_MULTIPLY_ADDS_WITHOUT_BLAS)
     # The peers convert the inputs, halves to float32, and comparing results takes temporaries.
     elements = 2 * _input_elements(shape) + 5 * _result_elements(shape)
     _require_memory(elements * max(dtype.itemsize, 4), memory)
 
 
 def require_fit_to_tune(shape: AnyShape, memory: int) -> None:
-    _require_work(shape, MOST_MULTIPLY_ADDS)
+    _require_work(shape, MAX_MULTIPLY_ADDS)
     elements = _input_elements(shape) + _result_elements(shape)
     _require_memory(2 * elements * parse_dtype(shape.dtype).itemsize, memory)  # filling copies
 
@@ -77,7 +77,7 @@ def _multiply_adds(shape: AnyShape) -> int:
         return _elements(shape.result() + inner)
     # Pairs cannot be ordered for a result that is too big for an array.
     least = _elements(shape.result())
-    return least if least > MOST_MULTIPLY_ADDS else sum(x.multiply_adds for x in shape.costs())
+    return least if least > MAX_MULTIPLY_ADDS else sum(x.multiply_adds for x in shape.costs())
 
 
 def _require_work(shape: AnyShape, limit: int) -> None:

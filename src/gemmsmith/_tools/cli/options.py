@@ -11,7 +11,7 @@ from ..._api.options import ACCURACIES, kernels, options
 from .. import shapes
 from ..words import parse_size
 from .errors import CommandError, reported
-from .limits import MOST_SHAPES
+from .limits import MAX_SHAPES
 
 SHAPE_HELP = (
     "such as 1000x500x64 (MxNxK), 'float32 1000x64 @ 64x500 TN', 'gram 1e6x8', 'add 4096' "
@@ -69,14 +69,14 @@ def _shapes_named(word: str, args: argparse.Namespace) -> Iterable[shapes.AnySha
 def shapes_in(
     words: Sequence[str], args: argparse.Namespace, way_out: str = "give fewer"
 ) -> list[shapes.AnyShape]:
-    shapes = list(itertools.islice(each_shape_in(words, args), MOST_SHAPES + 1))
+    shapes = list(itertools.islice(each_shape_in(words, args), MAX_SHAPES + 1))
     require_few(len(shapes), way_out)
     return shapes
 
 
 def require_few(shapes: int, way_out: str = "give fewer") -> None:
-    if shapes > MOST_SHAPES:
-        raise CommandError(f"there are more than {MOST_SHAPES:,} shapes; {way_out}")
+    if shapes > MAX_SHAPES:
+        raise CommandError(f"there are more than {MAX_SHAPES:,} shapes; {way_out}")
 
 
 def _names_a_file(word: str) -> bool:

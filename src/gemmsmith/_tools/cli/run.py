@@ -17,7 +17,7 @@ from ..terminal import Subparsers, console, counted, duration, table
 from .errors import CommandError
 from .options import add_accuracy
 
-_MOST_ROWS = 30
+_MAX_ROWS = 30
 
 
 def add_parser(subparsers: Subparsers) -> None:
@@ -121,7 +121,7 @@ def _report(tallies: list[Tally]) -> None:
         f"gemmsmith ran {ours:,} of {calls:,} call{'s' * (calls != 1)}, "
         f"which took {duration(seconds)} in all"
     )
-    shown, rest = tallies[:_MOST_ROWS], tallies[_MOST_ROWS:]
+    shown, rest = tallies[:_MAX_ROWS], tallies[_MAX_ROWS:]
     reasons = list(dict.fromkeys(x.reason for x in tallies if x.reason))
     columns = ("line", "entry", "shape", "dtype", "layout", "algorithm", "calls", "time")
     errors.print(table(columns, (_row(x, reasons) for x in shown), left=6))

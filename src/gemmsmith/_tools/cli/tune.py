@@ -24,10 +24,10 @@ from .errors import CommandError, reported
 # A result serves only its own shape, so these are round sizes, which programs tend to pick.
 _USUAL_SIZES = (128, 256, 512, 1000, 1024, 2048)
 # Among very many shapes, an equal share would be too short for any. The first are served instead.
-_LEAST_SHARE_SECONDS = 1.0
+_MIN_SHARE_SECONDS = 1.0
 # Reading stops at this share of the budget, but never within the first few shapes.
 _READING_SHARE, _ALWAYS_READ = 0.25, 1000
-_MOST_SKIPPED_ROWS = 100
+_MAX_SKIPPED_ROWS = 100
 _SKIPPED = "skipped: "
 
 Rows = dict[AnyShape, list[str]]  # the cells of the table
@@ -68,7 +68,7 @@ def _tune(args: argparse.Namespace) -> int:
                 task = bar.add_task("", total=len(waiting))
                 for done, shape in enumerate(waiting):
                     left = deadline - time.perf_counter()
-                    share = min(left, max(left / (len(waiting) - done), _LEAST_SHARE_SECONDS))
+                    share = min(left, max(left / (len(waiting) - done), _MIN_SHARE_SECONDS))
                     with _skipping(shape, rows):
                         if not Budget(share).allows(0):
                             raise OutOfTime
@@ -117,7 +117,7 @@ def _screened(
 
 def _print_rows(rows: Rows) -> None:
     skipped = [shape for shape, cells in rows.items() if cells[0].startswith(_SKIPPED)]
-    hidden = set(skipped[_MOST_SKIPPED_ROWS:])
+    hidden = set(skipped[_MAX_SKIPPED_ROWS:])
     lines = [[str(shape), *cells] for shape, cells in rows.items() if shape not in hidden]
     console().print(table(["shape", "result", "tried", "time", "gain"], lines, left=2))
     if hidden:

@@ -25,8 +25,8 @@ from .common import sums_wide
 from .guarded import Limited, guarded_work
 
 # The error bound in docs/numerics.md is derived for blocks no deeper than these.
-_MOST_KC, _MOST_MIXED_KC = 512, 384
-_MOST_B_BYTES = 16 << 20
+_MAX_KC, _MAX_MIXED_KC = 512, 384
+_MAX_B_BYTES = 16 << 20
 
 
 def strategies(exact: Strategy, request: Request) -> Iterator[Strategy]:
@@ -40,7 +40,7 @@ def strategies(exact: Strategy, request: Request) -> Iterator[Strategy]:
     side = min(problem.m, problem.n, problem.k)
     usual = machine.family.real_tile
     if formula.sums.kind == "i":
-        if formula.sums.bits == 64 and side >= tuned.least_integer_side:
+        if formula.sums.bits == 64 and side >= tuned.min_integer_side:
             # A pair takes twice the registers for b, and two more for its sums.
             mr = max(1, (machine.family.registers - 4) // usual[1] - 3)
             yield _strategy(exact, request, PLAIN, 2, (mr, usual[1]))
@@ -51,9 +51,9 @@ def strategies(exact: Strategy, request: Request) -> Iterator[Strategy]:
         return
     is_complex = a.dtype.kind == "c"
     scheme = THREE_MULTIPLICATIONS if is_complex else PLAIN
-    if tuned.mixed_tile and side >= tuned.least_mixed_side:
+    if tuned.mixed_tile and side >= tuned.min_mixed_side:
         yield _strategy(exact, request, scheme, 3, tuned.mixed_tile)
-    elif is_complex and side >= tuned.least_complex_side:
+    elif is_complex and side >= tuned.min_complex_side:
         yield _strategy(exact, request, scheme, 1, usual)
 
 
@@ -63,7 +63,7 @@ def guarded(fast: Strategy, exact: Strategy, request: Request) -> Candidate:
     cycles = fast.cycles + costs.streaming_cycles(request.machine, traffic.a + traffic.b)
 
     def work() -> Work:
-        return guarded_work([Limited(fast, most_element=1)], exact, request)
+        return guarded_work([Limited(fast, max_element=1)], exact, request)
 
     def story() -> list[str]:
         return [
@@ -75,15 +75,15 @@ def guarded(fast: Strategy, exact: Strategy, request: Request) -> Candidate:
     return Candidate(fast.name, fast.problem, cycles, work, story)
 
 
-def _most_kc(machine: Machine, scheme: Scheme, tile: Tile, number: Format, terms: int) -> int:
+def _max_kc(machine: Machine, scheme: Scheme, tile: Tile, number: Format, terms: int) -> int:
     tuned, caches = machine.tuned.bilinear, machine.caches
     if terms == 3:
-        return _MOST_MIXED_KC  # half as deep keeps a in L1, and still lost 5%
+        return _MAX_MIXED_KC  # half as deep keeps a in L1, and still lost 5%
     if terms == 2:
         depth = int(tuned.l1_share * caches.l1) // (tile.mr * number.size)
     else:
         depth = int(tuned.b_l2_share * caches.l2) // (scheme.rank * tile.nr * number.size)
-    return min(depth, _MOST_KC)
+    return min(depth, _MAX_KC)
 
 
 def _strategy(
@@ -94,12 +94,12 @@ def _strategy(
     m, n, k = problem.m, problem.n, problem.k
     tile = Tile(*shape, machine.family.vector_bytes // number.size)
     l2, step = machine.caches.l2, 4 * terms
-    kc = balanced(k, max(step, _most_kc(machine, scheme, tile, number, terms) // step * step), step)
+    kc = balanced(k, max(step, _max_kc(machine, scheme, tile, number, terms) // step * step), step)
     panels = Panels(scheme, tile, number, kc, terms)
     # The usual tile is wide enough to meet each panel of a once. Winograd's take a strip of panels.
     strip = max(1, int(tuned.strip_l2_share * l2) // panels.size(False)) if terms > 1 else 1
     a_bytes = int((tuned.mixed_a_l2_share if terms == 3 else tuned.a_l2_share) * l2)
-    b_bytes = min(machine.caches.l3 // 3, _MOST_B_BYTES)
+    b_bytes = min(machine.caches.l3 // 3, _MAX_B_BYTES)
     # The driver starts a triangle's rows where its columns start. A scheme's bits follow its grid.
     col_unit = math.lcm(tile.mr, tile.nr) if problem.is_symmetric else tile.nr
     mc = max(1, a_bytes // panels.size(True)) * tile.mr

@@ -75,18 +75,18 @@ def strategy(
     packs_a = formula.converts(formula.factors[0]) or not (
         (a.has_dense_rows and not a.col_group) or k == 1
     )
-    most_kc = _most_kc(machine, formula, variant, packs_a) * group
+    max_kc = _max_kc(machine, formula, variant, packs_a) * group
     # With few rows, packing b is much of the work. Shallow blocks read longer runs of its rows,
     # and a and the result then need no prefetching.
     shallow_kc = max(m, tuned.shallow_kc) * group
     is_streamed = tuned.packs_shallow_for_few_rows and b.has_dense_rows and not b.is_packed
-    if is_shallow := is_streamed and n >= 4 * m and shallow_kc < min(most_kc, k):
-        most_kc = shallow_kc
-    is_wide, is_lower = sums_wide(problem, formula, most_kc), is_triangular(machine, problem)
+    if is_shallow := is_streamed and n >= 4 * m and shallow_kc < min(max_kc, k):
+        max_kc = shallow_kc
+    is_wide, is_lower = sums_wide(problem, formula, max_kc), is_triangular(machine, problem)
     kc = (
         k
         if request.is_small
-        else balanced(k, min(most_kc, SUM_DEPTH) if is_wide else most_kc, kc_unit(problem))
+        else balanced(k, min(max_kc, SUM_DEPTH) if is_wide else max_kc, kc_unit(problem))
     )
 
     block_bytes = int((variant.l2_share or tuned.l2_share) * machine.caches.l2)
@@ -145,7 +145,7 @@ def _nc_scale_in_place(machine: Machine, problem: Problem, kc: int, block_bytes:
     return min(tuned.nc_scale, int(tuned.l3_share * caches.l3) // block_bytes)
 
 
-def _most_kc(machine: Machine, formula: Formula, variant: Variant, packs_a: bool) -> int:
+def _max_kc(machine: Machine, formula: Formula, variant: Variant, packs_a: bool) -> int:
     a_size = formula.converted(formula.factors[0]).format.size
     filling_l1 = machine.caches.l1 // machine.tuned.blocked.l1_rows // a_size
     most = int(variant.kc_scale * min(filling_l1, 2 * SUM_DEPTH))

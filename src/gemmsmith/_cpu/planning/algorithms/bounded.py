@@ -26,15 +26,15 @@ def candidate(exact: Strategy, request: Request) -> Candidate | None:
         or not can_scan(problem)
     ):
         return None
-    if min(problem.m, problem.n, k) < machine.tuned.bounded_least_side:
+    if min(problem.m, problem.n, k) < machine.tuned.bounded_min_side:
         return None
 
     limited: list[Limited] = []
     if pairs := instructions.in_pairs(machine, formula):
         # An int32 result may wrap just as the sums do; an int64 one may not.
-        most_product = 0 if formula.result.bits == 32 else max(1, 2**31 // k)
+        max_product = 0 if formula.result.bits == 32 else max(1, 2**31 // k)
         narrow = blocked.strategy(problem, request._replace(machine=pairs[0]), pairs[1])
-        limited.append(Limited(narrow, 2**15, most_product))
+        limited.append(Limited(narrow, 2**15, max_product))
     if formula.result.bits == 64:
         floating = blocked.strategy(problem, request, formula._replace(working=Format("f", 64)))
         limited.append(Limited(floating, 2**53, max(1, 2**53 // k)))

@@ -8,12 +8,12 @@ from ...schedule.groups import unit_of
 # These bound the rounding error, so no CPU has its own. About SUM_DEPTH terms are added one after
 # another, and then the blocks' sums are added up: for float32, in float64 if there are many.
 SUM_DEPTH = 256
-_MOST_NARROW_TERMS, _MOST_NARROW_BLOCKS = 1 << 15, 512
+_MAX_NARROW_TERMS, _MAX_NARROW_BLOCKS = 1 << 15, 512
 
 
 def sums_wide(problem: Problem, formula: Formula, kc: int = SUM_DEPTH) -> bool:
     """Whether so many float32 blocks of that depth are added that their sum needs float64."""
-    most = min(_MOST_NARROW_TERMS, _MOST_NARROW_BLOCKS * kc)
+    most = min(_MAX_NARROW_TERMS, _MAX_NARROW_BLOCKS * kc)
     return formula.sums.is_float and formula.sums.bits == 32 and problem.k > most
 
 
@@ -27,8 +27,8 @@ def prefetched_rows(machine: Machine, problem: Problem, mr: int) -> int:
     a = problem.factors[0]
     if a.has_groups:
         return 0
-    is_crowded = machine.shares_sets(a.row)
-    return 0 if is_crowded and machine.tuned.memory.prefetches_into_l1 else mr
+    has_set_conflicts = machine.shares_sets(a.row)
+    return 0 if has_set_conflicts and machine.tuned.memory.prefetches_into_l1 else mr
 
 
 def is_triangular(machine: Machine, problem: Problem) -> bool:

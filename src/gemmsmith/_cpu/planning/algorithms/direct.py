@@ -37,15 +37,15 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
 
 
 def strategy(
-    problem: Problem, request: Request, most_kc: int | None = None, chains: int | None = None
+    problem: Problem, request: Request, max_kc: int | None = None, chains: int | None = None
 ) -> Strategy:
     machine, formula, a = request.machine, Formula.of(problem), problem.factors[0]
     m, n, k, tuned = problem.m, problem.n, problem.k, machine.tuned.direct
     reading = _reading(problem, request, formula)
     tile = tiles.product_tile(machine, formula, problem, request.is_hot, not request.is_small)
     tile = tile._replace(chains=chains or tile.chains)
-    most_kc = most_kc or _usual_kc(problem, request, reading)
-    kc = balanced(k, most_kc * tile.chains, kc_unit(problem))
+    max_kc = max_kc or _usual_kc(problem, request, reading)
+    kc = balanced(k, max_kc * tile.chains, kc_unit(problem))
     if request.is_hot and _is_shallow_stack(problem, kc):
         tile = tiles.for_small_matrices(machine, tile, m, costs.is_beyond_caches(machine, problem))
 
@@ -53,7 +53,7 @@ def strategy(
     block_bytes, b_size = int(tuned.l2_share * machine.caches.l2), formula.packed_b.size
     nc = max(1, block_bytes // (kc * b_size))
     row_bytes = kc * a.dtype.itemsize + min(n, nc) * problem.out.dtype.itemsize
-    mc = m if n <= reading.tile.nr else max(tuned.least_mc, block_bytes // row_bytes)
+    mc = m if n <= reading.tile.nr else max(tuned.min_mc, block_bytes // row_bytes)
     is_unrolled = request.is_hot and k >= tuned.unrolled_depth and not a.col_group
     unroll = tiles.unroll_for(machine.family, formula) if is_unrolled else 1
     kernel = Microkernel(
@@ -61,7 +61,7 @@ def strategy(
         unroll=unroll,
         stages_b=reading.stages_b,
         is_lower=is_triangular(machine, problem),
-        is_wide=sums_wide(problem, formula, most_kc),
+        is_wide=sums_wide(problem, formula, max_kc),
         prefetch=_prefetch(machine, problem, reading, kc, unroll) if request.is_hot else Prefetch(),
     )
 
@@ -105,7 +105,7 @@ def _usual_kc(problem: Problem, request: Request, reading: _Reading) -> int:
         return machine.tuned.memory.streams
     held = sum(costs.held_bytes(machine, stride, tuned.held_row_bytes) for stride in crossed)
     # The other half of L1 takes the rows that are being prefetched.
-    return max(tuned.least_kc, min(tuned.shallow_kc, machine.caches.l1 // 2 // max(held, 1)))
+    return max(tuned.min_kc, min(tuned.shallow_kc, machine.caches.l1 // 2 // max(held, 1)))
 
 
 def _is_shallow_stack(problem: Problem, kc: int) -> bool:
@@ -149,7 +149,7 @@ def _cost_of_one(
     if reading.stages_b:
         packing = ceil_div(m, mc) * costs.copy_cycles(machine, b, k, n, tile.lanes)
     elif reading.reuses_b:
-        arithmetic *= 1 + _crowding(machine, b.row, kc, min(n, tile.nr) * b_size)
+        arithmetic *= 1 + _conflict_misses(machine, b.row, kc, min(n, tile.nr) * b_size)
 
     slowdown = 1.0
     if k > kc and m * n * b_size > machine.tuned.direct.l2_share * machine.caches.l2:
@@ -157,7 +157,7 @@ def _cost_of_one(
     if a.col_group or (b.row_group and not reading.stages_b):
         slowdown *= machine.tuned.direct.grouped_slowdown
     if not a.has_dense_rows:
-        slowdown *= 1 + _crowding(machine, a.col, kc, LINE)
+        slowdown *= 1 + _conflict_misses(machine, a.col, kc, LINE)
     converting = m * k * ceil_div(n, tile.nr) * formula.converts(formula.factors[0])
     stalls = _stalls(machine, problem, reading, b_size) / problem.count
     return Cost(slowdown * arithmetic + converting, slowdown * packing, stalls=slowdown * stalls)
@@ -180,7 +180,7 @@ def _stalls(machine: Machine, problem: Problem, reading: _Reading, b_size: int) 
     return stalls
 
 
-def _crowding(machine: Machine, stride: int, lines: int, used_bytes: int) -> float:
+def _conflict_misses(machine: Machine, stride: int, lines: int, used_bytes: int) -> float:
     """The slowdown from going down a strip again and again, if it cannot stay in L1."""
     stride, caches, tuned = abs(stride), machine.caches, machine.tuned.direct
     footprint = lines * costs.held_bytes(machine, stride, used_bytes + LINE)

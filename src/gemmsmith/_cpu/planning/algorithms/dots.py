@@ -14,15 +14,15 @@ from .. import costs, tiles
 from ..request import Request
 from .common import SUM_DEPTH, sums_wide
 
-_MOST_NC = 1 << 16
+_MAX_NC = 1 << 16
 
 
 def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     (a, b), tuned = problem.factors, request.machine.tuned.dots
     # A few strided rows of a are copied. Gathering b pays only when it is a column or two.
-    suits_a = a.has_dense_rows or problem.m <= tuned.most_copied_rows
-    suits_b = b.has_dense_columns or problem.n <= tuned.most_gathered_cols
-    if suits_a and suits_b and problem.k >= tuned.least_depth:
+    suits_a = a.has_dense_rows or problem.m <= tuned.max_copied_rows
+    suits_b = b.has_dense_columns or problem.n <= tuned.max_gathered_cols
+    if suits_a and suits_b and problem.k >= tuned.min_depth:
         yield strategy(problem, request)
 
 
@@ -35,7 +35,7 @@ def lookahead_for(machine: Machine, problem: Problem, tile: DotTile) -> Lookahea
     size *= problem.batch[-1] if b.batch[-1:] == (size,) else 1
     # From L3, a row or two were 10% quicker without.
     cached = costs.cached_bytes(machine) if problem.m <= 2 else machine.caches.l2
-    if not is_dense or size <= cached or b.col > tuned.most_line_bytes or problem.has_groups:
+    if not is_dense or size <= cached or b.col > tuned.max_line_bytes or problem.has_groups:
         return Lookahead()
     steps = ceil_div(problem.m, tile.rows) * ceil_div(problem.k, tile.lanes)
     ahead = max(tuned.lookahead_bytes, tile.cols * b.col)
@@ -54,16 +54,16 @@ def strategy(problem: Problem, request: Request) -> Strategy:
     is_streamed = request.is_hot and costs.is_beyond_l2(machine, problem)
     if is_streamed and m == 1 and k * b.dtype.itemsize <= machine.tuned.memory.short_row_bytes:
         is_far = costs.is_beyond_caches(machine, problem)
-        most_cols = tuned.short_lines_from_memory if is_far else tuned.short_lines
-        tile = tile._replace(cols=min(tile.cols, most_cols))
+        max_cols = tuned.short_lines_from_memory if is_far else tuned.short_lines
+        tile = tile._replace(cols=min(tile.cols, max_cols))
     step = tile.lanes * chains
 
     a_elements = int(tuned.l2_share * machine.caches.l2) // a.dtype.itemsize
     is_wide = sums_wide(problem, formula)
     # Longer runs of each row gain 10 to 25%, but float32's error grows with them.
-    most_steps = SUM_DEPTH * (1 if is_wide else 2 if formula.sums.bits == 32 else 4)
-    most_kc = min(most_steps * step, max(a_elements // m, tuned.least_steps * step))
-    kc = k if request.is_small else balanced(k, most_kc, step)
+    max_steps = SUM_DEPTH * (1 if is_wide else 2 if formula.sums.bits == 32 else 4)
+    max_kc = min(max_steps * step, max(a_elements // m, tuned.min_steps * step))
+    kc = k if request.is_small else balanced(k, max_kc, step)
     mc = max(1, a_elements // kc // tile.rows) * tile.rows
     is_lower = problem.is_symmetric and n >= tuned.triangle_side and k >= tuned.triangle_depth
     reads_b_once = is_streamed and k <= kc and m <= mc
@@ -85,5 +85,5 @@ def strategy(problem: Problem, request: Request) -> Strategy:
             "The smaller factor is copied first." if packs_a else "Both are read where they lie.",
         ]
 
-    blocking = Blocking(mc, min(n, _MOST_NC), kc, tile.rows, tile.cols, packs_a=packs_a)
+    blocking = Blocking(mc, min(n, _MAX_NC), kc, tile.rows, tile.cols, packs_a=packs_a)
     return Strategy("dots", problem, kernel, blocking, cost, story)

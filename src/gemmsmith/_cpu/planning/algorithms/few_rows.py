@@ -18,9 +18,9 @@ _OTHER_KC = 4, 8, 16, 32  # for tuning to try
 def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     machine, m, b = request.machine, problem.m, problem.factors[1]
     tuned, streams = machine.tuned.few_rows, machine.tuned.memory.streams
-    least_row_bytes = tuned.least_row_bytes * (1 if m <= tuned.very_few_rows else 4)
-    has_long_rows = b.has_dense_rows and problem.n * b.dtype.itemsize >= least_row_bytes
-    if m > tuned.most_rows or not has_long_rows or problem.k <= streams or problem.is_symmetric:
+    min_row_bytes = tuned.min_row_bytes * (1 if m <= tuned.very_few_rows else 4)
+    has_long_rows = b.has_dense_rows and problem.n * b.dtype.itemsize >= min_row_bytes
+    if m > tuned.max_rows or not has_long_rows or problem.k <= streams or problem.is_symmetric:
         return
     if b.has_groups:
         return
@@ -36,8 +36,8 @@ def _strategy(problem: Problem, request: Request, kc: int) -> Strategy:
     machine, formula, m = request.machine, Formula.of(problem), problem.m
     family, tuned = machine.family, machine.tuned.few_rows
     fitted = tiles.fitted_tile(machine, formula, problem)
-    most_vectors = tuned.single_row_vectors if m == 1 else tuned.most_vectors
-    fitted = fitted._replace(vectors=min(fitted.vectors, most_vectors))
+    max_vectors = tuned.single_row_vectors if m == 1 else tuned.max_vectors
+    fitted = fitted._replace(vectors=min(fitted.vectors, max_vectors))
     is_cached = not costs.is_beyond_caches(machine, problem)
     # From L3, asking for the next rows lost 15%.
     prefetches = request.is_hot and tuned.prefetches and not is_cached
@@ -52,8 +52,8 @@ def _strategy(problem: Problem, request: Request, kc: int) -> Strategy:
     blocking = Blocking(m, nc, kc, m, tile.nr * tuned.col_unit_tiles)
     # The partial sums stay in L1, so a pass over them costs about a quarter of the usual.
     cycles = costs.tile_cycles(machine, problem, fitted, 4 * kc, formula)
-    if is_cached and m > tuned.most_crowded_rows and machine.shares_sets(problem.factors[1].row):
-        cycles *= tuned.crowded_slowdown
+    if is_cached and m > tuned.max_conflicting_rows and machine.shares_sets(problem.factors[1].row):
+        cycles *= tuned.conflicting_slowdown
 
     def story() -> list[str]:
         return [f"The large factor is read once, {kc} rows at a time, and never copied."]

@@ -21,8 +21,8 @@ class Limited(NamedTuple):
     """A strategy, and the limits on what `Scan` finds within which it is right."""
 
     strategy: Strategy
-    most_element: int
-    most_product: int = 0  # 0: no limit
+    max_element: int
+    max_product: int = 0  # 0: no limit
 
 
 def can_scan(problem: Problem) -> bool:

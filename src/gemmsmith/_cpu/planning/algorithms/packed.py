@@ -20,7 +20,7 @@ from ..request import Request
 from . import blocked, direct, dots, split_k
 from .common import SUM_DEPTH, kc_unit, sums_wide, tile_story
 
-_MOST_SLICES, _MOST_PARTIAL_SUMS = 1024, 1 << 20
+_MAX_SLICES, _MAX_PARTIAL_SUMS = 1024, 1 << 20
 
 
 def has_own_strategies(problem: Problem) -> bool:
@@ -69,9 +69,9 @@ def _streamed(strategy: Strategy, request: Request, storage: Storage) -> Strateg
     problem, kernel, blocking = strategy.problem, strategy.kernel, strategy.blocking
     assert isinstance(kernel, Microkernel)
     tuned, tile = request.machine.tuned.stored, kernel.tile
-    is_large = costs.traffic(problem).b >= tuned.least_streamed_bytes
+    is_large = costs.traffic(problem).b >= tuned.min_streamed_bytes
     is_wide = kernel.panel_width == storage.width
-    if blocking.packs_b or not (is_large and is_wide) or problem.m > tuned.most_streamed_rows:
+    if blocking.packs_b or not (is_large and is_wide) or problem.m > tuned.max_streamed_rows:
         return strategy
     vectors = storage.width // tile.lanes
     if request.is_hot and problem.m == 1 and 2 * vectors <= kernel.family.registers:
@@ -103,7 +103,7 @@ def _rounding(problem: Problem, request: Request, storage: Storage) -> Strategy:
         family, formula, UNKNOWN_BOX, tile, unroll, width, prefetch=Prefetch(results=True)
     )
     nc = max(1, int(tuned.l2_share * machine.caches.l2) // (k * width)) * width
-    is_few = m <= machine.tuned.stored.most_streamed_rows
+    is_few = m <= machine.tuned.stored.max_streamed_rows
     nc = round_up(n, width) if is_few else nc  # so that a is rounded once
     blocking = Blocking(tile.mr * tuned.packed_tiles, nc, k, tile.mr, width, packs_a=True)
     in_groups = problem._replace(k=storage.rows)
@@ -131,8 +131,8 @@ def _by_tiles(problem: Problem, request: Request) -> Strategy:
     strategy = direct.strategy(problem, request, SUM_DEPTH, chains)
     assert isinstance(strategy.kernel, Microkernel)
     tile = strategy.kernel.tile
-    most_mr = max(1, usual.mr * usual.vectors // (tile.vectors * chains))
-    tile = tile._replace(mr=min(tile.mr, most_mr))
+    max_mr = max(1, usual.mr * usual.vectors // (tile.vectors * chains))
+    tile = tile._replace(mr=min(tile.mr, max_mr))
     return strategy._replace(kernel=strategy.kernel._replace(tile=tile))
 
 
@@ -151,6 +151,6 @@ def _split(whole: Strategy, request: Request) -> Iterator[Strategy]:
     problem = whole.problem
     slices = ceil_div(problem.k, whole.blocking.kc)
     sums = slices * problem.count * problem.m * problem.n
-    if 1 < slices <= _MOST_SLICES and sums <= _MOST_PARTIAL_SUMS and not problem.is_quantized:
+    if 1 < slices <= _MAX_SLICES and sums <= _MAX_PARTIAL_SUMS and not problem.is_quantized:
         for strategy in split_k.strategies(whole, request):
             yield strategy._replace(blocking=whole.blocking._replace(slices=slices))

@@ -7,7 +7,7 @@ from ...machine.hardware import LINE
 from ...schedule.strategy import Rule, Strategy
 from ..request import Request
 
-_MOST_PARTIAL_BYTES = 32 << 20
+_MAX_PARTIAL_BYTES = 32 << 20
 _ENDLESS_DEPTH = 1 << 22  # one tile's whole sum would keep Ctrl-C waiting
 _FOR_THREADS = Rule(0.95, "The result is too small to share among many threads, so k is split")
 
@@ -17,17 +17,17 @@ def strategies(whole: Strategy, request: Request) -> Iterator[Strategy]:
     problem, blocking, tuned = whole.problem, whole.blocking, request.machine.tuned.split_k
     m, n, k, count = problem.m, problem.n, problem.k, problem.count
     widest = 8 * whole.kernel.formula.sums.parts  # a partial sum, in bytes
-    fitting = _MOST_PARTIAL_BYTES // (count * m * n * widest + 2 * LINE)
+    fitting = _MAX_PARTIAL_BYTES // (count * m * n * widest + 2 * LINE)
     if not fitting:
         return
     small_beside_factors = tuned.results_share * k * (m + n) / (m * n)
     small_beside_work = tuned.merge_share * whole.cycles / (tuned.merge_cycles * count * m * n)
     most = min(
         fitting,
-        tuned.most_slices,
-        ceil_div(tuned.most_stacked_slices, count),
+        tuned.max_slices,
+        ceil_div(tuned.max_stacked_slices, count),
         int(max(small_beside_factors, small_beside_work)),
-        int(whole.cycles / count / request.machine.tuned.threads.least_cycles / 2),
+        int(whole.cycles / count / request.machine.tuned.threads.min_cycles / 2),
         ceil_div(k, blocking.kc),
     )
     slices = 1 << max(most, 1).bit_length() - 1

@@ -16,7 +16,7 @@ from .. import costs
 from ..request import Request
 
 _OTHER_TILES = (64, 64), (128, 128), (256, 64), (64, 512), (256, 256)  # for tuning to try
-_LEAST_STREAMED_BYTES = 16  # x86 has no narrower vector store that passes the caches
+_MIN_STREAMED_BYTES = 16  # x86 has no narrower vector store that passes the caches
 
 
 def transposed_roles(problem: Problem) -> tuple[int, ...]:
@@ -31,7 +31,7 @@ def transposed_roles(problem: Problem) -> tuple[int, ...]:
 def lanes_for(machine: Machine, formula: Formula, transposes: bool) -> int:
     size = max(formula.accumulator.size, *(x.format.size for x in formula.operands if x))
     lanes = max(1, machine.family.vector_bytes // size)
-    return min(lanes, machine.tuned.sums.most_transposed_lanes) if transposes else lanes
+    return min(lanes, machine.tuned.sums.max_transposed_lanes) if transposes else lanes
 
 
 def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
@@ -73,7 +73,7 @@ def _kernels(problem: Problem, request: Request) -> Iterator[tuple[str, Sum]]:
         and problem.out.has_dense_rows
         and not problem.has_groups
         and n * size >= tuned.streamed_row_bytes
-        and lanes * size >= _LEAST_STREAMED_BYTES
+        and lanes * size >= _MIN_STREAMED_BYTES
         and not (problem.is_out(problem.a) or problem.is_out(problem.c))
     )
     kernel = kernel._replace(streams=may_stream and is_large)
@@ -89,11 +89,13 @@ def _suits_registers(machine: Machine, problem: Problem, role: int) -> bool:
     """Without a buffer, strips are walked against the grain, so they have to stay cached."""
     caches, tuned, x = machine.caches, machine.tuned.sums, problem.operands[role]
     assert x
-    is_crowded = max(map(machine.spacing, (x.col, problem.out.row))) >= tuned.crowded_stride
+    has_set_conflicts = (
+        max(map(machine.spacing, (x.col, problem.out.row))) >= tuned.conflicting_stride
+    )
     size = problem.m * problem.n * problem.out.dtype.itemsize
     is_scattered = abs(problem.out.row) > problem.n * problem.out.dtype.itemsize
     size *= problem.count if is_scattered or problem.has_groups else 1
-    return size <= (tuned.crowded_l1s * caches.l1 if is_crowded else caches.l2)
+    return size <= (tuned.conflicting_l1s * caches.l1 if has_set_conflicts else caches.l2)
 
 
 def _tiled(machine: Machine, problem: Problem, kernel: Sum) -> Sum:
@@ -109,30 +111,26 @@ def _tiled(machine: Machine, problem: Problem, kernel: Sum) -> Sum:
         return kernel._replace(tile=(min(lines[0] * line, most[0]), min(lines[1] * line, most[1])))
 
     if problem.has_groups:
-        return tile(tuned.grouped_tile, tuned.most_streamed_tile)
+        return tile(tuned.grouped_tile, tuned.max_streamed_tile)
     others = (x for role, x in enumerate(problem.operands) if role not in (*kernel.transposed, OUT))
     is_mixed = any(x and x.row and x.col for x in others)
-    if (
-        is_mixed
-        and line <= tuned.most_transposed_lanes
-        and costs.is_beyond_caches(machine, problem)
-    ):
+    if is_mixed and line <= tuned.max_transposed_lanes and costs.is_beyond_caches(machine, problem):
         # Rows that start anywhere in a line make tiles overlap, which a wider one repays.
         is_even = out.row % LINE == 0 and kernel.lanes == line >= 8
         rows, cols = (lines * line for lines in tuned.mixed_tile)
         cols *= 1 if is_even else 2
         return kernel._replace(tile=(rows, cols), ahead=tuned.tiles_ahead * cols, prefetches=False)
     if not kernel.streams:
-        return tile(tuned.cached_tile, tuned.most_cached_tile)
+        return tile(tuned.cached_tile, tuned.max_cached_tile)
     if is_mixed:
-        return tile(tuned.streamed_tile, tuned.most_streamed_tile)
+        return tile(tuned.streamed_tile, tuned.max_streamed_tile)
 
     # Every input can be read in its own order, from top to bottom. A vector shorter than a cache
     # line visits the line twice, so a strip's lines must stay in L1 between the visits.
     revisits = kernel.family.vector_bytes < LINE and line >= 8
     strides = (x.col for x in (problem.a, problem.c, problem.weights) if x)
-    is_crowded = line >= 16 and any(machine.shares_sets(x, ways=0.5) for x in strides)
-    if out.row % (line * out.dtype.itemsize) == 0 and not (revisits and is_crowded):
+    has_set_conflicts = line >= 16 and any(machine.shares_sets(x, ways=0.5) for x in strides)
+    if out.row % (line * out.dtype.itemsize) == 0 and not (revisits and has_set_conflicts):
         return kernel._replace(strip=4 * line if line >= 16 else 2 * line // len(kernel.transposed))
     rows, cols = (lines * line for lines in tuned.downward_tile)
     return kernel._replace(tile=tuned.revisiting_tile if revisits else (rows, cols), goes_down=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._core.call import DType
-from ...._core.contraction.network import MOST_BYTES, Network, Sizes, Term, volume
+from ...._core.contraction.network import MAX_BYTES, Network, Sizes, Term, volume
 from ...._core.contraction.pairs import Node
 from ...._core.contraction.subscripts import Label, spelled
 from ...._core.dtypes import kind_of
@@ -24,8 +24,8 @@ from .locality import stall_cycles
 from .slicing import Slicing, slicing_for, steps_along
 from .workspace import Workspace
 
-_LEAST_GAIN = 0.97  # an estimate must be this much better to beat a plainer arrangement
-_MOST_PARTIAL_BYTES = 32 << 20
+_MIN_GAIN = 0.97  # an estimate must be this much better to beat a plainer arrangement
+_MAX_PARTIAL_BYTES = 32 << 20
 _TASKS: Label = 1 << 20  # numbers the partial results of a sliced sum; no axis has this label
 
 
@@ -79,7 +79,7 @@ def options_for(link: Link, request: Request) -> list[Option]:
     ]
     best = options[0]
     for option in options:
-        if option.rank < _LEAST_GAIN * best.rank:
+        if option.rank < _MIN_GAIN * best.rank:
             best = option
     return [best, *sorted((x for x in options if x is not best), key=lambda x: x.rank)]
 
@@ -93,7 +93,7 @@ def plan_chain(
         return Chain([], list, 0, result)
     walk = _Walk(network, root, request, override)
     result = walk.value_of(root).term
-    if walk.workspace.size > MOST_BYTES:
+    if walk.workspace.size > MAX_BYTES:
         raise MemoryError("einsum: the intermediate results are too big for any memory")
     return Chain(walk.choices, lambda: [x() for x in walk.stages], walk.workspace.size, result)
 
@@ -217,9 +217,9 @@ class _Walk:
         if is_summed:
             # The tasks set the order of the sum, so their number follows from the problem alone.
             size = volume(root.labels, sizes) * result.term.dtype.itemsize
-            tasks = min(self.request.machine.tuned.split_k.most_slices, _MOST_PARTIAL_BYTES // size)
+            tasks = min(self.request.machine.tuned.split_k.max_slices, _MAX_PARTIAL_BYTES // size)
         else:
-            tasks = threads * self.request.machine.tuned.threads.most_tasks_each
+            tasks = threads * self.request.machine.tuned.threads.max_tasks_each
         tasks = min(count, max(tasks, 2, int(cycles / LONGEST_TASK_CYCLES) * (not is_summed)))
         slices_each = ceil_div(count, tasks)
         if is_summed:

@@ -10,7 +10,7 @@ from ...jit.values import ceil_div
 from ...machine import Machine
 from ..request import Request
 
-_MOST_SLICE_BYTES = 16 << 20  # of intermediates, in each thread's scratch
+_MAX_SLICE_BYTES = 16 << 20  # of intermediates, in each thread's scratch
 _UNIT = 16  # slices then hold whole vectors
 
 
@@ -45,7 +45,7 @@ def _along(
     tuned, length = machine.tuned.chains, network.sizes[label]
     steps = list(steps_along(root, label))
     intermediates = sum(map(size, steps))
-    if intermediates <= tuned.least_l2_share * machine.caches.l2:
+    if intermediates <= tuned.min_l2_share * machine.caches.l2:
         return None
     each = ceil_div(intermediates, length)
     inputs = [node for step in (*steps, root) for node in step.inputs]
@@ -56,11 +56,11 @@ def _along(
     wanted = max(
         int(tuned.l2_share * machine.caches.l2) // each,
         ceil_div(tuned.over_repeated * repeated, each),
-        ceil_div(tuned.least_run_bytes, min(filter(None, strides), default=tuned.least_run_bytes)),
+        ceil_div(tuned.min_run_bytes, min(filter(None, strides), default=tuned.min_run_bytes)),
     )
-    chosen = min(wanted, _MOST_SLICE_BYTES // each)
+    chosen = min(wanted, _MAX_SLICE_BYTES // each)
     chosen -= chosen % _UNIT * (chosen > _UNIT)
-    if chosen < 2 <= length // 2 and 2 * each <= _MOST_SLICE_BYTES:
+    if chosen < 2 <= length // 2 and 2 * each <= _MAX_SLICE_BYTES:
         chosen = 2  # a label of length one would vanish from the steps
     saved = 2 * intermediates - repeated * (length // max(chosen, 1))
     return Slicing(label, chosen, saved) if 2 <= chosen <= length // 2 else None

@@ -79,11 +79,11 @@ def _disagreements(agreements: Sequence[bool]) -> str:
 
 
 def shares(results: Sequence[families.Share]) -> list[RenderableType]:
-    short = Text(f"under {families.LEAST_SHARE:.0%}", "red")
+    short = Text(f"under {families.MIN_SHARE:.0%}", "red")
     rows = [
         (
             *(x.family, x.case, f"{x.gflops:.1f}", f"{x.peak_gflops:.1f}", f"{x.share:.0%}"),
-            _WRONG if not x.agrees else short if x.share < families.LEAST_SHARE else "",
+            _WRONG if not x.agrees else short if x.share < families.MIN_SHARE else "",
         )
         for x in results
     ]

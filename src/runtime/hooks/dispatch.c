@@ -1,8 +1,8 @@
-/* What every way in does with one of NumPy's calls: finds its program, runs it, and tells the
+/* What every hook does with one of NumPy's calls: finds its program, runs it, and tells the
  * recorder. All of it needs the GIL. */
 #include "hooks.h"
 
-PyObject *recorder; /* (way, (call, band) or a list of operands or None, seconds, reason or None); may be NULL */
+PyObject *recorder; /* (hook, (call, band) or a list of operands or None, seconds, reason or None); may be NULL */
 
 const char NOT_PLAIN[] = "not plain arrays of a supported dtype";
 const char NOT_SIMPLE[] = "a scalar, an empty array or unusual axes";
@@ -12,9 +12,9 @@ PyObject *set_policy(PyObject *Py_UNUSED(module), PyObject *args) {
     Policy given;
     if (!PyArg_ParseTuple(args, "OO(OOOO)O!(LLLLLLLLLLL)", &given.planner, &given.contractor, &given.heeded_errors,
                           &given.product_errors, &given.matmul_errors, &given.sum_errors, &ProgramType, &given.declined,
-                          &given.blas_side, &given.least_loop_volume, &given.banded_volume, &given.crowded_stride,
-                          &given.line_bytes, &given.least_sum, &given.planned_sum, &given.least_lines,
-                          &given.planned_pair, &given.planned_einsum, &given.most_copied_bytes))
+                          &given.blas_side, &given.min_loop_volume, &given.banded_volume, &given.conflicting_stride,
+                          &given.line_bytes, &given.min_sum, &given.planned_sum, &given.min_lines, &given.planned_pair,
+                          &given.planned_einsum, &given.max_copied_bytes))
         return NULL;
     Py_INCREF(args); /* a running call may hold the former objects, so they are never released */
     policy = given;
@@ -66,7 +66,7 @@ static bool is_bulky(const Operand *operand) {
     return operand->ndim >= 2 && Py_MIN(shape[-2], shape[-1]) >= policy.blas_side;
 }
 
-/* ---- Offers ---- */
+/* ---- Dispatching ---- */
 
 static Program *find_with_key(Call *call, Key *key) {
     Settings *current = current_settings();
@@ -97,58 +97,58 @@ Program *find_numpys_program(Call *call, bool is_deep) {
     return is_deep ? find_with_key_on_heap(call) : find_with_key_on_stack(call);
 }
 
-static void start_timing(Offer *offer, const Call *call) {
+static void start_timing(Dispatch *dispatch, const Call *call) {
     if (!recorder) return;
-    offer->described = call ? Py_BuildValue("NN", describe_call(call), describe_band(call)) : Py_NewRef(Py_None);
-    offer->has_failed = !offer->described;
-    offer->start = os_nanoseconds();
+    dispatch->described = call ? Py_BuildValue("NN", describe_call(call), describe_band(call)) : Py_NewRef(Py_None);
+    dispatch->has_failed = !dispatch->described;
+    dispatch->start = os_nanoseconds();
 }
 
 /* Hands a call that has a program back to NumPy. Returns NULL. */
-PyObject *leave(Offer *offer, const char *reason) {
-    Py_CLEAR(offer->program);
-    offer->reason = reason;
+PyObject *leave(Dispatch *dispatch, const char *reason) {
+    Py_CLEAR(dispatch->program);
+    dispatch->reason = reason;
     return NULL;
 }
 
-/* Whether to run the offer's program. */
-bool takes(Offer *offer, const Way *way, Call *call, bool is_deep) {
+/* Whether to run the dispatch's program. */
+bool takes(Dispatch *dispatch, const Hook *hook, Call *call, bool is_deep) {
     if (call->function == MATMUL && is_bulky(&call->operands[A]) && is_bulky(&call->operands[B]))
         call->aliases |= BULKY;
     Program *program = find_numpys_program(call, is_deep);
-    *offer = (Offer){way, program, .has_failed = !program};
+    *dispatch = (Dispatch){hook, program, .has_failed = !program};
     if (!program) return false;
-    if (program->fallback) leave(offer, "");
-    start_timing(offer, call);
-    return offer->program && !offer->has_failed;
+    if (program->fallback) leave(dispatch, "");
+    start_timing(dispatch, call);
+    return dispatch->program && !dispatch->has_failed;
 }
 
 /* `call` is NULL if the operands could not be read as one. Returns NULL. */
-PyObject *refuse(Offer *offer, const Way *way, const Call *call, const char *reason) {
-    *offer = (Offer){way, .reason = reason};
-    start_timing(offer, call);
+PyObject *refuse(Dispatch *dispatch, const Hook *hook, const Call *call, const char *reason) {
+    *dispatch = (Dispatch){hook, .reason = reason};
+    start_timing(dispatch, call);
     return NULL;
 }
 
 /* A call that has failed is not recorded. Returns -1 if the recorder has. */
-int close_offer(Offer *offer) {
-    Py_XDECREF(offer->program);
-    if (!offer->described) return 0;
+int close_dispatch(Dispatch *dispatch) {
+    Py_XDECREF(dispatch->program);
+    if (!dispatch->described) return 0;
     int status = 0;
     if (recorder && !PyErr_Occurred()) {
         PyObject *held = Py_NewRef(recorder);
-        double seconds = 1e-9 * (double)(os_nanoseconds() - offer->start);
+        double seconds = 1e-9 * (double)(os_nanoseconds() - dispatch->start);
         PyObject *answer =
-            PyObject_CallFunction(held, "sOdz", offer->way->name, offer->described, seconds, offer->reason);
+            PyObject_CallFunction(held, "sOdz", dispatch->hook->name, dispatch->described, seconds, dispatch->reason);
         status = answer ? 0 : -1;
         Py_XDECREF(answer);
         Py_DECREF(held);
     }
-    Py_DECREF(offer->described);
+    Py_DECREF(dispatch->described);
     return status;
 }
 
-PyObject *closed_with(Offer *offer, PyObject *result) {
-    if (close_offer(offer) < 0) Py_CLEAR(result);
+PyObject *closed_with(Dispatch *dispatch, PyObject *result) {
+    if (close_dispatch(dispatch) < 0) Py_CLEAR(result);
     return result;
 }
