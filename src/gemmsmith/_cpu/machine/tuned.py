@@ -119,6 +119,7 @@ class Dots(NamedTuple):
     short_lines_from_memory: int = 2
     # Asking for b in storage order halved the time from memory, for columns up to this long.
     max_line_bytes: int = 2048  # longer ones lost up to 30% by it, except on Zen 4
+    max_reused_line_bytes: int = 2048  # the same limit, when several tiles of rows meet each column
     lookahead_bytes: int = 16384
     triangle_side: int = 8
     triangle_depth: int = 512
@@ -267,12 +268,13 @@ class Tuned(NamedTuple):
 # Its 64-bit multiply is as quick as an add, so pairs of integers gain nothing.
 ZEN_4 = Tuned(
     "AMD Zen 4",
-    dots=Dots(max_line_bytes=32768),
+    dots=Dots(max_line_bytes=32768, max_reused_line_bytes=32768),
     bilinear=Bilinear(mixed_tile=(12, 1), pair_share=1),
 )
 
 ZEN_5 = Tuned(
     "AMD Zen 5",
+    dots=Dots(max_reused_line_bytes=32768),  # gained 20 to 40% from memory, for 8 to 16 rows
     few_rows=FewRows(conflicting_slowdown=1.8),
     sums=Sums(mixed_tile=(4, 2), tiles_ahead=4),  # gained up to 20%
     bilinear=ZEN_4.bilinear._replace(

@@ -35,7 +35,8 @@ def lookahead_for(machine: Machine, problem: Problem, tile: DotTile) -> Lookahea
     size *= problem.batch[-1] if b.batch[-1:] == (size,) else 1
     # From L3, a row or two were 10% quicker without.
     cached = costs.cached_bytes(machine) if problem.m <= 2 else machine.caches.l2
-    if not is_dense or size <= cached or b.col > tuned.max_line_bytes or problem.has_groups:
+    longest = tuned.max_reused_line_bytes if problem.m > tile.rows else tuned.max_line_bytes
+    if not is_dense or size <= cached or b.col > longest or problem.has_groups:
         return Lookahead()
     steps = ceil_div(problem.m, tile.rows) * ceil_div(problem.k, tile.lanes)
     ahead = max(tuned.lookahead_bytes, tile.cols * b.col)
