@@ -18,16 +18,15 @@ ROOT = Path(__file__).parents[1] / "src"
 # The extension may be missing or out of date, so the package itself is not run.
 package = sys.modules["gemmsmith"] = ModuleType("gemmsmith")
 vars(package).update(__path__=[str(ROOT / "gemmsmith")], _runtime=mock.Mock())
-call, operands, abi, small_bounds = (
+call, operands, abi, bucket_bounds = (
     importlib.import_module(f"gemmsmith.{name}")
-    for name in ("_core.call", "_core.operands", "_cpu.kernels.abi", "_cpu.planning.small_bounds")
+    for name in ("_core.call", "_core.operands", "_cpu.kernels.abi", "_cpu.planning.bucket_bounds")
 )
 device_words = importlib.import_module("gemmsmith._cuda.words")
 driver = importlib.import_module("gemmsmith._cpu.kernels.driver")
 
 HEADER = ROOT / "runtime" / "abi" / "abi.h"
 FLAGS = "CONJUGATED", "PACKED", "LABELLED", "HERMITIAN", "QUANTIZED", "ROUNDS_ROWS"
-ALIASES = "A_IS_B", "FROM_NUMPY", "C_IS_HERMITIAN", "BULKY"
 DEVICE_LIMITS = "FULL_ALIGNMENT", "MAX_ARGUMENTS", "MAX_WORDS"
 # Every field is one 64-bit word. These are not plain integers in C.
 C_TYPES = {"addresses": "char *", "shared": "char *", "real": "double ", "imag": "double "}
@@ -67,15 +66,18 @@ def activation_names() -> str:
 def header() -> str:
     slots = [*operands.SLOT_NAMES, "slots"]
     enumerations = [
-        enumeration([*members_of(call.Function), ("functions", len(call.Function))], "Function"),
+        enumeration(
+            [*members_of(call.Function), ("other_operation", len(call.Function))], "Function"
+        ),
         enumeration(members_of(call.SizeClass), "SizeClass"),
+        enumeration(members_of(call.Heat), "Heat"),
         enumeration((name, index) for index, name in enumerate(slots)),
         enumeration([*members_of(call.Scale), ("complex_typed", call.COMPLEX_TYPED)]),
         enumeration(members_of(call.Activation, "activation_")),
         enumeration(members_of(abi.Base, "base_")),
-        *(enumeration((name, getattr(call, name)) for name in x) for x in (FLAGS, ALIASES)),
+        enumeration((name, getattr(call, name)) for name in FLAGS),
         enumeration(members_of(driver.Storage, "storage_")),
-        enumeration(small_bounds.BOUNDS._asdict().items()),
+        enumeration(bucket_bounds.BOUNDS._asdict().items()),
         enumeration(members_of(device_words.Base, "word_")),
         enumeration((name, getattr(device_words, name)) for name in DEVICE_LIMITS),
     ]

@@ -8,15 +8,14 @@ from ._accelerate.notebooks import load_ipython_extension as load_ipython_extens
 from ._accelerate.notebooks import unload_ipython_extension as unload_ipython_extension
 from ._accelerate.switch import accelerate
 from ._api.context import Context, current_context
-from ._api.contraction_programs import plan_contraction as _plan_contraction
 from ._api.contractions import run_foreign_contraction as _run_foreign_contraction
-from ._api.cpu_programs import plan_program as _plan_program
 from ._api.options import DEFAULT_SETTINGS as _DEFAULT_SETTINGS
 from ._api.options import kernels, num_threads, options
 from ._api.overlap import contract_through_copy as _contract_through_copy
 from ._api.overlap import run_overlapping as _run_overlapping
 from ._api.plans import plan
 from ._api.plans.cpu import Plan
+from ._api.programs import plan_program as _plan_program
 from ._api.routing import run_foreign as _run_foreign
 from ._api.search import nearest
 from ._api.tuning.tune import tune
@@ -54,7 +53,9 @@ __all__ = [
     "tune",
 ]
 
-_runtime.set_callbacks(_DEFAULT_SETTINGS, _plan_program, _run_foreign, _run_overlapping)
-_runtime.set_contraction_callbacks(
-    _plan_contraction, _run_foreign_contraction, _contract_through_copy
+_runtime.set_callbacks(
+    _DEFAULT_SETTINGS,
+    _plan_program,
+    (_run_foreign, _run_overlapping),
+    (_run_foreign_contraction, _contract_through_copy),
 )

@@ -12,13 +12,11 @@ from typing import (
     final,
 )
 
-import numpy as np
-
 _Scalar: TypeAlias = complex | SupportsFloat | SupportsComplex
 _Result = TypeVar("_Result")
 _Description: TypeAlias = tuple[Any, ...]
 _Recorder: TypeAlias = Callable[[str, Any, float, str | None], None]
-_Planner: TypeAlias = Callable[[_Description, bool | None], Program]
+_Planner: TypeAlias = Callable[[_Description, int], Program]
 
 MAX_THREADS: Final[int]
 settings: ContextVar[Any]
@@ -98,65 +96,46 @@ class Program:
     def __new__(
         cls,
         *,
-        dtype: np.dtype[Any],
-        ndim: int,
-        words: tuple[int, ...],
-        steps: tuple[tuple[int, int, int], ...],
-        closing_steps: int,
-        rounds: int,
-        threads: int,
-        private_bytes: int,
-        shared_bytes: int,
-        sources: tuple[int, ...],
-        in_place: int,
-        is_tiny: bool,
-        is_transposed: bool,
-        is_permuted: bool,
-        serves_class: bool,
-        calls_until_hot: int,
-        fallback: Callable[..., Any] | None,
-        chain: Chain | None,
-    ) -> Self: ...
-
-@final
-class Chain:
-    def __new__(
-        cls,
-        stages: tuple[tuple[Program, tuple[int, ...]], ...],
-        workspace_bytes: int,
-        is_scalar: bool,
-        is_view: bool = False,
-        /,
+        fallback: Callable[..., Any] | None = None,
+        on_gpu: object = ...,
+        **linked_image: Any,
     ) -> Self: ...
 
 class Settings:
-    threads: int
-    kernel: int
     def __new__(
         cls,
         cache: Cache,
         planner: _Planner | None,
         threads: int,
         kernel: int,
+        is_normwise: bool,
+        tf32: bool,
         /,
     ) -> Self: ...
     def assign(
-        self, cache: Cache, planner: _Planner | None, threads: int, kernel: int, /
+        self,
+        cache: Cache,
+        planner: _Planner | None,
+        threads: int,
+        kernel: int,
+        is_normwise: bool,
+        tf32: bool,
+        /,
     ) -> None: ...
 
 class Plan:
-    def __new__(cls, arguments: tuple[Any, ...], settings: Settings, /) -> Self: ...
+    def __new__(
+        cls, arguments: tuple[Any, ...], settings: Settings, is_for_gpu: bool = False, /
+    ) -> Self: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
+def run_into(
+    spec: tuple[Any, ...], inputs: tuple[Any, ...], outputs: tuple[Any, ...], /
+) -> Any: ...
 def bind(function: int, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]: ...
 def run(arguments: tuple[Any, ...], plan: Plan | None, /) -> Any: ...
 def describe(arguments: tuple[Any, ...], /) -> _Description: ...
-def serve_devices(
-    libraries: dict[type, Any],
-    planner: Callable[[_Description, _Description], Any],
-    contraction_planner: Callable[[_Description, _Description], Any],
-    /,
-) -> None: ...
+def serve_devices(libraries: dict[type, Any], /) -> None: ...
 def run_on_device(
     call: tuple[Any, ...], plan: Plan | None, library: Any, launches: bool, /
 ) -> Any: ...
@@ -178,8 +157,8 @@ def array_in_storage(
 def set_callbacks(
     default_settings: Settings,
     planner: _Planner,
-    foreign: Callable[[tuple[Any, ...], Any], Any],
-    overlapping: Callable[[tuple[Any, ...], Any, int], Any],
+    for_functions: tuple[Callable[..., Any], Callable[..., Any]],
+    for_contractions: tuple[Callable[..., Any], Callable[..., Any]],
     /,
 ) -> None: ...
 def contract(
@@ -190,19 +169,12 @@ def bind_contraction(
     function: str, /, *args: Any, **kwargs: Any
 ) -> tuple[Any, tuple[Any, ...], Any]: ...
 def describe_contraction(spec: Any, operands: tuple[Any, ...], out: Any, /) -> _Description: ...
-def set_contraction_callbacks(
-    planner: Callable[[_Description, bool], Program],
-    foreign: Callable[[Any, tuple[Any, ...], Any, Any], Any],
-    overlapping: Callable[[Any, tuple[Any, ...], Any, Any], Any],
-    /,
-) -> None: ...
 def get_thread_limit() -> int: ...
 def set_thread_limit(limit: int, /) -> None: ...
 def set_policy(
     planner: _Planner,
     contractor: Callable[[str, tuple[Any, ...], Any], int | None],
     judges: tuple[Callable[..., int], ...],
-    declined: Program,
     bounds: tuple[int, ...],
     /,
 ) -> None: ...
@@ -216,9 +188,7 @@ def attempt_on_own_thread(function: Callable[[], _Result], /) -> _Result | Excep
 def attempt(
     kind: type[Exception], function: Callable[..., _Result], /, *args: Any
 ) -> _Result | None: ...
-def contract_watched(
-    spec: Any, operands: tuple[Any, ...], out: Any, settings: Settings, /
-) -> int | None: ...
+def contract_watched(spec: Any, operands: tuple[Any, ...], out: Any, /) -> int | None: ...
 def set_team_surveyor(surveyor: Callable[[], Sequence[tuple[int, ...]] | None], /) -> None: ...
 def threads_of_team(team: tuple[int, ...], /) -> list[int]: ...
 def guard_forks() -> None: ...

@@ -22,7 +22,7 @@ ENTRY(subtract, SUBTRACT)
 
 static PyObject *bind(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count, PyObject *names) {
     long function = count > 0 ? PyLong_AsLong(args[0]) : -1;
-    if (function < 0 || function >= FUNCTIONS) return PyErr_Format(PyExc_TypeError, "no such function");
+    if (function < 0 || function >= OTHER_OPERATION) return PyErr_Format(PyExc_TypeError, "no such function");
     Arguments arguments = {.function = (Function)function};
     if (parse_arguments(&arguments, args + 1, count - 1, names) < 0) return NULL;
     return arguments_as_tuple(&arguments);
@@ -38,17 +38,11 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *tuple) {
     Arguments arguments;
     Call call;
-    int status = arguments_from_tuple(&arguments, tuple) < 0 ? CALL_FAILED : read_call(&call, &arguments);
+    Operand operands[SLOTS];
+    int status = arguments_from_tuple(&arguments, tuple) < 0 ? CALL_FAILED : read_call(&call, operands, &arguments);
     if (status == CALL_FOREIGN) PyErr_SetString(PyExc_TypeError, "only NumPy arrays can be described");
     if (status != CALL_READY) return NULL;
-    Settings *settings = current_settings();
-    PyObject *description = NULL;
-    if (settings) {
-        call.threads = threads_in_force(settings);
-        call.kernel = settings->kernel;
-        description = describe_call(&call);
-    }
-    Py_XDECREF(settings);
+    PyObject *description = describe_in_force(&call);
     Py_XDECREF(call.dtype);
     return description;
 }
@@ -61,14 +55,12 @@ static PyObject *run_on_device(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 static PyObject *set_callbacks(PyObject *Py_UNUSED(module), PyObject *args) {
-    Callbacks given;
-    if (!PyArg_ParseTuple(args, "O!OOO", &SettingsType, &given.default_settings, &given.planner, &given.foreign,
-                          &given.overlapping))
+    Callbacks x = callbacks;
+    if (!PyArg_ParseTuple(args, "O!O(OO)(OO)", &SettingsType, &x.default_settings, &x.planner, &x.foreign,
+                          &x.overlapping, &x.foreign_operation, &x.overlapping_operation))
         return NULL;
-    Py_XSETREF(callbacks.default_settings, Py_NewRef(given.default_settings));
-    Py_XSETREF(callbacks.planner, Py_NewRef(given.planner));
-    Py_XSETREF(callbacks.foreign, Py_NewRef(given.foreign));
-    Py_XSETREF(callbacks.overlapping, Py_NewRef(given.overlapping));
+    Py_INCREF(args); /* a running call may hold the former objects, so they are never released */
+    callbacks = x;
     Py_RETURN_NONE;
 }
 
@@ -113,6 +105,7 @@ static PyMethodDef functions[] = {
                    "a - b, equal to np.subtract bit for bit, for operands stored in any order."),
     FAST(bind, NULL),
     {"run", run, METH_VARARGS, NULL},
+    {"run_into", AS_METHOD(run_into), METH_FASTCALL, NULL},
     {"describe", describe, METH_O, NULL},
     {"set_callbacks", set_callbacks, METH_VARARGS, NULL},
     {"serve_devices", serve_devices, METH_VARARGS, NULL},

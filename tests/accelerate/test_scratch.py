@@ -16,7 +16,7 @@ from gemmsmith import _runtime
 from gemmsmith._accelerate import contractions
 from gemmsmith._accelerate.policy import MAX_WORKSPACE_BYTES
 from gemmsmith._api.contraction_programs import planned
-from gemmsmith._core.contraction.call import Contraction
+from gemmsmith._core.call import Call
 
 
 def windows(side=700):
@@ -73,7 +73,7 @@ def test_a_view_is_not_copied_whole(name):
 def test_a_chain_is_sliced_to_fit_even_where_that_is_slower():
     """The one intermediate takes 46 MB, and each slice of it reads two operands again."""
     a, b, c = whole((3, 2400, 2400))
-    call = Contraction.from_runtime(_runtime.describe_contraction("ij,jk,kl", (a, b, c), None))
+    call = Call.from_runtime(_runtime.describe_contraction("ij,jk,kl", (a, b, c), None))
     free, bound = (planned(call, False, None, x).way for x in (math.inf, MAX_WORKSPACE_BYTES))
     assert bound.workspace_bytes <= MAX_WORKSPACE_BYTES < free.workspace_bytes
     with gs.accelerate():

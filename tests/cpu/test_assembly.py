@@ -2,7 +2,6 @@
 
 import re
 from typing import NamedTuple
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,13 +10,13 @@ from support.machines import machine
 from support.operands import BFLOAT16
 
 import gemmsmith as gs
-from gemmsmith._cpu.jit.compiler import assembly_of
+from gemmsmith._cpu.jit.compiler import KernelAddress, assembly_of
+from gemmsmith._cpu.jit.records import words_of
 from gemmsmith._cpu.machine.families import FAMILIES
 from gemmsmith._cpu.machine.tuned import ZEN_4, ZEN_5
 from gemmsmith._cpu.planning import planner
-from gemmsmith._cpu.planning.algorithms import guarded
 from gemmsmith._cpu.planning.request import Request
-from gemmsmith._cpu.schedule import assembly, driving, packing
+from gemmsmith._cpu.schedule.assembly import Step
 
 BY_NAME = {family.name: family for family in FAMILIES}
 MULTIPLIES = {
@@ -38,23 +37,12 @@ class Kernels(NamedTuple):
 
 def kernels_for(family, function, *args, algorithm, features=(), hot=False, tuned=None, **kwargs):
     """What the planner would compile on a machine of that family."""
-    problem, kernels = problem_of(function, *args, **kwargs), []
-
-    def collect(kernel):
-        kernels.append(kernel)
-        return 0
-
-    with (
-        mock.patch.object(guarded, "address_of", collect),
-        mock.patch.object(packing, "address_of", collect),
-        mock.patch.object(driving, "address_of", collect),
-        mock.patch.object(assembly, "address_of", collect),
-    ):
-        target = machine(family.name, features=features)
-        target = target._replace(tuned=tuned or target.tuned)
-        request = Request(target, is_hot=hot, is_normwise=algorithm == "bilinear")
-        candidates = planner.candidates(problem, request)
-        next(x for x in candidates if x.name == algorithm).build()
+    problem, target = problem_of(function, *args, **kwargs), machine(family.name, features=features)
+    target = target._replace(tuned=tuned or target.tuned)
+    request = Request(target, is_hot=hot, is_normwise=algorithm == "bilinear")
+    work = next(x for x in planner.candidates(problem, request) if x.name == algorithm).work()
+    words = (word for step in work.steps for word in words_of(step.params))
+    kernels = [x.kernel for x in (*words, *work.steps) if isinstance(x, KernelAddress | Step)]
     kinds = ("Bilinear", "Microkernel", "Dots", "Sum")
     main = next(x for x in kernels if type(x).__name__ in kinds)
     return Kernels(main, [x for x in kernels if type(x).__name__ != "Driver"])

@@ -7,8 +7,10 @@ import gemmsmith as gs
 from gemmsmith import _runtime
 from gemmsmith._api.cpu_programs import candidates_for, request_for
 from gemmsmith._api.plans.binding import bind
-from gemmsmith._core.call import Call, SizeClass
+from gemmsmith._api.plans.cpu import unbucketed
+from gemmsmith._core.call import Call, Heat
 from gemmsmith._core.lowering import lower
+from gemmsmith._core.settings import own_settings
 from gemmsmith._cpu.planning import planner
 from gemmsmith._interop.operands import on_host
 
@@ -25,32 +27,27 @@ def algorithms_for(function, *args, **kwargs):
     return str(refusal.value).split("these do: ")[1].split(", ")
 
 
-def _as_large(call):
-    return call._replace(size_class=SizeClass.LARGE)
-
-
 def cold_plan(function, *args, algorithm=None, **kwargs):
     """Like gs.plan, but with the general kernels, which serve every size."""
 
     def plan(description, _):
         call = Call.from_runtime(description)
-        candidates = candidates_for(_as_large(call) if algorithm else call, False)
+        candidates = list(candidates_for(unbucketed(call) if algorithm else call, Heat.WARM))
         # An overlap is resolved by a second call, to which the algorithm need not apply.
         chosen = next((x for x in candidates if x.name == algorithm), candidates[0])
-        return chosen.build()
+        return chosen.image().link()
 
     arguments = on_host(bind(function, *args, **kwargs))
-    kernel = Call.of(arguments).kernel
-    return _runtime.Plan(arguments, _runtime.Settings(_runtime.Cache(4), plan, 1, kernel))
+    return _runtime.Plan(arguments, own_settings(plan, Call.of(arguments)))
 
 
 def _cold_candidates(function, args, kwargs):
-    return candidates_for(_as_large(Call.of(on_host(bind(function, *args, **kwargs)))), False)
+    return candidates_for(unbucketed(Call.of(on_host(bind(function, *args, **kwargs)))), Heat.WARM)
 
 
 def blockings(function, *args, **kwargs):
     """The blocks into which each algorithm would cut the call."""
-    call = _as_large(Call.of(on_host(bind(function, *args, **kwargs))))
+    call = unbucketed(Call.of(on_host(bind(function, *args, **kwargs))))
     return [x.blocking for x in planner.ranked(lower(call), request_for(call, False))]
 
 

@@ -5,12 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.call import BULKY, NORMWISE, Array, Call
+from .._core.call import Array, Call
 from .._core.operands import A, B
 from .._cpu.machine.families import runnable_families
-from .._cpu.machine.hardware import LINE
-from .._cpu.machine.tuned import BY_FAMILY
-from .._cpu.planning.small_bounds import BOUNDS
 
 # Libraries that are likely to beat us on dense floats, from this size on. Neither was measured:
 # Accelerate has matrix units that we cannot use, and MKL is tuned for each of Intel's cores.
@@ -24,15 +21,9 @@ MAX_WORKSPACE_BYTES = 40 << 20  # for a contraction's intermediate results
 class Bounds(NamedTuple):
     """What the runtime needs of the policy, in the order of its Policy record."""
 
-    blas_side: int  # a product with every size at least this is BULKY
+    blas_side: int  # a product with every size at least this is bulky
     # An inner loop must take the GIL to find a program, which is not worth fewer multiplications.
     min_loop_volume: int
-    # A small product of more multiplications gains from a band's template, which packs and threads.
-    banded_volume: int
-    conflicting_stride: (
-        int  # rows a multiple of this apart share cache sets, and get their own bands
-    )
-    line_bytes: int
     min_sum: int  # elements; NumPy is as quick on fewer, which stay in L1
     planned_sum: int  # NumPy adds this many elements of one shape before we plan for it
     min_lines: int  # a factor whose lines come in shorter runs is copied, to join them
@@ -44,13 +35,9 @@ class Bounds(NamedTuple):
 
 
 def bounds() -> Bounds:
-    way_bytes = BY_FAMILY[runnable_families()[0].name].memory.way_bytes
     return Bounds(
         blas_side=_winning_side() or _USUAL_SIDE,
         min_loop_volume=1 << 14,
-        banded_volume=BOUNDS.tiny_volume,
-        conflicting_stride=way_bytes // 2,
-        line_bytes=LINE,
         min_sum=1 << 10,
         planned_sum=1 << 20,
         min_lines=8,
@@ -61,13 +48,13 @@ def bounds() -> Bounds:
 
 
 def reason_to_leave(call: Call) -> str | None:
-    """It depends on no size but through BULKY, so it holds for a whole class or band."""
+    """It depends on no size but through `is_bulky`, so it holds for a whole bucket."""
     arrays = [x for x in call.arrays if x]
     if any(0 in x.shape for x in arrays):
         return "an empty array"
-    if not call.aliases & BULKY or arrays[A].dtype != arrays[B].dtype:
+    if not call.is_bulky or arrays[A].dtype != arrays[B].dtype:
         return None
-    return why_blas_wins(call.kernel % NORMWISE) if all(map(_suits_blas, arrays)) else None
+    return why_blas_wins(call.kernel) if all(map(_suits_blas, arrays)) else None
 
 
 def why_blas_wins(kernel: int) -> str | None:

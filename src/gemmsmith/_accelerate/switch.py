@@ -37,7 +37,6 @@ def _prepare() -> None:
             float_errors.matmul_errors,
             float_errors.sum_errors,
         ),
-        planning.declined(),
         policy.bounds(),
     )
     interception.find_hooks()

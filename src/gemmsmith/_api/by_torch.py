@@ -14,8 +14,8 @@ import numpy as np
 
 from .. import _runtime
 from .._core.call import CONJUGATED, Activation, Arguments, Call, DType, Function
-from .._core.contraction.call import Contraction, Spec
 from .._core.contraction.network import is_view, network_of
+from .._core.contraction.spec import Spec
 from .._core.contraction.stepwise import in_letters
 from .._core.dtypes import kind_of
 from .._core.lowering import lower
@@ -62,7 +62,7 @@ def contract(spec: Spec, operands: Sequence[Any], out: Any) -> Any:
         spec = spec._replace(dtype=as_dtype(spec.dtype))
     models = tuple(map(_one_element, arrays))
     target = None if out is None else _one_element(_readable(out))
-    call = Contraction.from_runtime(_runtime.describe_contraction(spec, models, target))
+    call = Call.from_runtime(_runtime.describe_contraction(spec, models, target))
     network = network_of(call)
     equation = in_letters(network.equation)
     if is_view(call, network):

@@ -1,35 +1,31 @@
-"""What the C runtime calls when its cache has no program for a contraction on the CPU."""
+"""Plans a contraction on the CPU."""
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _runtime
 from .._core.axes import overlaps_itself
-from .._core.contraction.call import Contraction, Spec
+from .._core.call import Call, Heat
 from .._core.contraction.network import Network, is_view, network_of
 from .._core.contraction.pairs import Node, tree_of
+from .._core.contraction.spec import Spec
 from .._core.contraction.stepwise import in_letters, pair_by_pair
 from .._core.contraction.subscripts import Equation
 from .._core.dtypes import is_same_kind_cast, needs_numpy
-from .._core.search import Metric
 from .._core.stack import with_roomy_stack
 from .._core.tuning_file import Choice
 from .._cpu.planning import planner, saved
 from .._cpu.planning.chains.arrangements import Link
 from .._cpu.planning.chains.planner import Chain, Option, Override, options_for, plan_chain
 from .._cpu.planning.request import Request
-from .._cpu.schedule.assembly import assemble_chain
+from .._cpu.schedule.assembly import Fallback, Image
 from .._cpu.schedule.chains import chain_of
 from .cpu_programs import request_for
 from .overlap import contract_through_copy
-from .search import plan_search
-
-# Takes the spec, the operands, `out` and a plan's settings, if any.
-Fallback = Callable[[Any, tuple[Any, ...], Any, Any], Any]
 
 _MAX_IN_SHORT_CHAIN = 64  # operands; planning so few comes nowhere near the limit on recursion
 
@@ -43,32 +39,28 @@ class Handover(NamedTuple):
 
 
 class Planned(NamedTuple):
-    call: Contraction
+    call: Call
     network: Network
     way: Chain | Handover
     is_final: bool = True  # it gains nothing from being planned again
     is_tuned: bool = False
 
-    def build(self) -> _runtime.Program:
+    def image(self) -> Image:
         way, network = self.way, self.network
         if isinstance(way, Handover):
-            # C makes the view of a plain array itself.
-            view = _runtime.Chain((), 0, True, True) if way.name == "view" else None
-            return assemble_chain(network.result(network.terms[0]), view, fallback=way.fallback)
-        chain = chain_of(way.stages(), way.workspace_bytes, self.call.spec.function == "einsum")
+            result = network.result(network.terms[0])
+            return Image(result, fallback=way.fallback, is_view=way.name == "view")
+        chain = chain_of(way.stages(), way.workspace_bytes, network.result(way.result))
         calls = 0 if self.is_final else planner.calls_until_hot(way.cycles)
-        return assemble_chain(network.result(way.result), chain, calls_until_hot=calls)
+        return chain._replace(calls_until_hot=calls, keeps_array=self.call.kind != "einsum")
 
 
-@with_roomy_stack
-def plan_contraction(description: tuple[Any, ...], is_hot: bool) -> _runtime.Program:
-    if isinstance(description[0], Metric):
-        return plan_search(description, is_hot)
-    return planned(Contraction.from_runtime(description), is_hot).build()
+def plan_contraction(call: Call, heat: Heat) -> Image:
+    return planned(call, heat is Heat.HOT).image()
 
 
 def planned(
-    call: Contraction,
+    call: Call,
     is_hot: bool,
     override: Override | None = None,
     max_workspace: float = math.inf,
@@ -80,18 +72,16 @@ def planned(
     try:
         return _planned(call, is_hot, override, max_workspace)
     except RecursionError:
-        if len(call.arrays) <= _MAX_IN_SHORT_CHAIN:  # a signal handler's, or the program's depth
+        if len(call.inputs) <= _MAX_IN_SHORT_CHAIN:  # a signal handler's, or the program's depth
             raise
         raise ValueError(
-            f"einsum: {len(call.arrays)} operands make a chain too long to plan; split the call"
+            f"einsum: {len(call.inputs)} operands make a chain too long to plan; split the call"
         ) from None
 
 
-def _planned(
-    call: Contraction, is_hot: bool, override: Override | None, max_workspace: float
-) -> Planned:
+def _planned(call: Call, is_hot: bool, override: Override | None, max_workspace: float) -> Planned:
     network = network_of(call)
-    root = tree_of(network, call.spec.optimize)
+    root = tree_of(network, Spec.from_runtime(call.spec).optimize)
     if handover := _handed_over(call, network, root):
         return Planned(call, network, handover)
     request = request_for(call, is_hot)
@@ -109,16 +99,16 @@ def _planned(
     return Planned(call, network, chain, request.is_hot, is_tuned)
 
 
-def _handed_over(call: Contraction, network: Network, root: Node) -> Handover | None:
+def _handed_over(call: Call, network: Network, root: Node) -> Handover | None:
     dtype, out = network.dtype, call.out
     if is_view(call, network):
         return Handover("view", "There is nothing to sum, so it is NumPy's view.", _by_numpy)
-    if needs_numpy(dtype) or any(x and needs_numpy(x.dtype) for x in (*call.arrays, out)):
+    if needs_numpy(dtype) or any(x and needs_numpy(x.dtype) for x in (*call.inputs, out)):
         reason = "NumPy does the arithmetic: there are no kernels for long double or object."
-        is_pair = len(call.arrays) < 3
+        is_pair = len(call.inputs) < 3
         in_pairs = functools.partial(_by_numpy_in_pairs, network, root)
         return Handover("numpy", reason, _by_numpy if is_pair else in_pairs)
-    if not all(is_same_kind_cast(x.dtype, dtype) for x in call.arrays):
+    if not all(is_same_kind_cast(x.dtype, dtype) for x in call.inputs):
         reason = "An operand is cast to another kind of number, so it is copied first."
         return Handover("through_copy", reason, functools.partial(_with_cast_operands, dtype))
     if out and not is_same_kind_cast(dtype, out.dtype):
@@ -194,10 +184,10 @@ def _with_cast_operands(
         return _runtime.contract(raw, tuple(cast), out, None)
 
 
-def tuning_key(call: Contraction) -> str:
+def tuning_key(call: Call) -> str:
     network = network_of(call)
     key = saved.network_key(network, request_for(call, True))
-    return f"{key}, lastly {tree_of(network, call.spec.optimize)}"
+    return f"{key}, lastly {tree_of(network, Spec.from_runtime(call.spec).optimize)}"
 
 
 def choice_of(step: int, option: Option) -> Choice:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _runtime
-from .._core.contraction.call import Spec
+from .._core.contraction.spec import Spec
 from .._core.dtypes import promote
 from .._interop import tensors
 from .._interop.conversion import as_dtype, as_numpy, device_of, is_tensor

@@ -1,57 +1,63 @@
-"""What the C runtime calls when its cache has no program for a call on the CPU."""
+"""Plans a product or a sum on the CPU."""
 
 import functools
-from typing import Any
+from collections.abc import Iterator
 
-from .. import _runtime
 from .._core.axes import overlaps_itself
-from .._core.call import NORMWISE, Call, SizeClass
-from .._core.contraction.call import Contraction
-from .._core.dtypes import needs_numpy
+from .._core.call import Call, Heat
+from .._core.dtypes import kind_of, needs_numpy
 from .._core.lowering import lower
-from .._core.operands import OUT
+from .._core.operands import OUT, A, B
 from .._core.problem import Problem
-from .._core.stack import with_roomy_stack
 from .._cpu.jit import compiler
 from .._cpu.machine import this_machine
-from .._cpu.machine.families import Family, runnable_families
-from .._cpu.planning import planner, saved
+from .._cpu.machine.families import runnable_families
+from .._cpu.planning import buckets, planner, saved
 from .._cpu.planning.request import Candidate, Request, handed_to
+from .._cpu.schedule.assembly import Image
+from .._cpu.schedule.strategy import Strategy
 from .by_numpy import run_by_numpy
 from .overlap import run_through_copy
 
 TUNED = "Tuning timed this as the quickest on this machine, which outranks the estimates."
 
 
-def family_of(kernel: int) -> Family:
-    return runnable_families()[kernel % NORMWISE]
-
-
-def request_for(call: Call | Contraction, is_hot: bool | None) -> Request:
-    size_class = call.size_class if isinstance(call, Call) else SizeClass.LARGE
-    return request_of(call.kernel, call.threads, is_hot)._replace(size_class=size_class)
-
-
-def request_of(kernel: int, threads: int, is_hot: bool | None) -> Request:
+def request_for(call: Call, is_hot: bool) -> Request:
     """All that the planner may know of this machine and this process."""
-    request = Request(this_machine(family_of(kernel)), threads, is_hot=bool(is_hot))
-    return request._replace(
-        is_for_class=is_hot is None,
-        may_specialise=compiler.has_room(),
-        is_normwise=kernel >= NORMWISE,
-    )
+    machine = this_machine(runnable_families()[call.kernel])
+    request = Request(machine, call.threads, call.size_class, is_hot)
+    return request._replace(may_specialise=compiler.has_room(), is_normwise=call.is_normwise)
 
 
-def candidates_for(call: Call, is_hot: bool | None) -> list[Candidate]:
-    """The ways to run a call, best first. Raises if the call is wrong.
+def plan_function(call: Call, heat: Heat) -> Image:
+    return next(candidates_for(call, heat)).image()
 
-    `is_hot` is None for the one program that all small problems of its class will share.
-    """
-    problem, request = lower(call), request_for(call, is_hot)
-    return handed_over(call, problem) or [
-        *_tuned(problem, request),
-        *planner.candidates(problem, request),
-    ]
+
+def candidates_for(call: Call, heat: Heat) -> Iterator[Candidate]:
+    """The ways to run a product or a sum. The first is the choice. Raises if the call is wrong."""
+    problem, request = lower(call), request_for(call, heat is Heat.HOT)
+    if handover := handed_over(call, problem):
+        yield from handover
+        return
+    if model := _model_of_bucket(call, problem, request):
+        # Only a plan of its own can overwrite a factor without a temporary.
+        if heat is Heat.NEW and not call.overwritten & (1 << A | 1 << B):
+            yield buckets.template(model, request)
+        # Integers are exact in any order, and a small product keeps the order of its class.
+        elif kind_of(problem.dtype) in "fc" and not request.is_small:
+            yield buckets.member_candidate(problem, request, model)
+    elif heat is Heat.NEW and request.is_small and not call.upper_bound:
+        request = request._replace(is_for_class=True)
+    else:
+        yield from _tuned(problem, request)
+    yield from planner.candidates(problem, request)
+
+
+def _model_of_bucket(call: Call, problem: Problem, request: Request) -> Strategy | None:
+    """The runtime has guessed the result's dtype, to give the upper bound its strides."""
+    upper = call.upper_bound
+    fits = upper and upper.out and upper.out.dtype == problem.out.dtype
+    return buckets.model_for(upper, request) if upper and fits else None
 
 
 def handed_over(call: Call, problem: Problem) -> list[Candidate]:
@@ -73,8 +79,7 @@ def explored(problem: Problem, request: Request) -> list[Candidate]:
 
 def _tuned(problem: Problem, request: Request) -> list[Candidate]:
     """The saved choice, if there is one and this version still offers it."""
-    # A choice for one size cannot apply to its whole class.
-    if request.is_for_class or not (choices := saved.choices()):
+    if not (choices := saved.choices()):
         return []
     choice = choices.get(saved.problem_key(problem, request))
     offered = explored(problem, request) if choice else []
@@ -83,8 +88,3 @@ def _tuned(problem: Problem, request: Request) -> list[Candidate]:
 
 def _marked_as_tuned(candidate: Candidate) -> Candidate:
     return candidate._replace(explain=lambda: [*candidate.explain(), TUNED])
-
-
-@with_roomy_stack
-def plan_program(description: tuple[Any, ...], is_hot: bool | None) -> _runtime.Program:
-    return candidates_for(Call.from_runtime(description), is_hot)[0].build()

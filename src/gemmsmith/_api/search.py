@@ -1,4 +1,4 @@
-"""`gs.nearest`. The runtime caches and runs its programs as it does a contraction's."""
+"""`gs.nearest`."""
 
 import functools
 from typing import Any
@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from .. import _runtime
-from .._core.call import Array
-from .._core.search import Metric, checked_k, metric_named, score_dtype
-from .._cpu.planning.search import program_for
+from .._core.call import Call, Heat
+from .._core.search import checked_k, metric_named, score_dtype
+from .._cpu.planning.search import image_for
+from .._cpu.schedule.assembly import Image
 from .._interop import tensors
 from .._interop.conversion import as_numpy, device_of, is_tensor
 from .._interop.meaning import axes_of, disagreement
 from .._interop.operands import unwrapped
 from . import by_torch
-from .cpu_programs import request_of
+from .cpu_programs import request_for
 
 _INDEX = np.dtype(np.int64)
 _score_dtype = functools.lru_cache(maxsize=256)(score_dtype)
@@ -35,7 +36,7 @@ def nearest(queries: Any, points: Any, /, k: int = 1, *, metric: str = "l2") -> 
     if not shape[1]:
         scores[:], indices[:] = 0, np.arange(k)
     elif shape[0]:
-        _runtime.contract(ranking, (queries, points, scores), indices, None)
+        _runtime.run_into(("nearest", ranking), (queries, points), (scores, indices))
     return scores, indices
 
 
@@ -72,9 +73,5 @@ def _nearest_of_foreign(queries: Any, points: Any, k: int, metric: str) -> tuple
     return (tensors.from_array(scores), tensors.from_array(indices)) if given else (scores, indices)
 
 
-def plan_search(description: tuple[Any, ...], is_hot: bool) -> _runtime.Program:
-    metric: Metric
-    metric, inputs, out, threads, kernel = description
-    queries, points, scores, indices = (Array.of(*x) for x in (*inputs, out))
-    request = request_of(kernel, threads, is_hot)
-    return program_for(metric, queries, points, scores, indices, request)
+def plan_search(call: Call, heat: Heat) -> Image:
+    return image_for(call.spec[1], call, request_for(call, heat is Heat.HOT))

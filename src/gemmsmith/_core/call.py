@@ -1,27 +1,25 @@
 """A call as the C runtime reports it. The runtime's header is generated from these numbers."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import IntEnum
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from .. import _runtime
-from .operands import SLOT_NAMES, Operands
+from .operands import Operands
 
 DType = np.dtype[Any]
 
 # Flags of an operand.
 CONJUGATED, PACKED, LABELLED, HERMITIAN = 1, 2, 4, 8
 QUANTIZED, ROUNDS_ROWS = 16, 32  # of a Packed: it holds int8; and a is rounded to int8 too
-# Among a call's aliases, after a bit for each slot.
-# BULKY marks a product from NumPy whose sizes are all those that a BLAS is tuned for.
-A_IS_B, FROM_NUMPY, C_IS_HERMITIAN, BULKY = (1 << len(SLOT_NAMES) + bit for bit in range(4))
-NORMWISE = 1 << 8  # added to a kernel family's index, so that both are part of every cache key
 COMPLEX_TYPED = 8  # added to the Scale of a scalar whose type is complex, whatever its value
 
 
 class Function(IntEnum):
+    """The operations whose arguments the runtime reads itself, into the slots of `Operands`."""
+
     MATMUL = 0
     GEMM = 1
     GRAM = 2
@@ -55,11 +53,19 @@ class Activation(IntEnum):
 
 
 class SizeClass(IntEnum):
-    """A small call first borrows a program that serves every size of its class."""
+    """A small call adds in the order of one kernel, which serves all the sizes of its class."""
 
     LARGE = 0
     SMALL = 1
-    SMALL_DOTS = 2  # and that program sums along its vectors, so in another order
+    SMALL_DOTS = 2  # and that kernel sums along its vectors, so in another order
+
+
+class Heat(IntEnum):
+    """Planning takes longer than a small call, and compiling far longer, so a shape earns each."""
+
+    NEW = 0  # a template for its whole bucket will do
+    WARM = 1  # worth a plan of its own, on kernels that take their sizes at run time
+    HOT = 2  # worth compiling its sizes in
 
 
 class Arguments(NamedTuple):
@@ -117,34 +123,62 @@ class Array(NamedTuple):
 
 
 class Call(NamedTuple):
-    """Everything that a plan may depend on: no address, and no scalar's value."""
+    """Any operation, with all that its plan may depend on: no address, and no scalar's value."""
 
-    function: Function
-    arrays: Operands[Array | None]
+    kind: str  # the name of a Function, or else the first item of `spec`
+    inputs: tuple[Any, ...]  # each an Array, or None in a slot that a Function leaves empty
+    outputs: tuple[Array | None, ...] = (None,)  # the last may be None, for the plan to lay out
+    spec: Any = None  # unless it is a Function: the arguments that are not arrays
     alpha: Scale = Scale.ONE
     beta: Scale = Scale.ONE
     has_complex_scalar: bool = False
     activation: Activation = Activation.NONE
     dtype: DType | None = None
-    aliases: int = 0  # bit `slot`: that input starts where `out` does; also A_IS_B, C_IS_HERMITIAN
+    overwritten: int = 0  # a bit for each of a Function's inputs that starts where `out` does
+    a_is_b: bool = False  # they start at the same address
+    c_is_hermitian: bool = False
+    is_from_numpy: bool = False  # it came through a hook, and may be declined
+    is_bulky: bool = False  # and all its sizes are those that a BLAS is tuned for
+    is_normwise: bool = False
     threads: int = 1
-    kernel: int = 0  # see NORMWISE
+    kernel: int = 0  # the family's place among those that this CPU can run
     size_class: SizeClass = SizeClass.LARGE
+    upper_bound: "Call | None" = None  # of its bucket, if that is a fine one
+    placement: Any = None  # on a GPU: what `Placement.from_runtime` reads
 
     @classmethod
-    def of(cls, arguments: Arguments) -> Self:
+    def of(cls, arguments: Arguments) -> "Call":
         """For NumPy arrays, under the settings in force."""
         return cls.from_runtime(_runtime.describe(arguments))
 
     @classmethod
-    def from_runtime(cls, description: tuple[Any, ...]) -> Self:
-        function, arrays, alpha, beta, activation, *rest, size_class = description
-        return cls(
-            Function(function),
-            Operands.of(array and Array.of(*array) for array in arrays),
-            Scale(alpha & ~COMPLEX_TYPED),
-            Scale(beta & ~COMPLEX_TYPED),
-            bool((alpha | beta) & COMPLEX_TYPED),
-            Activation(activation),
-            *rest,
-        )._replace(size_class=SizeClass(size_class))
+    def from_runtime(cls, description: tuple[Any, ...]) -> "Call":
+        function, spec, described, inputs, scalars, overwritten, flags, *rest = description
+        (alpha, beta, activation, dtype), (options, size_class, upper, placement) = scalars, rest
+        arrays = tuple(x and Array.of(*x) for x in described)
+        if spec is None:
+            kind = str(Function(function))
+        else:  # of an einsum without options, the runtime passes only the subscripts
+            kind = "einsum" if isinstance(spec, str | bytes) else spec[0]
+        return cls._make(
+            (
+                *(kind, arrays[:inputs], arrays[inputs:], spec),
+                *(Scale(alpha & ~COMPLEX_TYPED), Scale(beta & ~COMPLEX_TYPED)),
+                *(bool((alpha | beta) & COMPLEX_TYPED), Activation(activation), dtype),
+                *(overwritten, *map(bool, flags), *options, SizeClass(size_class)),
+                *(upper and cls.from_runtime(upper), placement),
+            )
+        )
+
+    @property
+    def out(self) -> Array | None:
+        return self.outputs[-1]
+
+    @property
+    def arrays(self) -> Operands[Array | None]:
+        """Of a Function, by slot."""
+        return Operands.of((*self.inputs, self.out))
+
+
+# Takes what `Call.from_runtime` reads, and a Heat.
+Planner = Callable[[tuple[Any, ...], int], _runtime.Program]

@@ -5,7 +5,7 @@ import inspect
 import numpy as np
 
 from .. import _runtime
-from .call import ROUNDS_ROWS, Activation, Call, DType, Function, Scale
+from .call import ROUNDS_ROWS, Activation, Call, DType, Scale
 from .operands import OUT, SLOT_NAMES, WEIGHTS
 
 # Without NumPy's dispatcher, which is Python, and so a place for a signal handler to raise.
@@ -67,15 +67,13 @@ def promote(*dtypes: DType) -> DType:
 
 def _require_number(call: Call, name: str, dtype: DType) -> None:
     if kind_of(dtype) not in "biufcO":
-        raise TypeError(
-            f"{call.function}: {name} has dtype {dtype}, which is not a supported number"
-        )
+        raise TypeError(f"{call.kind}: {name} has dtype {dtype}, which is not a supported number")
 
 
 def _require_cast(call: Call, name: str, source: DType, target: DType) -> None:
     if not is_same_kind_cast(source, target):
         raise TypeError(
-            f"{call.function}: cannot cast {name} from {source} to {target} "
+            f"{call.kind}: cannot cast {name} from {source} to {target} "
             "with casting rule 'same_kind'"
         )
 
@@ -84,7 +82,7 @@ def _require_roundable(call: Call, result: DType) -> None:
     for dtype in (result, *(x.dtype for x in call.arrays if x)):
         if dtype.kind == "c" or needs_numpy(dtype):
             raise TypeError(
-                f"{call.function}: a product that rounds a to int8 cannot involve {dtype}; "
+                f"{call.kind}: a product that rounds a to int8 cannot involve {dtype}; "
                 "quantize b with activations=False"
             )
 
@@ -94,16 +92,16 @@ def _check_scalars(call: Call, result: DType) -> None:
     scales = {call.alpha, call.beta}
     if call.has_complex_scalar and kind not in "cO":
         raise TypeError(
-            f"{call.function}: a complex alpha or beta cannot scale a {result} result; "
+            f"{call.kind}: a complex alpha or beta cannot scale a {result} result; "
             "pass a complex dtype="
         )
     if kind in "biu" and Scale.REAL in scales:
         raise TypeError(
-            f"{call.function}: a fractional alpha or beta cannot scale a {result} result; "
+            f"{call.kind}: a fractional alpha or beta cannot scale a {result} result; "
             "pass a floating-point dtype="
         )
-    if kind == "b" and (call.function is Function.SUBTRACT or scales - {Scale.ZERO, Scale.ONE}):
+    if kind == "b" and (call.kind == "subtract" or scales - {Scale.ZERO, Scale.ONE}):
         raise TypeError(
-            f"{call.function}: a bool result cannot be negated or scaled; "
+            f"{call.kind}: a bool result cannot be negated or scaled; "
             "use an integer dtype or np.logical_xor"
         )

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from .call import A_IS_B, C_IS_HERMITIAN, CONJUGATED, PACKED, Array, Call, DType, Function, Scale
+from .call import CONJUGATED, PACKED, Array, Call, DType, Scale
 from .dtypes import result_dtype
 from .operands import BIAS, OUT, SLOT_NAMES, WEIGHTS, A, B, C
 from .problem import Operand, Problem
@@ -15,9 +15,9 @@ Shape = tuple[int, ...]
 def lower(call: Call) -> Problem:
     """Raises ValueError or TypeError for a call that makes no sense."""
     dtype = result_dtype(call)
-    if call.function is Function.GRAM:
+    if call.kind == "gram":
         return _gram(call, dtype)
-    if call.function in (Function.MATMUL, Function.GEMM):
+    if call.kind in ("matmul", "gemm"):
         return _product(call, dtype)
     return _sum(call, dtype)
 
@@ -27,15 +27,15 @@ def _product(call: Call, dtype: DType) -> Problem:
     assert a and b
     shapes = f"a has shape {a.shape} and b has shape {b.shape}"
     if not a.shape or not b.shape:
-        raise ValueError(f"{call.function}: operands need at least one dimension, but {shapes}")
+        raise ValueError(f"{call.kind}: operands need at least one dimension, but {shapes}")
     has_rows, has_cols = len(a.shape) > 1, len(b.shape) > 1
     left, right = _as_matrices(a, has_rows, True), _as_matrices(b, True, has_cols)
     (m, k), (depth, n) = left.shape[-2:], right.shape[-2:]
     if k != depth:
-        raise ValueError(f"{call.function}: inner dimensions {k} and {depth} differ: {shapes}")
+        raise ValueError(f"{call.kind}: inner dimensions {k} and {depth} differ: {shapes}")
     batch = _broadcast(left.shape[:-2], right.shape[:-2])
     if batch is None:
-        raise ValueError(f"{call.function}: the stacks do not broadcast: {shapes}")
+        raise ValueError(f"{call.kind}: the stacks do not broadcast: {shapes}")
 
     core = (m,) * has_rows + (n,) * has_cols
     result = _result(call, dtype, batch + core, len(core))
@@ -53,7 +53,7 @@ def _product(call: Call, dtype: DType) -> Problem:
         c = None
     x, y = _operand(A, left, batch), _operand(B, right, batch)
     is_symmetric = (
-        bool(call.aliases & A_IS_B)
+        call.a_is_b
         and m == n
         and (x.dtype, x.batch, x.row, x.col) == (y.dtype, y.batch, y.col, y.row)
         and not (c or bias or b.flags & PACKED or call.alpha is Scale.COMPLEX)
@@ -106,7 +106,7 @@ def _gram(call: Call, dtype: DType) -> Problem:
     if k == 0 or call.alpha is Scale.ZERO:
         return addends
     is_hermitian = call.alpha is not Scale.COMPLEX and (
-        c is None or (bool(call.aliases & C_IS_HERMITIAN) and call.beta is not Scale.COMPLEX)
+        c is None or (call.c_is_hermitian and call.beta is not Scale.COMPLEX)
     )
     if is_hermitian and c and c.dtype.kind == "c" and a.dtype.kind != "c":
         left = left._replace(is_conjugated=True)  # so that the other triangle is conjugated
@@ -120,13 +120,13 @@ def _sum(call: Call, dtype: DType) -> Problem:
     shape = _broadcast(terms[0].shape, terms[-1].shape)
     if shape is None:
         raise ValueError(
-            f"{call.function}: shapes {terms[0].shape} and {terms[-1].shape} do not broadcast"
+            f"{call.kind}: shapes {terms[0].shape} and {terms[-1].shape} do not broadcast"
         )
     result = _result(call, dtype, shape, 0, _numpys_order(terms, len(shape)))
     ndim = len(result.shape)
     out = _as_matrices(result, ndim > 1, ndim > 0)
     batch, (m, n) = out.shape[:-2], out.shape[-2:]
-    beta = Scale.MINUS_ONE if call.function is Function.SUBTRACT else call.beta
+    beta = Scale.MINUS_ONE if call.kind == "subtract" else call.beta
 
     def term(slot: int, scale: Scale) -> Operand | None:
         array = call.arrays[slot]
@@ -141,8 +141,8 @@ def _sum(call: Call, dtype: DType) -> Problem:
 def _without_inputs(
     call: Call, dtype: DType, result: Array, out: Operand, sizes: tuple[Shape, int, int]
 ) -> Problem:
-    rest = *sizes, 0, call.alpha, call.beta, call.activation, dtype, result, call.aliases
-    return Problem(None, None, None, None, None, out, *rest)
+    rest = *sizes, 0, call.alpha, call.beta, call.activation, dtype, result
+    return Problem(None, None, None, None, None, out, *rest, call.overwritten, call.a_is_b)
 
 
 def _broadcast(x: Shape, y: Shape) -> Shape | None:
@@ -160,7 +160,7 @@ def _result(
         same_core = not core or out.shape[-core:] == shape[-core:]
         if not same_core or _broadcast(shape, out.shape) != out.shape:
             raise ValueError(
-                f"{call.function}: out has shape {out.shape}, but the result has shape {shape}"
+                f"{call.kind}: out has shape {out.shape}, but the result has shape {shape}"
             )
         return out
     strides, step = [0] * len(shape), dtype.itemsize
@@ -168,7 +168,7 @@ def _result(
         strides[axis] = step
         step *= max(shape[axis], 1)
     if step >= 2**63:
-        raise ValueError(f"{call.function}: a result of shape {shape} is too big for an array")
+        raise ValueError(f"{call.kind}: a result of shape {shape} is too big for an array")
     return Array(dtype, shape, tuple(strides))
 
 
@@ -186,7 +186,7 @@ def _numpys_order(terms: list[Array], ndim: int) -> list[int] | None:
 def _stretched(call: Call, slot: int, array: Array, shape: Shape) -> Array:
     if _broadcast(array.shape, shape) != shape:
         raise ValueError(
-            f"{call.function}: {SLOT_NAMES[slot]} has shape {array.shape}, "
+            f"{call.kind}: {SLOT_NAMES[slot]} has shape {array.shape}, "
             f"which does not broadcast to the result's shape {shape}"
         )
     strides = (0,) * (len(shape) - len(array.shape)) + array.strides

@@ -98,7 +98,8 @@ class Problem(NamedTuple):
     activation: Activation
     dtype: DType  # computed in this type, then cast to out's
     result: Array  # `out` as the caller sees it
-    aliases: int  # bit `slot`: that argument starts where `out` does
+    overwritten: int = 0  # bit `slot`: that argument starts where `out` does
+    a_is_b: bool = False  # those two arguments start at the same address
     is_symmetric: bool = False  # a is b's transpose or adjoint, and nothing spoils the symmetry
     is_gram: bool = False  # and the diagonal must be real, whatever the values
     is_transposed: bool = False
@@ -117,7 +118,6 @@ class Problem(NamedTuple):
             activation=Activation.NONE,
             dtype=dtype,
             result=Array(out.dtype, (), ()),
-            aliases=0,
         )
 
     @property
@@ -162,6 +162,6 @@ class Problem(NamedTuple):
 
     def is_out(self, operand: Operand | None) -> bool:
         """Whether each element of the operand is the same element of `out`."""
-        if operand is None or not self.aliases >> operand.slot & 1:
+        if operand is None or not self.overwritten >> operand.slot & 1:
             return False
         return operand.is_laid_out_like(self.out)

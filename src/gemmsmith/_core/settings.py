@@ -7,13 +7,17 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 from .. import _runtime
-from .call import NORMWISE
+from .call import Call, Planner
 from .plan_store import PlanStore
+
+# A plan keeps a program for each kind of scalar, layout of `out` and thread count it has met.
+_VARIANTS = 32
 
 
 class Settings(_runtime.Settings):
-    __slots__ = ("context", "is_normwise", "kernel", "tf32")
+    __slots__ = ("context", "is_normwise", "kernel", "tf32", "threads")
     context: PlanStore
+    threads: int
     kernel: int
     is_normwise: bool
     tf32: bool
@@ -21,8 +25,9 @@ class Settings(_runtime.Settings):
     def __new__(
         cls, context: PlanStore, threads: int, kernel: int, tf32: bool, is_normwise: bool
     ) -> Self:
-        self = super().__new__(cls, context._cache, None, threads, kernel + NORMWISE * is_normwise)
-        self.context, self.kernel, self.tf32, self.is_normwise = context, kernel, tf32, is_normwise
+        self = super().__new__(cls, context._cache, None, threads, kernel, is_normwise, tf32)
+        self.context, self.threads, self.kernel = context, threads, kernel
+        self.tf32, self.is_normwise = tf32, is_normwise
         return self
 
     def outwards(self) -> Iterator["Settings"]:
@@ -39,8 +44,10 @@ class Settings(_runtime.Settings):
 
     def become(self, values: dict[str, Any]) -> None:
         """Takes what `changed` returns."""
-        self.context, threads, self.kernel, self.tf32, self.is_normwise = values.values()
-        self.assign(self.context._cache, None, threads, self.kernel + NORMWISE * self.is_normwise)
+        self.context, self.threads, self.kernel, self.tf32, self.is_normwise = values.values()
+        self.assign(
+            self.context._cache, None, self.threads, self.kernel, self.is_normwise, self.tf32
+        )
 
 
 class Scope(Settings):
@@ -120,6 +127,14 @@ class Scope(Settings):
 def current_settings() -> Settings:
     settings: Settings = _runtime.current_settings()
     return settings
+
+
+def own_settings(
+    planner: Planner, call: Call | None = None, tf32: bool = False
+) -> _runtime.Settings:
+    """For a plan, which keeps the call's options. Only the threads are those in force."""
+    kernel, is_normwise = (call.kernel, call.is_normwise) if call else (0, False)
+    return _runtime.Settings(_runtime.Cache(_VARIANTS), planner, 1, kernel, is_normwise, tf32)
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

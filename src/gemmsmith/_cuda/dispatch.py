@@ -4,7 +4,8 @@ from typing import Any
 
 from .. import _runtime
 from .._core.call import Arguments, Call
-from .._core.contraction.call import Contraction, Spec
+from .._core.contraction.spec import Spec
+from .._core.tuning_file import Choice
 from . import planner
 from .contraction import planner as contraction_planner
 from .libraries import Library
@@ -38,14 +39,13 @@ def _enter(
     return _runtime.run_on_device(call, plan, library, launches)
 
 
-def _plan_call(call: tuple[Any, ...], placement: tuple[Any, ...]) -> Program:
-    return planner.program_for(Call.from_runtime(call), Placement.from_runtime(placement))
+def program_for(call: Call, forced: Choice | None = None) -> Program:
+    placement = Placement.from_runtime(call.placement)
+    if forced:
+        request = placement.request._replace(choice=forced, is_forced=True)
+        placement = placement._replace(request=request)
+    plan = planner.program_for if call.spec is None else contraction_planner.program_for
+    return plan(call, placement)
 
 
-def _plan_contraction(call: tuple[Any, ...], placement: tuple[Any, ...]) -> Program:
-    return contraction_planner.program_for(
-        Contraction.from_runtime(call), Placement.from_runtime(placement)
-    )
-
-
-_runtime.serve_devices(LIBRARIES, _plan_call, _plan_contraction)
+_runtime.serve_devices(LIBRARIES)

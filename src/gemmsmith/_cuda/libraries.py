@@ -16,7 +16,7 @@ import cupy
 import numpy as np
 from cupy.cuda import runtime
 
-from .._core.call import CONJUGATED, Array, Function
+from .._core.call import CONJUGATED, Array
 from .._interop import tensors
 from .._interop.torch_modes import is_observed
 
@@ -45,7 +45,7 @@ class Library(Protocol):
         """Those whose arrays cannot have a meaning of their own."""
 
     def resolved(self, x: Any) -> Any: ...
-    def require_promotable(self, function: Function, inputs: Inputs, dtype: Any) -> None: ...
+    def require_promotable(self, function: str, inputs: Inputs, dtype: Any) -> None: ...
     def view(self, x: Any, layout: Array) -> Any: ...
     def allocator(self, layout: Array) -> Allocator: ...
     def scalar(self, like: Any, value: np.ndarray) -> Any: ...
@@ -77,7 +77,7 @@ class _CuPy:
     def resolved(self, x: Any) -> Any:
         return x
 
-    def require_promotable(self, function: Function, inputs: Inputs, dtype: Any) -> None:
+    def require_promotable(self, function: str, inputs: Inputs, dtype: Any) -> None:
         """CuPy promotes as NumPy does."""
 
     def view(self, x: Any, layout: Array) -> Any:
@@ -139,7 +139,7 @@ class _PyTorch:
         tensors.require_plain(x)
         return x.resolve_neg() if x.is_neg() else x
 
-    def require_promotable(self, function: Function, inputs: Inputs, dtype: Any) -> None:
+    def require_promotable(self, function: str, inputs: Inputs, dtype: Any) -> None:
         if dtype is None:
             dtypes = [(slot, tensors.torch_dtype(x.dtype)) for slot, x in enumerate(inputs) if x]
             tensors.require_one_dtype(function, dtypes)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _runtime
 from .._core.call import PACKED, Arguments, Array, DType, Function
-from .._core.contraction.call import Spec
+from .._core.contraction.spec import Spec
 from .._core.operands import OUT, SLOT_NAMES
 from .._interop.conversion import as_dtype, device_of, is_tensor, is_weak_scalar
 from .._interop.operands import given_operands, promoted_numbers, unwrapped

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterable, Iterator
 
-from .._core.call import A_IS_B, Array, Call, DType
+from .._core.call import Array, Call, DType
 from .._core.lowering import lower
 from .._core.operands import OUT, SLOT_NAMES
 from .._core.problem import Problem
@@ -17,10 +17,10 @@ from .program import Placement, Program, Schedule
 
 def program_for(call: Call, placement: Placement) -> Program:
     library, request = placement.library, placement.request
-    library.require_promotable(call.function, call.arrays[:OUT], call.dtype)
+    library.require_promotable(call.kind, call.arrays[:OUT], call.dtype)
     problem = lower(call)
     named = zip(SLOT_NAMES, call.arrays, strict=True)
-    require_readable(str(call.function), problem.dtype, named, request)
+    require_readable(call.kind, problem.dtype, named, request)
     new_result = None if call.arrays.out else library.allocator(problem.result)
     key = saved.problem_key(problem, request)
     request = saved.with_saved_choice(request, key)
@@ -53,8 +53,7 @@ class _Single(Schedule):
         problem = self._problem
         layout = like_out(problem.dtype, problem)
         copy = draft.place(layout, bytes_of(layout, problem, problem.m, problem.n))
-        aliases = problem.aliases & A_IS_B  # no input starts where the copy does
-        choose(problem._replace(out=copy, aliases=aliases), self.request).build(draft)
+        choose(problem._replace(out=copy, overwritten=0), self.request).build(draft)
         add_copy(draft, problem, copy, problem.out)
 
 

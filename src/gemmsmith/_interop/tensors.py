@@ -102,7 +102,7 @@ def _is_transformed(torch: Any, tensor: Any) -> bool:
     )
 
 
-def require_one_dtype(function: Function, inputs: Iterable[tuple[int, Any]]) -> None:
+def require_one_dtype(function: Function | str, inputs: Iterable[tuple[int, Any]]) -> None:
     """PyTorch and NumPy promote differently, so neither is assumed. Takes slots and dtypes."""
     (first, model), *others = inputs
     for slot, dtype in others:

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.call import Array
-from .._core.contraction.call import Contraction, Spec
+from .._core.call import Array, Call
 from .._core.contraction.network import Network, network_of, volume
 from .._core.contraction.pairs import Node, tree_of
 from .._core.contraction.subscripts import of_einsum
@@ -52,7 +51,7 @@ class EinsumShape(NamedTuple):
         """An empty axis counts as one."""
         filled = [tuple(max(size, 1) for size in sizes) for sizes in self.inputs]
         arrays = tuple(Array(np.dtype(np.uint8), x, (0,) * len(x)) for x in filled)
-        network = network_of(Contraction(Spec("einsum", self.subscripts), arrays))
+        network = network_of(Call("einsum", arrays, spec=self.subscripts))
         return list(_costs(tree_of(network, True), network))
 
     def _sizes(self, term: str) -> Sizes:

@@ -7,17 +7,16 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from .. import _runtime
-from .._accelerate.planning import Band, Description, as_own, band_strategy
 from .._accelerate.policy import reason_to_leave
 from .._api.cpu_programs import candidates_for
-from .._core.call import Array, Call, Function
+from .._core.call import Array, Call, Heat
 from .._core.lowering import lower
 from .._core.operands import OUT, C
 from .shapes import Shape
 
-# A call and its band; or only the operands, which may not even have been read.
-_Described = tuple[Description, Band | None] | list[Description] | None
-_SIGNS = {Function.MATMUL: "@", Function.ADD: "+", Function.SUBTRACT: "-"}
+# A call; or only a list of its operands, which may not even have been read.
+_Described = tuple[Any, ...] | list[tuple[Any, ...]] | None
+_SIGNS = {"matmul": "@", "add": "+", "subtract": "-"}
 
 
 class Site(NamedTuple):
@@ -34,7 +33,6 @@ class Tally(NamedTuple):
     site: Site
     inputs: tuple[Array, ...]
     call: Call | None
-    band: Band | None
     reason: str | None  # why it was left to NumPy
     calls: int
     seconds: float
@@ -45,7 +43,7 @@ class Tally(NamedTuple):
 
     @property
     def sign(self) -> str:
-        return _SIGNS[self.call.function] if self.call else "by"
+        return _SIGNS[self.call.kind] if self.call else "by"
 
     @property
     def layout(self) -> str:
@@ -57,8 +55,7 @@ class Tally(NamedTuple):
         """The one that the shape began with."""
         if not (self.call and self.was_ours):
             return "contraction" if self.was_ours else "numpy"
-        template = self.band and band_strategy(self.band)
-        return (template or candidates_for(self.call, False)[0]).name
+        return next(candidates_for(self.call, Heat.NEW)).name
 
     @property
     def shape(self) -> Shape | None:
@@ -92,8 +89,8 @@ class Recording:
         merged: dict[Tally, Tally] = {}
         for key, (calls, seconds) in self._totals.copy().items():
             empty = _empty_tally(*key)
-            sofar = merged.get(alike := empty._replace(band=None), empty)
-            merged[alike] = sofar._replace(
+            sofar = merged.get(empty, empty)
+            merged[empty] = sofar._replace(
                 calls=sofar.calls + int(calls), seconds=sofar.seconds + seconds
             )
         return sorted(merged.values(), key=lambda tally: -tally.seconds)
@@ -101,12 +98,13 @@ class Recording:
 
 def _empty_tally(site: Site, is_call: bool, parts: tuple[Any, ...], reason: str | None) -> Tally:
     if not is_call:
-        return Tally(site, tuple(Array.of(*x) for x in parts), None, None, reason, 0, 0)
-    call = Call.from_runtime(parts[0])
+        return Tally(site, tuple(Array.of(*x) for x in parts), None, reason, 0, 0)
+    call = Call.from_runtime(parts)
     if reason == "":
         reason = reason_to_leave(call) or _other_reason(call)
     inputs = tuple(x for x in call.arrays[:C] if x)
-    return Tally(site, inputs, as_own(call)._replace(threads=1), parts[1], reason, 0, 0)
+    upper = call.upper_bound and call.upper_bound._replace(threads=1)
+    return Tally(site, inputs, call._replace(threads=1, upper_bound=upper), reason, 0, 0)
 
 
 @contextlib.contextmanager
@@ -135,7 +133,7 @@ def _package_of(frame: FrameType) -> str:
 
 def _other_reason(call: Call) -> str:
     """For a call that the policy would take."""
-    if call.function is Function.MATMUL:
+    if call.kind == "matmul":
         return "planning failed; the gemmsmith logger gives the cause at INFO"
     return "this sum had not yet run long enough to repay a plan"
 

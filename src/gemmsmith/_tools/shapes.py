@@ -11,10 +11,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._core.call import Array, Call, Function
+from .._core.call import Array, Call
 from .._core.files import write_whole
 from .._core.lowering import lower
-from .._core.operands import Operands
 from .einsum_shapes import EinsumShape, is_einsum, parse_einsum
 from .shape_tables import COMMENT, Header, declared_delimiter
 from .words import Sizes, parse_dtype, parse_size
@@ -60,8 +59,7 @@ class Shape(NamedTuple):
         """Raises ValueError if the operands do not fit together."""
         dtype = np.dtype(np.uint8)
         a, b = (Array(dtype, x, (0,) * len(x)) if x else None for x in (self.a, self.b))
-        arrays = Operands(a, b, c=None, bias=None, weights=None, out=None)
-        return lower(Call(Function[self.function.upper()], arrays)).result.shape
+        return lower(Call(self.function, (a, b, None, None, None))).result.shape
 
     def flops(self) -> int:
         """Of a `matmul`: two for each real multiply-add, and eight for each complex one."""

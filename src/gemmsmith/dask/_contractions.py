@@ -9,8 +9,8 @@ import dask.array as da
 
 from .. import _runtime
 from .._core.call import DType
-from .._core.contraction.call import Spec
 from .._core.contraction.pairs import tree_of
+from .._core.contraction.spec import Spec
 from .._core.contraction.stepwise import in_letters, pair_by_pair
 from .._core.contraction.subscripts import Equation, Label
 from .._interop.conversion import as_dtype

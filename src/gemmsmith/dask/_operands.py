@@ -12,8 +12,8 @@ from dask.delayed import Delayed
 
 from .._api.plans.binding import bind
 from .._core.call import Array, Call, DType
-from .._core.contraction.call import Contraction, Spec
 from .._core.contraction.network import Network, network_of
+from .._core.contraction.spec import Spec
 from .._core.lowering import lower
 from .._interop.conversion import as_numpy, is_device_array
 from .._interop.operands import on_host
@@ -47,7 +47,7 @@ def network_for(spec: Spec, operands: list[da.Array]) -> Network:
     """Raises what the contraction would raise for NumPy arrays of these shapes and dtypes."""
     arrays = tuple(Array(x.dtype, _shape(x), (0,) * x.ndim) for x in operands)
     with _naming_unknown_lengths():
-        return network_of(Contraction(spec, arrays))
+        return network_of(Call(spec.function, arrays, spec=spec))
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ static const struct {
     const char *name;
     int least, most; /* positional arguments, which are a, b and out in that order */
     unsigned keywords;
-} signatures[FUNCTIONS] = {
+} signatures[OTHER_OPERATION] = {
     [MATMUL] = {"matmul", 2, 3, BIT(OUT) | BIT(DTYPE) | BIT(AXES) | BIT(ORDER) | BIT(CASTING)},
     [GEMM] = {"gemm", 2, 2, BIT(C) | BIT(ALPHA) | BIT(BETA) | BIT(BIAS) | BIT(ACTIVATION) | BIT(OUT) | BIT(DTYPE)},
     [GRAM] = {"gram", 1, 1, BIT(WEIGHTS) | BIT(C) | BIT(ALPHA) | BIT(BETA) | BIT(OUT) | BIT(DTYPE)},
@@ -102,7 +102,7 @@ PyObject *arguments_as_tuple(const Arguments *arguments) {
 int arguments_from_tuple(Arguments *into, PyObject *tuple) {
     bool fits = PyTuple_Check(tuple) && PyTuple_GET_SIZE(tuple) == 1 + PARAMETERS;
     long function = fits ? PyLong_AsLong(PyTuple_GET_ITEM(tuple, 0)) : -1;
-    if (function < 0 || function >= FUNCTIONS) {
+    if (function < 0 || function >= OTHER_OPERATION) {
         PyErr_SetString(PyExc_TypeError, "expected an Arguments record");
         return -1;
     }

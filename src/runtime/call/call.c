@@ -123,32 +123,26 @@ static int read_activation(PyObject *name) {
 
 /* ---- Operands ---- */
 
-static void read_array(Operand *operand, PyArrayObject *array) {
-    operand->dtype = PyArray_DESCR(array);
-    operand->data = PyArray_BYTES(array);
-    operand->shape = PyArray_DIMS(array);
-    operand->strides = PyArray_STRIDES(array);
-    operand->ndim = PyArray_NDIM(array);
-}
-
 bool read_operand(Operand *operand, PyObject *object, int slot, Function function) {
-    operand->flags = 0;
+    int flags = 0;
     if (!PyArray_CheckExact(object)) {
         if (slot == OUT || !PyObject_TypeCheck(object, &WrapperType)) return false;
-        operand->flags = ((Wrapper *)object)->flags & (CONJUGATED | PACKED | QUANTIZED | ROUNDS_ROWS);
+        flags = ((Wrapper *)object)->flags & (CONJUGATED | PACKED | QUANTIZED | ROUNDS_ROWS);
         object = ((Wrapper *)object)->array;
         if (!PyArray_CheckExact(object)) return false;
-        if (operand->flags & PACKED && (slot != B || function > GEMM)) return false;
+        if (flags & PACKED && (slot != B || function > GEMM)) return false;
     }
-    read_array(operand, (PyArrayObject *)object);
+    *operand = operand_of(object);
+    operand->flags = flags;
     return true;
 }
 
-int aliases_of(const Operand *operands) {
-    int aliases = operands[B].data == operands[A].data ? A_IS_B : 0;
+/* Of a Function. */
+void find_aliases(Call *call) {
+    const Operand *operands = call->operands;
+    call->a_is_b = operands[B].data == operands[A].data;
     for (int slot = 0; operands[OUT].dtype && slot < OUT; slot++)
-        if (operands[slot].data == operands[OUT].data) aliases |= 1 << slot;
-    return aliases;
+        if (operands[slot].data == operands[OUT].data) call->overwritten |= 1 << slot;
 }
 
 int flags_of(PyObject *operand) {
@@ -174,9 +168,8 @@ bool needs_python(const Arguments *arguments) {
 
 /* Anything but plain arrays and their wrappers is foreign, for Python to convert. Scalars come
  * first because reading them may run Python code, which could reshape an array. */
-int read_call(Call *call, const Arguments *arguments) {
-    call->function = arguments->function;
-    call->alpha = call->beta = (Scalar){1, 0, 1};
+int read_call(Call *call, Operand *operands, const Arguments *arguments) {
+    *call = new_call(arguments->function, operands, OUT, 1);
     call->alpha_kind = arguments->alpha ? read_scalar(&call->alpha, arguments->alpha, "alpha") : ONE;
     if (call->alpha_kind < 0) return CALL_FAILED;
     call->beta_kind = arguments->beta ? read_scalar(&call->beta, arguments->beta, "beta") : ONE;
@@ -184,7 +177,6 @@ int read_call(Call *call, const Arguments *arguments) {
     call->activation = arguments->activation ? read_activation(arguments->activation) : ACTIVATION_NONE;
     if (call->activation < 0) return CALL_FAILED;
 
-    call->dtype = NULL;
     if (arguments->dtype && !PyArray_DescrConverter(arguments->dtype, &call->dtype)) {
         PyErr_Clear(); /* perhaps another library's dtype; if not, Python raises this again */
         return CALL_FOREIGN;
@@ -195,23 +187,31 @@ int read_call(Call *call, const Arguments *arguments) {
         operand->data = NULL;
         PyObject *object = arguments->operands[slot];
         if (object && !read_operand(operand, object, slot, call->function)) {
-            Py_XDECREF(call->dtype);
+            Py_CLEAR(call->dtype);
             return CALL_FOREIGN;
         }
     }
-    call->aliases = aliases_of(call->operands);
+    find_aliases(call);
     if (call->operands[B].dtype && call->operands[B].flags & QUANTIZED)
         call->operands[WEIGHTS].data = ((Wrapper *)arguments->operands[B])->scales;
-    if (flags_of(arguments->operands[C]) & HERMITIAN) call->aliases |= C_IS_HERMITIAN;
+    call->c_is_hermitian = flags_of(arguments->operands[C]) & HERMITIAN;
     return CALL_READY;
 }
 
-/* What read_call would make of two plain arrays and nothing else. */
-void read_pair(Call *call, Function function, PyArrayObject *a, PyArrayObject *b) {
-    *call = (Call){.function = function, .alpha_kind = ONE, .beta_kind = ONE};
-    read_array(&call->operands[A], a);
-    read_array(&call->operands[B], b);
-    call->aliases = aliases_of(call->operands);
+/* A number that stands for the spec in keys, and never for another. Returns -1 on failure. */
+int64_t number_of_spec(PyObject *spec) {
+    enum { MAX_SPECS = 4096 };
+    static PyObject *numbers;
+    static int64_t next;
+    if (!numbers && !(numbers = PyDict_New())) return -1;
+    PyObject *found = PyDict_GetItemWithError(numbers, spec);
+    if (found || PyErr_Occurred()) return found ? PyLong_AsLongLong(found) : -1;
+    if (PyDict_GET_SIZE(numbers) >= MAX_SPECS) PyDict_Clear(numbers);
+    int64_t number = next++;
+    PyObject *value = PyLong_FromLongLong(number);
+    int status = value ? PyDict_SetItem(numbers, spec, value) : -1;
+    Py_XDECREF(value);
+    return status < 0 ? -1 : number;
 }
 
 PyObject *describe_operand(const Operand *operand) {

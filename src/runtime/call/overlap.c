@@ -54,16 +54,12 @@ bool may_overlap(const Operand *x, const Operand *y) {
     return spans_meet(x, y) && (x->data == y->data || !are_apart(x, y));
 }
 
-/* A bit for each input that may overlap out. */
+/* A bit for each input that may overlap an output. Very many inputs share the last bit. */
 int overlapping_inputs(const Call *call) {
-    int inputs = 0;
-    for (int slot = 0; slot < OUT; slot++)
-        if (call->operands[slot].dtype && may_overlap(&call->operands[slot], &call->operands[OUT])) inputs |= 1 << slot;
-    return inputs;
-}
-
-bool overlaps_out(const Contraction *call, const Operand *operands) {
-    for (Py_ssize_t i = 0; call->out && i < call->count; i++)
-        if (may_overlap(&operands[i], &operands[call->count])) return true;
-    return false;
+    int bits = 0;
+    const Operand *outputs = call->operands + call->inputs;
+    for (const Operand *out = outputs; out < outputs + call->outputs; out++)
+        for (int i = 0; out->dtype && i < call->inputs; i++)
+            if (call->operands[i].dtype && may_overlap(&call->operands[i], out)) bits |= 1 << Py_MIN(i, 30);
+    return bits;
 }

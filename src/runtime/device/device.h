@@ -10,7 +10,7 @@
 #define DEVICE_NAMES(X)                                                                     \
     X(strides_count_elements) X(read) X(stream) X(scratch) X(wrote) X(switch) X(new_result) \
     X(schedule) X(hazards) X(direct) X(apart) X(calls) X(scratch_bytes) X(lock) X(acquire)  \
-    X(release) X(tf32)
+    X(release)
 #define DECLARE_NAME(name) PyObject *name##_;
 typedef struct {
     DEVICE_NAMES(DECLARE_NAME)
@@ -34,7 +34,7 @@ typedef struct {
 /* ---- call.c ---- */
 
 PyObject *call_on_device(const Arguments *arguments, Plan *plan);
-PyObject *contract_on_device(const Contraction *call);
+PyObject *contract_on_device(const Operation *call);
 PyObject *run_vetted_on_device(PyObject *parts, Plan *plan, PyObject *library, bool launches);
 PyObject *serve_devices(PyObject *module, PyObject *args);
 

@@ -42,7 +42,7 @@ bool has_numpys_dtype(PyObject *spec) {
 }
 
 /* A field that is NULL takes its default. */
-static PyObject *use_spec(Use use, Contraction *call, PyObject *defaults, PyObject *const *fields) {
+static PyObject *use_spec(Use use, Operation *call, PyObject *defaults, PyObject *const *fields) {
     PyObject *spec = PyTuple_New(FIELDS);
     for (int i = 0; spec && i < FIELDS; i++) {
         PyObject *field = fields[i] ? frozen(fields[i], i == NOTATION) : Py_NewRef(PyTuple_GET_ITEM(defaults, i));
@@ -58,12 +58,12 @@ static PyObject *use_spec(Use use, Contraction *call, PyObject *defaults, PyObje
 }
 
 /* einsum(a, [0, 1], b, [1, 2], [0, 2]): operands and their subscripts take turns. */
-static PyObject *use_lists(Use use, Contraction *call, PyObject **fields, PyObject *const *args, Py_ssize_t count) {
+static PyObject *use_lists(Use use, Operation *call, PyObject **fields, PyObject *const *args, Py_ssize_t count) {
     PyObject *operands = PyTuple_New(count / 2), *lists = PyTuple_New(count - count / 2), *result = NULL;
     if (operands && lists) {
         for (Py_ssize_t i = 0; i < count; i++)
             PyTuple_SET_ITEM(i % 2 || i == count - 1 ? lists : operands, i / 2, Py_NewRef(args[i]));
-        call->operands = PySequence_Fast_ITEMS(operands), call->count = count / 2;
+        call->inputs = PySequence_Fast_ITEMS(operands), call->count = count / 2;
         fields[NOTATION] = lists;
         result = use_spec(use, call, einsum_defaults, fields);
     }
@@ -74,7 +74,7 @@ static PyObject *use_lists(Use use, Contraction *call, PyObject **fields, PyObje
 
 PyObject *with_einsum(Use use, Settings *settings, PyObject *const *args, Py_ssize_t count, PyObject *names) {
     if (count < 2) return PyErr_Format(PyExc_ValueError, "einsum needs subscripts and at least one operand");
-    Contraction call = {args[0], args + 1, count - 1, NULL, settings};
+    Operation call = {args[0], args + 1, count - 1, .settings = settings};
     PyObject *fields[FIELDS] = {[NOTATION] = args[0]};
     bool has_options = false;
     for (Py_ssize_t i = 0; names && i < PyTuple_GET_SIZE(names); i++) {
@@ -105,17 +105,17 @@ PyObject *with_tensordot(Use use, Settings *settings, PyObject *const *args, Py_
         if (count > 2 && !settings) return PyErr_Format(PyExc_TypeError, "tensordot() got multiple values for 'axes'");
         if (count == 2) fields[NOTATION] = args[count + i];
     }
-    return use_spec(use, &(Contraction){NULL, args, 2, NULL, settings}, tensordot_defaults, fields);
+    return use_spec(use, &(Operation){NULL, args, 2, .settings = settings}, tensordot_defaults, fields);
 }
 
 /* ---- The module's functions ---- */
 
 static PyObject *einsum(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count, PyObject *names) {
-    return with_einsum(contract, NULL, args, count, names);
+    return with_einsum(run_operation, NULL, args, count, names);
 }
 
 static PyObject *tensordot(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count, PyObject *names) {
-    return with_tensordot(contract, NULL, args, count, names);
+    return with_tensordot(run_operation, NULL, args, count, names);
 }
 
 static PyObject *with_named(Use use, PyObject *function, Settings *settings, PyObject *const *args, Py_ssize_t count,
@@ -123,8 +123,8 @@ static PyObject *with_named(Use use, PyObject *function, Settings *settings, PyO
     return (is_named(function, "einsum") ? with_einsum : with_tensordot)(use, settings, args, count, names);
 }
 
-static PyObject *as_parts(const Contraction *call) {
-    return Py_BuildValue("ONO", call->spec, operands_as_tuple(call), call->out ? call->out : Py_None);
+static PyObject *as_parts(const Operation *call) {
+    return Py_BuildValue("ONO", call->spec, inputs_as_tuple(call), call->out ? call->out : Py_None);
 }
 
 static PyObject *bind(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count, PyObject *names) {
@@ -135,21 +135,19 @@ static PyObject *bind(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssi
 static PyObject *as_planned(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count, PyObject *names) {
     if (count < 2 || !PyUnicode_Check(args[0]) || !PyObject_TypeCheck(args[1], &SettingsType))
         return PyErr_Format(PyExc_TypeError, "expected a function's name and settings");
-    return with_named(contract, args[0], (Settings *)args[1], args + 2, count - 2, names);
+    return with_named(run_operation, args[0], (Settings *)args[1], args + 2, count - 2, names);
 }
 
 static PyObject *with_parts(Use use, PyObject *args) {
     PyObject *spec, *operands, *out, *settings = Py_None;
     if (!PyArg_ParseTuple(args, "OO!O|O", &spec, &PyTuple_Type, &operands, &out, &settings)) return NULL;
-    return use(&(Contraction){spec, PySequence_Fast_ITEMS(operands), PyTuple_GET_SIZE(operands),
-                              out == Py_None ? NULL : out,
-                              PyObject_TypeCheck(settings, &SettingsType) ? (Settings *)settings : NULL});
+    return use(&(Operation){spec, PySequence_Fast_ITEMS(operands), PyTuple_GET_SIZE(operands),
+                            out == Py_None ? NULL : out,
+                            .settings = PyObject_TypeCheck(settings, &SettingsType) ? (Settings *)settings : NULL});
 }
 
-static PyObject *contract_parts(PyObject *Py_UNUSED(module), PyObject *args) { return with_parts(contract, args); }
-static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *args) {
-    return with_parts(describe_contraction, args);
-}
+static PyObject *contract_parts(PyObject *Py_UNUSED(module), PyObject *args) { return with_parts(run_operation, args); }
+static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *args) { return with_parts(describe_operation, args); }
 
 #define FAST(name, function, doc) {name, (PyCFunction)(void (*)(void))function, METH_FASTCALL | METH_KEYWORDS, doc}
 
@@ -165,13 +163,12 @@ static PyMethodDef functions[] = {
     FAST("contract_as_planned", as_planned, NULL),
     {"contract", contract_parts, METH_VARARGS, NULL},
     {"describe_contraction", describe, METH_VARARGS, NULL},
-    {"set_contraction_callbacks", set_contraction_callbacks, METH_VARARGS, NULL},
     {0},
 };
 
 int add_contractions(PyObject *module) {
     einsum_defaults = Py_BuildValue("sOOssO", "einsum", Py_None, Py_None, "K", "safe", Py_True);
     tensordot_defaults = Py_BuildValue("siOssO", "tensordot", 2, Py_None, "C", "safe", Py_True);
-    if (!einsum_defaults || !tensordot_defaults || PyModule_AddType(module, &ChainType) < 0) return -1;
+    if (!einsum_defaults || !tensordot_defaults) return -1;
     return PyModule_AddFunctions(module, functions);
 }

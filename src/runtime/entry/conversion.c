@@ -108,7 +108,7 @@ static int convert(Arguments *arguments, int slots, PyObject **made) {
 
 /* NotImplemented if the call is for Python. */
 PyObject *call_converted(const Arguments *arguments, Plan *plan) {
-    int slots = plan && !plan->inputs ? 0 : convertible_slots(arguments);
+    int slots = plan && plan->is_for_gpu ? 0 : convertible_slots(arguments);
     if (!slots) Py_RETURN_NOTIMPLEMENTED;
     Arguments plain = *arguments;
     PyObject *made[SLOTS] = {NULL};

@@ -4,7 +4,7 @@
 
 #include "../device/device.h"
 
-/* ---- dispatch.c and plan_type.c ---- */
+/* ---- functions.c and plan_type.c ---- */
 
 extern PyTypeObject PlanType;
 PyObject *call_on_pair(Function function, PyObject *a, PyObject *b);
@@ -25,16 +25,16 @@ PyObject *call_on_tensors(const Arguments *arguments);
 PyObject *serve_tensors(PyObject *module, PyObject *args);
 PyObject *array_in_storage(PyObject *module, PyObject *args);
 
-/* ---- contraction.c: einsum and tensordot, whose program is a chain of others. ---- */
+/* ---- operations.c: einsum, tensordot, and every operation whose arguments Python reads. ---- */
 
-PyObject *contract(const Contraction *call);
-PyObject *describe_contraction(const Contraction *call);
-PyObject *operands_as_tuple(const Contraction *call);
-PyObject *set_contraction_callbacks(PyObject *module, PyObject *args);
+PyObject *run_operation(const Operation *operation);
+PyObject *describe_operation(const Operation *operation);
+PyObject *inputs_as_tuple(const Operation *operation);
+PyObject *run_into(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 /* ---- contraction_arguments.c ---- */
 
-typedef PyObject *(*Use)(const Contraction *call);
+typedef PyObject *(*Use)(const Operation *call);
 
 /* Each reads a call's arguments, and returns what `use` makes of them. */
 PyObject *with_einsum(Use use, Settings *settings, PyObject *const *args, Py_ssize_t count, PyObject *names);

@@ -1,26 +1,11 @@
-/* The callable base of gs.Plan: a function with defaults, its own cache and fixed inputs. */
+/* The callable base of gs.Plan: a function with defaults, and with its own cache and planner. */
 #include "entry.h"
-
-static int remember_inputs(Plan *plan, const Arguments *arguments) {
-    Call call = {0};
-    int status = read_call(&call, arguments);
-    if (status != CALL_READY) return status;
-    Key key;
-    exact_key(&key, &call);
-    Py_XDECREF(call.dtype);
-    size_t bytes = key.length * sizeof *key.words;
-    if (!(plan->inputs = PyMem_Malloc(bytes))) {
-        PyErr_NoMemory();
-        return -1;
-    }
-    memcpy(plan->inputs, key.words, bytes);
-    return 0;
-}
 
 static PyObject *plan_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs)) {
     PyObject *tuple, *settings;
     Arguments given;
-    if (!PyArg_ParseTuple(args, "OO!", &tuple, &SettingsType, &settings)) return NULL;
+    int is_for_gpu = 0;
+    if (!PyArg_ParseTuple(args, "OO!|p", &tuple, &SettingsType, &settings, &is_for_gpu)) return NULL;
     if (arguments_from_tuple(&given, tuple) < 0) return NULL;
     Plan *self = (Plan *)type->tp_alloc(type, 0);
     if (!self) return NULL;
@@ -34,7 +19,7 @@ static PyObject *plan_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSE
                                  Py_XNewRef(given.axes),
                                  Py_XNewRef(given.order),
                                  Py_XNewRef(given.casting)};
-    if (remember_inputs(self, &given) < 0) Py_CLEAR(self);
+    self->is_for_gpu = is_for_gpu;
     return (PyObject *)self;
 }
 
@@ -48,7 +33,6 @@ static void plan_dealloc(PyObject *self) {
     Py_XDECREF(plan->defaults.axes);
     Py_XDECREF(plan->defaults.order);
     Py_XDECREF(plan->defaults.casting);
-    PyMem_Free(plan->inputs);
     Py_TYPE(self)->tp_free(self);
 }
 

@@ -53,13 +53,13 @@ static bool lay_out_as_matmul(Layout *layout, const Equation *equation) {
     const struct {
         int operand;
         bool is_shared;
-    } groups[] = {{IN_B, false}, {IN_A, false}, {IN_A, true}};
+    } groups[] = {{B, false}, {A, false}, {A, true}};
     for (size_t group = 0; group < Py_ARRAY_LENGTH(groups); group++) {
         int x = groups[group].operand;
         for (int axis = equation->operands[x].ndim; axis-- > 0;) {
             int label = equation->labels[x][axis];
             if (equation->operands[x].shape[axis] == 1) continue;
-            bool is_shared = has_label(equation, IN_A + IN_B - x, label);
+            bool is_shared = has_label(equation, A + B - x, label);
             if (!is_shared && !is_kept(equation, label)) return false;
             for (int earlier = 0; earlier < axis; earlier++)
                 if (equation->labels[x][earlier] == label) return false;
@@ -71,7 +71,7 @@ static bool lay_out_as_matmul(Layout *layout, const Equation *equation) {
 
 /* Borrowed. Promotion in pairs would not do: int16, uint16 and float32 together give float32. */
 static PyArray_Descr *type_of(const Equation *equation) {
-    if (equation->count == 2) return common_type(&equation->operands[IN_A], &equation->operands[IN_B]);
+    if (equation->count == 2) return common_type(&equation->operands[A], &equation->operands[B]);
     PyArray_Descr *dtypes[MAX_TERMS];
     for (int x = 0; x < equation->count; x++) dtypes[x] = equation->operands[x].dtype;
     PyArray_Descr *promoted = PyArray_ResultType(0, NULL, equation->count, dtypes);
@@ -102,7 +102,7 @@ static bool fits_result(const Equation *equation, PyObject *object) {
     return fits;
 }
 
-/* ---- The dispatch ---- */
+/* ---- Dispatching ---- */
 
 typedef struct {
     const Hook *hook;
@@ -113,28 +113,27 @@ typedef struct {
     PyObject *const *args; /* as gs.einsum or gs.tensordot takes them */
     Py_ssize_t count;
     PyObject *out; /* may be NULL */
-} Request;
+} Contraction;
 
 /* On the heap, since a thread's stack may be small. */
-static Request *new_request(int which, PyObject *const *args, Py_ssize_t count) {
-    Request *request = PyMem_Malloc(sizeof *request);
-    if (!request) return NULL;
-    request->hook = &contraction_hooks[which];
-    request->args = args, request->count = count, request->out = NULL;
-    request->layout.count = request->nest.kept.count = request->nest.summed.count = 0;
-    return request;
+static Contraction *new_contraction(int which, PyObject *const *args, Py_ssize_t count) {
+    Contraction *contraction = PyMem_Malloc(sizeof *contraction);
+    if (!contraction) return NULL;
+    contraction->hook = &contraction_hooks[which];
+    contraction->args = args, contraction->count = count, contraction->out = NULL;
+    contraction->layout.count = contraction->nest.kept.count = contraction->nest.summed.count = 0;
+    return contraction;
 }
 
 /* Of more than two operands, only the sizes mean anything. */
 static void read_nest(LoopNest *nest, const Equation *equation) {
     for (int axis = 0; axis < equation->ndim; axis++) {
         int label = equation->output[axis];
-        add_loop(&nest->kept, equation->sizes[label], step_of(equation, IN_A, label), step_of(equation, IN_B, label));
+        add_loop(&nest->kept, equation->sizes[label], step_of(equation, A, label), step_of(equation, B, label));
     }
     for (int label = 0; label < LABELS; label++)
         if (equation->sizes[label] > 1 && !is_kept(equation, label))
-            add_loop(&nest->summed, equation->sizes[label], step_of(equation, IN_A, label),
-                     step_of(equation, IN_B, label));
+            add_loop(&nest->summed, equation->sizes[label], step_of(equation, A, label), step_of(equation, B, label));
 }
 
 static PyObject *describe_terms(const Equation *equation) {
@@ -151,85 +150,87 @@ static PyObject *describe_terms(const Equation *equation) {
 
 /* As _runtime.contract, into `out`. Returns the errors raised, or None if a fallback has declined. */
 PyObject *contract_watched(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *spec, *operands, *out, *settings;
-    if (!PyArg_ParseTuple(args, "OO!OO!", &spec, &PyTuple_Type, &operands, &out, &SettingsType, &settings)) return NULL;
+    PyObject *spec, *operands, *out;
+    if (!PyArg_ParseTuple(args, "OO!O", &spec, &PyTuple_Type, &operands, &out)) return NULL;
     set_raised_flags(0);
-    PyObject *result = contract(
-        &(Contraction){spec, PySequence_Fast_ITEMS(operands), PyTuple_GET_SIZE(operands), out, (Settings *)settings});
+    PyObject *result = run_operation(
+        &(Operation){spec, PySequence_Fast_ITEMS(operands), PyTuple_GET_SIZE(operands), out, .is_from_numpy = true});
     int errors = as_numpys_errors(raised_flags());
     set_raised_flags(0);
     if (result && result != Py_None) Py_SETREF(result, PyLong_FromLong(errors));
     return result;
 }
 
-static int report_errors(Request *request, PyObject *out, int errors) {
+static int report_errors(Contraction *contraction, PyObject *out, int errors) {
     Operand result = operand_of(out);
-    write_into(&request->nest, out);
-    errors = heeded_errors(request->hook, result.dtype, errors);
-    if (errors > 0) errors = real_errors(&request->nest, request->equation.operands, &result, errors);
-    return give_errors(request->hook, errors);
+    write_into(&contraction->nest, out);
+    errors = heeded_errors(contraction->hook, result.dtype, errors);
+    if (errors > 0) errors = real_errors(&contraction->nest, contraction->equation.operands, &result, errors);
+    return give_errors(contraction->hook, errors);
 }
 
 /* Returns whether Python has filled in `out`. */
-static bool ran_planned(Dispatch *dispatch, Request *request, PyObject *out) {
+static bool ran_planned(Dispatch *dispatch, Contraction *contraction, PyObject *out) {
     Operand result = operand_of(out);
-    for (int x = 0; x < request->equation.count; x++)
-        if (spans_meet(&request->equation.operands[x], &result))
-            return refuse(dispatch, request->hook, NULL, UNFIT_OUT);
-    PyObject *args = PyTuple_New(request->count);
-    for (Py_ssize_t i = 0; args && i < request->count; i++) PyTuple_SET_ITEM(args, i, Py_NewRef(request->args[i]));
+    for (int x = 0; x < contraction->equation.count; x++)
+        if (spans_meet(&contraction->equation.operands[x], &result))
+            return refuse(dispatch, contraction->hook, NULL, UNFIT_OUT);
+    PyObject *args = PyTuple_New(contraction->count);
+    for (Py_ssize_t i = 0; args && i < contraction->count; i++)
+        PyTuple_SET_ITEM(args, i, Py_NewRef(contraction->args[i]));
     refuse(
-        dispatch, request->hook, NULL,
+        dispatch, contraction->hook, NULL,
         "a long contraction that failed to plan, suits NumPy's BLAS, or has intermediates too large to hold or to compute");
-    if (dispatch->described) Py_SETREF(dispatch->described, describe_terms(&request->equation));
+    if (dispatch->described) Py_SETREF(dispatch->described, describe_terms(&contraction->equation));
     PyObject *answer = args && !PyErr_Occurred()
-                           ? PyObject_CallFunction(policy.contractor, "sOO", request->hook->name, args, out)
+                           ? PyObject_CallFunction(policy.contractor, "sOO", contraction->hook->name, args, out)
                            : NULL;
     Py_XDECREF(args);
     if (answer == Py_None) {
         Py_DECREF(answer);
         return false;
     }
-    dispatch->has_failed |= report_errors(request, out, errors_from(answer)) < 0;
+    dispatch->has_failed |= report_errors(contraction, out, errors_from(answer)) < 0;
     if (!dispatch->has_failed) dispatch->reason = NULL, dispatch->has_run = true;
     return dispatch->has_run;
 }
 
 /* Whether a pair, to be a stack of matrices, needs a copy that is too large. A plan needs none. */
-static bool copies_too_much(Request *request, PyObject *out, double volume) {
-    const Operand *operands = request->equation.operands;
+static bool copies_too_much(Contraction *contraction, PyObject *out, double volume) {
+    const Operand *operands = contraction->equation.operands;
     double max_bytes = (double)policy.max_copied_bytes;
     if (volume * sizeof(npy_cdouble) <= max_bytes) return false;
-    write_into(&request->nest, out);
-    request->trial = request->nest;
-    if (!plan_copies(request->copies, &request->trial, operands, HUGE_VAL)) return false;
-    for (int x = IN_A; x <= IN_B; x++)
-        if ((double)request->copies[x].elements * (double)PyDataType_ELSIZE(operands[x].dtype) > max_bytes) return true;
+    write_into(&contraction->nest, out);
+    contraction->trial = contraction->nest;
+    if (!plan_copies(contraction->copies, &contraction->trial, operands, HUGE_VAL)) return false;
+    for (int x = A; x <= B; x++)
+        if ((double)contraction->copies[x].elements * (double)PyDataType_ELSIZE(operands[x].dtype) > max_bytes)
+            return true;
     return false;
 }
 
 /* Returns an array, even without axes; or NULL, without an exception if NumPy is to run the call. */
-static PyObject *dispatch_request(Dispatch *dispatch, Request *request) {
-    const Equation *equation = &request->equation;
-    LoopNest *nest = &request->nest;
+static PyObject *dispatch_contraction(Dispatch *dispatch, Contraction *contraction) {
+    const Equation *equation = &contraction->equation;
+    LoopNest *nest = &contraction->nest;
     read_nest(nest, equation);
     double volume = iterations_of(&nest->kept) * iterations_of(&nest->summed);
     bool is_pair = equation->count == 2;
-    const char *reason = !volume                                                ? NOT_SIMPLE
-                         : !nest->summed.count                                  ? "nothing is summed"
-                         : request->out && !fits_result(equation, request->out) ? UNFIT_OUT
+    const char *reason = !volume                                                        ? NOT_SIMPLE
+                         : !nest->summed.count                                          ? "nothing is summed"
+                         : contraction->out && !fits_result(equation, contraction->out) ? UNFIT_OUT
                          : !is_pair && volume < (double)policy.planned_einsum
                              ? "several operands, and too brief to repay a plan"
                              : NULL;
-    if (reason) return refuse(dispatch, request->hook, NULL, reason);
+    if (reason) return refuse(dispatch, contraction->hook, NULL, reason);
 
-    PyObject *out = request->out ? Py_NewRef(request->out) : new_array(equation, &request->layout);
-    *dispatch = (Dispatch){request->hook, .has_failed = !out};
+    PyObject *out = contraction->out ? Py_NewRef(contraction->out) : new_array(equation, &contraction->layout);
+    *dispatch = (Dispatch){contraction->hook, .has_failed = !out};
     if (!out) return NULL;
     bool is_planned = !is_pair || (volume >= (double)policy.planned_pair && !is_plain_stack(nest, out)) ||
-                      copies_too_much(request, out, volume);
-    bool is_done = is_planned ? ran_planned(dispatch, request, out)
-                              : ran_nest(dispatch, request->hook, equation->operands, nest, out);
+                      copies_too_much(contraction, out, volume);
+    bool is_done = is_planned ? ran_planned(dispatch, contraction, out)
+                              : ran_nest(dispatch, contraction->hook, equation->operands, nest, out);
     if (!is_done) Py_CLEAR(out);
     return out;
 }
@@ -247,14 +248,14 @@ static bool is_settled(Dispatch *dispatch, PyObject **result) {
 static PyObject *tensordot(PyObject *self, PyObject *const *args, size_t flagged_count, PyObject *names) {
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count), all = count + (names ? PyTuple_GET_SIZE(names) : 0);
     bool is_usual = count >= 2 && all <= 3 && (all == count || is_named(PyTuple_GET_ITEM(names, 0), "axes"));
-    Request *request = is_usual ? new_request(OF_TENSORDOT, args, all) : NULL;
+    Contraction *contraction = is_usual ? new_contraction(OF_TENSORDOT, args, all) : NULL;
     Dispatch dispatch = {0};
     PyObject *result = NULL;
-    if (request && read_tensordot(&request->equation, args[0], args[1], all == 3 ? args[2] : NULL)) {
-        list_output(&request->layout, &request->equation, false);
-        result = dispatch_request(&dispatch, request);
+    if (contraction && read_tensordot(&contraction->equation, args[0], args[1], all == 3 ? args[2] : NULL)) {
+        list_output(&contraction->layout, &contraction->equation, false);
+        result = dispatch_contraction(&dispatch, contraction);
     }
-    PyMem_Free(request);
+    PyMem_Free(contraction);
     if (is_settled(&dispatch, &result)) return result;
     return contraction_hooks[OF_TENSORDOT].numpy_entry(self, args, flagged_count, names);
 }
@@ -264,18 +265,18 @@ static PyObject *tensordot(PyObject *self, PyObject *const *args, size_t flagged
 static bool is_text(PyObject *value, const char *text) { return PyUnicode_CheckExact(value) && is_named(value, text); }
 
 /* False for a keyword that changes the arithmetic, or that NumPy must judge. */
-static bool read_keyword(Request *request, PyObject *name, PyObject *value) {
-    if (is_named(name, "out")) return (request->out = value) != Py_None;
+static bool read_keyword(Contraction *contraction, PyObject *name, PyObject *value) {
+    if (is_named(name, "out")) return (contraction->out = value) != Py_None;
     if (is_named(name, "casting"))
         return is_text(value, "safe") || is_text(value, "same_kind") || is_text(value, "unsafe");
     if (is_named(name, "dtype")) {
-        PyArray_Descr *dtype = type_of(&request->equation);
+        PyArray_Descr *dtype = type_of(&contraction->equation);
         return value == Py_None || value == (PyObject *)dtype || value == (PyObject *)dtype->typeobj;
     }
     if (!is_named(name, "order")) return false;
     if (is_text(value, "C") || is_text(value, "F"))
-        list_output(&request->layout, &request->equation, is_text(value, "F"));
-    return request->layout.count || is_text(value, "K");
+        list_output(&contraction->layout, &contraction->equation, is_text(value, "F"));
+    return contraction->layout.count || is_text(value, "K");
 }
 
 /* The keywords come as a vectorcall's names, or as a dict. */
@@ -283,24 +284,24 @@ static PyObject *dispatch_einsum(Dispatch *dispatch, int which, PyObject *const 
                                  PyObject *keywords) {
     *dispatch = (Dispatch){0};
     if (count < 3 || (count == 3 && !PyUnicode_Check(args[0]))) return NULL; /* one operand makes no product */
-    Request *request = new_request(which, args, count);
-    bool is_read = request && read_einsum(&request->equation, args, count) && request->equation.count > 1;
+    Contraction *contraction = new_contraction(which, args, count);
+    bool is_read = contraction && read_einsum(&contraction->equation, args, count) && contraction->equation.count > 1;
     const char *reason = is_read ? NULL : NOT_PLAIN;
     PyObject *name, *value, *result = NULL;
     bool has_dict = keywords && PyDict_Check(keywords);
     for (Py_ssize_t i = 0; !reason && keywords;) {
         if (has_dict ? !PyDict_Next(keywords, &i, &name, &value) : i == PyTuple_GET_SIZE(keywords)) break;
         if (!has_dict) name = PyTuple_GET_ITEM(keywords, i), value = args[count + i++];
-        if (!PyUnicode_Check(name) || !read_keyword(request, name, value))
+        if (!PyUnicode_Check(name) || !read_keyword(contraction, name, value))
             reason = "a dtype, casting or order of its own";
     }
     if (reason) {
         refuse(dispatch, &contraction_hooks[which], NULL, reason);
     } else {
-        if (!request->layout.count) lay_out_as_operands(&request->layout, &request->equation);
-        result = dispatch_request(dispatch, request);
+        if (!contraction->layout.count) lay_out_as_operands(&contraction->layout, &contraction->equation);
+        result = dispatch_contraction(dispatch, contraction);
     }
-    PyMem_Free(request);
+    PyMem_Free(contraction);
     return result ? PyArray_Return((PyArrayObject *)result) : NULL;
 }
 
@@ -324,15 +325,15 @@ static PyObject *older_einsum(PyObject *module, PyObject *args, PyObject *keywor
 /* bmm_einsum(subscripts, a, b, out=None, **keywords) */
 static PyObject *pair(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count, PyObject *names) {
     bool has_out = names && PyTuple_GET_SIZE(names) == 1 && is_named(PyTuple_GET_ITEM(names, 0), "out");
-    Request *request = count == 3 && (!names || has_out) ? new_request(OF_PAIR, args, count) : NULL;
+    Contraction *contraction = count == 3 && (!names || has_out) ? new_contraction(OF_PAIR, args, count) : NULL;
     Dispatch dispatch = {0};
     PyObject *result = NULL;
-    if (request && read_einsum(&request->equation, args, count) && request->equation.count == 2 &&
-        lay_out_as_matmul(&request->layout, &request->equation)) {
-        request->out = has_out && args[count] != Py_None ? args[count] : NULL;
-        result = dispatch_request(&dispatch, request);
+    if (contraction && read_einsum(&contraction->equation, args, count) && contraction->equation.count == 2 &&
+        lay_out_as_matmul(&contraction->layout, &contraction->equation)) {
+        contraction->out = has_out && args[count] != Py_None ? args[count] : NULL;
+        result = dispatch_contraction(&dispatch, contraction);
     }
-    PyMem_Free(request);
+    PyMem_Free(contraction);
     if (is_settled(&dispatch, &result)) return result;
     PyObject *function = Py_NewRef(contraction_hooks[OF_PAIR].numpy_global);
     result = PyObject_Vectorcall(function, args, (size_t)count, names);

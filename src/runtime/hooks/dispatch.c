@@ -2,7 +2,8 @@
  * recorder. All of it needs the GIL. */
 #include "hooks.h"
 
-PyObject *recorder; /* (hook, (call, band) or a list of operands or None, seconds, reason or None); may be NULL */
+Policy policy;
+PyObject *recorder; /* (hook, a call or a list of operands or None, seconds, reason or None); may be NULL */
 
 const char NOT_PLAIN[] = "not plain arrays of a supported dtype";
 const char NOT_SIMPLE[] = "a scalar, an empty array or unusual axes";
@@ -10,14 +11,14 @@ const char UNFIT_OUT[] = "out overlaps an operand, or does not fit";
 
 PyObject *set_policy(PyObject *Py_UNUSED(module), PyObject *args) {
     Policy given;
-    if (!PyArg_ParseTuple(args, "OO(OOOO)O!(LLLLLLLLLLL)", &given.planner, &given.contractor, &given.heeded_errors,
-                          &given.product_errors, &given.matmul_errors, &given.sum_errors, &ProgramType, &given.declined,
-                          &given.blas_side, &given.min_loop_volume, &given.banded_volume, &given.conflicting_stride,
-                          &given.line_bytes, &given.min_sum, &given.planned_sum, &given.min_lines, &given.planned_pair,
-                          &given.planned_einsum, &given.max_copied_bytes))
+    PyObject *planner;
+    if (!PyArg_ParseTuple(args, "OO(OOOO)(LLLLLLLL)", &planner, &given.contractor, &given.heeded_errors,
+                          &given.product_errors, &given.matmul_errors, &given.sum_errors, &given.blas_side,
+                          &given.min_loop_volume, &given.min_sum, &given.planned_sum, &given.min_lines,
+                          &given.planned_pair, &given.planned_einsum, &given.max_copied_bytes))
         return NULL;
     Py_INCREF(args); /* a running call may hold the former objects, so they are never released */
-    policy = given;
+    policy = given, callbacks.numpy_planner = planner;
     Py_RETURN_NONE;
 }
 
@@ -28,12 +29,6 @@ PyObject *swap_recorder(PyObject *Py_UNUSED(module), PyObject *given) {
 }
 
 /* ---- Calls ---- */
-
-/* For what is known to be an array. */
-Operand operand_of(PyObject *object) {
-    PyArrayObject *x = (PyArrayObject *)object;
-    return (Operand){PyArray_DESCR(x), PyArray_BYTES(x), PyArray_DIMS(x), PyArray_STRIDES(x), PyArray_NDIM(x), 0};
-}
 
 bool read_plain(Operand *operand, PyObject *object) {
     if (!PyArray_CheckExact(object)) return false;
@@ -49,16 +44,18 @@ PyObject *array_over(const Operand *operand) {
                                 operand->shape, operand->strides, operand->data, 0, NULL);
 }
 
-void start_call(Call *call, Function function, const Operand *a, const Operand *b) {
-    call->function = function;
-    for (int slot = C; slot < SLOTS; slot++) call->operands[slot] = (Operand){0};
-    call->operands[A] = *a, call->operands[B] = *b;
-    call->alpha = call->beta = (Scalar){1, 0, 1};
-    call->alpha_kind = call->beta_kind = ONE;
-    call->activation = ACTIVATION_NONE;
-    call->aliases = FROM_NUMPY | (a->data == b->data ? A_IS_B : 0);
-    call->dtype = NULL;
-    call->threads = 1, call->kernel = 0;
+/* Takes an operand for every slot. A sum or a copy has the same bits whoever makes it, so NumPy runs it
+ * until it has earned a plan. */
+Call numpys_call(Function function, Operand *operands) {
+    Call call = new_call(function, operands, OUT, 1);
+    call.is_from_numpy = true;
+    call.a_is_b = operands[A].data == operands[B].data;
+    if (function == MATMUL) return call;
+    npy_intp elements = 1;
+    for (int slot = A; slot <= B && operands[slot].dtype; slot++)
+        elements = Py_MAX(elements, PyArray_MultiplyList(operands[slot].shape, operands[slot].ndim));
+    call.calls_to_wait = (policy.planned_sum - 1) / elements;
+    return call;
 }
 
 static bool is_bulky(const Operand *operand) {
@@ -68,38 +65,9 @@ static bool is_bulky(const Operand *operand) {
 
 /* ---- Dispatching ---- */
 
-static Program *find_with_key(Call *call, Key *key) {
-    Settings *current = current_settings();
-    if (!current) return NULL;
-    call->threads = threads_in_force(current);
-    call->kernel = current->kernel;
-    exact_key(key, call);
-    Program *program = find_program(call, key, &(Settings){.cache = current->cache, .planner = policy.planner});
-    Py_DECREF(current);
-    return program;
-}
-
-/* Not inlined: its key would stay on the stack, which may be small, while NumPy or a kernel runs. */
-NOINLINE static Program *find_with_key_on_stack(Call *call) {
-    Key key;
-    return find_with_key(call, &key);
-}
-
-static Program *find_with_key_on_heap(Call *call) {
-    Key *key = PyMem_Malloc(sizeof *key);
-    Program *program = key ? find_with_key(call, key) : (Program *)PyErr_NoMemory();
-    PyMem_Free(key);
-    return program;
-}
-
-/* Under other large frames (`is_deep`), a small stack has no room for a key. */
-Program *find_numpys_program(Call *call, bool is_deep) {
-    return is_deep ? find_with_key_on_heap(call) : find_with_key_on_stack(call);
-}
-
 static void start_timing(Dispatch *dispatch, const Call *call) {
     if (!recorder) return;
-    dispatch->described = call ? Py_BuildValue("NN", describe_call(call), describe_band(call)) : Py_NewRef(Py_None);
+    dispatch->described = call ? describe_with_bucket(call) : Py_NewRef(Py_None);
     dispatch->has_failed = !dispatch->described;
     dispatch->start = os_nanoseconds();
 }
@@ -112,10 +80,9 @@ PyObject *leave(Dispatch *dispatch, const char *reason) {
 }
 
 /* Whether to run the dispatch's program. */
-bool takes(Dispatch *dispatch, const Hook *hook, Call *call, bool is_deep) {
-    if (call->function == MATMUL && is_bulky(&call->operands[A]) && is_bulky(&call->operands[B]))
-        call->aliases |= BULKY;
-    Program *program = find_numpys_program(call, is_deep);
+bool takes(Dispatch *dispatch, const Hook *hook, Call *call) {
+    call->is_bulky = call->function == MATMUL && is_bulky(&call->operands[A]) && is_bulky(&call->operands[B]);
+    Program *program = find_program(call, NULL);
     *dispatch = (Dispatch){hook, program, .has_failed = !program};
     if (!program) return false;
     if (program->fallback) leave(dispatch, "");

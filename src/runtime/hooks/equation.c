@@ -173,13 +173,13 @@ bool read_tensordot(Equation *equation, PyObject *left, PyObject *right, PyObjec
         for (int i = 0; i < count; i++) append(&of_a, a.ndim - count + i), append(&of_b, i);
     }
     int labels[2][MAX_LOOPS];
-    for (int axis = 0; axis < MAX_LOOPS; axis++) labels[IN_A][axis] = axis, labels[IN_B][axis] = MAX_LOOPS + axis;
+    for (int axis = 0; axis < MAX_LOOPS; axis++) labels[A][axis] = axis, labels[B][axis] = MAX_LOOPS + axis;
     for (int i = 0; i < of_a.count; i++) {
         if (a.shape[of_a.labels[i]] != b.shape[of_b.labels[i]]) return false;
-        labels[IN_B][of_b.labels[i]] = of_a.labels[i];
+        labels[B][of_b.labels[i]] = of_a.labels[i];
     }
     start_equation(equation);
-    if (!add_operand(equation, &a, labels[IN_A]) || !add_operand(equation, &b, labels[IN_B])) return false;
+    if (!add_operand(equation, &a, labels[A]) || !add_operand(equation, &b, labels[B])) return false;
     int pairs = 0;
     for (int label = 0; label < 2 * MAX_LOOPS; label++) {
         pairs += equation->uses[label] == 2;

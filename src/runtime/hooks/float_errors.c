@@ -54,9 +54,9 @@ int heeded_errors(const Hook *hook, const PyArray_Descr *dtype, int errors) {
 
 /* Those of the errors that the product itself has met, or -1. */
 int real_errors(const LoopNest *nest, const Operand *factors, const Operand *out, int errors) {
-    return errors_from(PyObject_CallFunction(
-        policy.product_errors, "iNNNd", errors, view_along(nest, &factors[IN_A], IN_A),
-        view_along(nest, &factors[IN_B], IN_B), view_along(nest, out, IN_OUT), iterations_of(&nest->summed)));
+    return errors_from(PyObject_CallFunction(policy.product_errors, "iNNNd", errors, view_along(nest, &factors[A], A),
+                                             view_along(nest, &factors[B], B), view_along(nest, out, OUT),
+                                             iterations_of(&nest->summed)));
 }
 
 /* Warns, raises or calls back, as np.errstate says. Returns -1 if there is an exception. */

@@ -86,17 +86,27 @@ typedef struct {
     int64_t start;
 } Dispatch;
 
+/* Python's part. _accelerate/policy.py explains the bounds. */
+typedef struct {
+    PyObject *contractor;     /* (hook, arguments, out) -> a long contraction's errors; None if not run */
+    PyObject *heeded_errors;  /* () -> those that np.errstate does not ignore */
+    PyObject *product_errors; /* (errors, a, b, result, terms) -> those that are real */
+    PyObject *matmul_errors;  /* (errors, a, b, result) -> the same, for np.matmul's operands */
+    PyObject *sum_errors;     /* (errors, result) -> those that are real */
+    long long blas_side, min_loop_volume, min_sum, planned_sum, min_lines, planned_pair, planned_einsum,
+        max_copied_bytes;
+} Policy;
+
+extern Policy policy;
 extern PyObject *recorder;
 extern const char NOT_PLAIN[], NOT_SIMPLE[], UNFIT_OUT[];
 
-Operand operand_of(PyObject *array);
 bool read_plain(Operand *operand, PyObject *object);
 PyObject *array_over(const Operand *operand);
 PyObject *set_policy(PyObject *module, PyObject *args);
 PyObject *swap_recorder(PyObject *module, PyObject *recorder);
-void start_call(Call *call, Function function, const Operand *a, const Operand *b);
-Program *find_numpys_program(Call *call, bool is_deep);
-bool takes(Dispatch *dispatch, const Hook *hook, Call *call, bool is_deep);
+Call numpys_call(Function function, Operand *operands);
+bool takes(Dispatch *dispatch, const Hook *hook, Call *call);
 PyObject *leave(Dispatch *dispatch, const char *reason);
 PyObject *refuse(Dispatch *dispatch, const Hook *hook, const Call *call, const char *reason);
 int close_dispatch(Dispatch *dispatch);

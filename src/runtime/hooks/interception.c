@@ -105,7 +105,7 @@ PyObject *find_hook(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 PyObject *take_over_numpy(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
-    if (!policy.planner) return PyErr_Format(PyExc_RuntimeError, "gemmsmith's runtime has no policy");
+    if (!callbacks.numpy_planner) return PyErr_Format(PyExc_RuntimeError, "gemmsmith's runtime has no policy");
     if (open_blocks++ == 0) FOR_EACH_HOOK(hook) if (hook->target) take_over(hook);
     Py_RETURN_NONE;
 }

@@ -21,9 +21,9 @@ static int run_product(const Dispatch *dispatch, const Call *call, char *out) {
 
 /* The result is row-major, and a scalar if it has no axes. */
 PyObject *dispatch_matmul(Dispatch *dispatch, const Hook *hook, const Operand *a, const Operand *b, PyObject *out) {
-    Call call;
-    start_call(&call, MATMUL, a, b);
-    if (!takes(dispatch, hook, &call, false)) return NULL;
+    Operand operands[SLOTS] = {*a, *b};
+    Call call = numpys_call(MATMUL, operands);
+    if (!takes(dispatch, hook, &call)) return NULL;
     const Program *program = dispatch->program;
     if (out &&
         (!suits_as_out(out, program->dtype, program->ndim, (const npy_intp *)program->words) || overlaps(out, a, b)))
@@ -39,7 +39,7 @@ PyObject *dispatch_matmul(Dispatch *dispatch, const Hook *hook, const Operand *a
 
 void write_into(LoopNest *nest, PyObject *out) {
     for (int axis = 0; axis < nest->kept.count; axis++)
-        nest->kept.at[axis].steps[IN_OUT] = PyArray_STRIDE((PyArrayObject *)out, axis);
+        nest->kept.at[axis].steps[OUT] = PyArray_STRIDE((PyArrayObject *)out, axis);
 }
 
 /* Whether it is one product, or a stack along which both operands move. */
@@ -48,7 +48,7 @@ bool is_plain_stack(LoopNest *nest, PyObject *out) {
     write_into(nest, out);
     bool is_plain = stack_up(&stack, nest);
     for (int i = 0; is_plain && i < stack.batch.count; i++)
-        is_plain = stack.batch.at[i].steps[IN_A] && stack.batch.at[i].steps[IN_B];
+        is_plain = stack.batch.at[i].steps[A] && stack.batch.at[i].steps[B];
     return is_plain;
 }
 
@@ -57,31 +57,30 @@ NOINLINE static bool view_nest(Call *call, Views *views, Copy *copies, LoopNest 
     MatrixStack stack;
     if (!plan_copies(copies, nest, call->operands, (double)policy.max_copied_bytes) || !stack_up(&stack, nest))
         return false;
-    if (copies[IN_A].elements || copies[IN_B].elements) call->aliases &= ~A_IS_B;
+    if (copies[A].elements || copies[B].elements) call->a_is_b = false;
     view_as_matmul(call, views, &stack);
     return true;
 }
 
 /* `out` has the result's shape and dtype, and any layout. */
 bool ran_nest(Dispatch *dispatch, const Hook *hook, const Operand *factors, LoopNest *nest, PyObject *out) {
-    Call call;
     Views views;
     Copy copies[2];
-    if (overlaps(out, &factors[IN_A], &factors[IN_B])) return refuse(dispatch, hook, NULL, UNFIT_OUT);
-    start_call(&call, MATMUL, &factors[IN_A], &factors[IN_B]);
-    call.operands[OUT] = operand_of(out);
+    if (overlaps(out, &factors[A], &factors[B])) return refuse(dispatch, hook, NULL, UNFIT_OUT);
+    Operand operands[SLOTS] = {factors[A], factors[B], [OUT] = operand_of(out)};
+    Call call = numpys_call(MATMUL, operands);
     write_into(nest, out);
     if (!view_nest(&call, &views, copies, nest))
         return refuse(dispatch, hook, NULL, "its summed axes do not merge, and a copy would not repay");
-    if (!takes(dispatch, hook, &call, true)) return false;
+    if (!takes(dispatch, hook, &call)) return false;
 
     PyObject *held[2] = {NULL, NULL};
     bool is_ready = true;
-    for (int x = IN_A; is_ready && x <= IN_B; x++)
+    for (int x = A; is_ready && x <= B; x++)
         if (copies[x].elements) is_ready = (held[x] = run_copy(&copies[x], &call.operands[x])) != NULL;
     bool has_run = is_ready && run_product(dispatch, &call, call.operands[OUT].data) == 0;
-    Py_XDECREF(held[IN_A]);
-    Py_XDECREF(held[IN_B]);
+    Py_XDECREF(held[A]);
+    Py_XDECREF(held[B]);
     return has_run;
 }
 

@@ -4,7 +4,7 @@
 
 enum { SHARED_AXES, OWN_AXES, SUMMED_AXES, GROUPS };
 
-static int other_than(int operand) { return IN_A + IN_B - operand; }
+static int other_than(int operand) { return A + B - operand; }
 
 static bool is_own(const Loop *loop, int operand) { return loop->steps[operand] && !loop->steps[other_than(operand)]; }
 
@@ -31,7 +31,7 @@ static bool is_scattered(const Loops *kept, int operand) {
     while (last >= 0 && !is_own(&kept->at[last], operand)) last--;
     if (last < 1 || !is_own(&kept->at[last - 1], operand)) return false;
     double others = own_lines(kept, other_than(operand));
-    return is_one_run(&kept->at[last - 1], &kept->at[last], IN_OUT) && others > 1 &&
+    return is_one_run(&kept->at[last - 1], &kept->at[last], OUT) && others > 1 &&
            (double)kept->at[last].size < Py_MAX(others, (double)policy.min_lines);
 }
 
@@ -79,16 +79,16 @@ static double bytes_of_copy(const LoopNest *nest, int operand, const Operand *so
  * that cannot be done without is too large. */
 bool plan_copies(Copy *copies, LoopNest *nest, const Operand *operands, double max_bytes) {
     double volume = iterations_of(&nest->kept) * iterations_of(&nest->summed);
-    merge_loops(&nest->kept, IN_OUT);
+    merge_loops(&nest->kept, OUT);
     bool needs_copy[2];
-    for (int x = IN_A; x <= IN_B; x++)
+    for (int x = A; x <= B; x++)
         needs_copy[x] = is_scattered(&nest->kept, x) && bytes_of_copy(nest, x, &operands[x]) <= max_bytes;
     /* The sum follows the order of the larger operand, unless that one is copied in any case. */
-    int larger = own_lines(&nest->kept, IN_A) >= own_lines(&nest->kept, IN_B) ? IN_A : IN_B;
+    int larger = own_lines(&nest->kept, A) >= own_lines(&nest->kept, B) ? A : B;
     merge_loops(&nest->summed, larger);
     if (needs_copy[larger] || !merges_in(&nest->summed, larger)) merge_loops(&nest->summed, other_than(larger));
 
-    for (int x = IN_A; x <= IN_B; x++) {
+    for (int x = A; x <= B; x++) {
         copies[x].elements = 0;
         if (!needs_copy[x] && merges_in(&nest->summed, x)) continue;
         if (bytes_of_copy(nest, x, &operands[x]) > max_bytes) return false;
@@ -110,15 +110,13 @@ PyObject *run_copy(const Copy *copy, Operand *operand) {
     PyObject *target = PyArray_SimpleNewFromDescr(copy->ndim, copy->shape, (PyArray_Descr *)Py_NewRef(operand->dtype));
     if (!target) return NULL;
     Operand source = {operand->dtype, operand->data, copy->shape, copy->strides, copy->ndim, 0};
-    Call call;
-    start_call(&call, GEAM, &source, &(Operand){0});
-    call.operands[OUT] = operand_of(target);
-    operand->data = call.operands[OUT].data;
-    Program *program =
-        copy->elements < policy.min_sum ? (Program *)Py_NewRef(policy.declined) : find_numpys_program(&call, true);
-    int status = !program            ? -1
-                 : program->fallback ? copy_by_numpy(target, &source)
-                                     : run_program(program, &call, operand->data);
+    Operand operands[SLOTS] = {source, [OUT] = operand_of(target)};
+    Call call = numpys_call(GEAM, operands);
+    operand->data = operands[OUT].data;
+    Program *program = copy->elements < policy.min_sum ? NULL : find_program(&call, NULL);
+    int status = program && !program->fallback ? run_program(program, &call, operand->data)
+                 : PyErr_Occurred()            ? -1
+                                               : copy_by_numpy(target, &source);
     Py_XDECREF(program);
     if (status < 0) Py_CLEAR(target);
     return target;

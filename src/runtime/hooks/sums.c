@@ -6,12 +6,6 @@ enum { OF_ADD, OF_SUBTRACT };
 
 /* ---- Which sums ---- */
 
-/* Counted from the last axis, as broadcasting does. 0 along an axis that the operand lacks. */
-static npy_intp step_along(const Operand *operand, int back) {
-    int axis = operand->ndim - back;
-    return axis >= 0 && operand->shape[axis] > 1 ? operand->strides[axis] : 0;
-}
-
 static int dense_axis(const Operand *operand) {
     for (int back = 1; back <= operand->ndim; back++)
         if (step_along(operand, back) == PyDataType_ELSIZE(operand->dtype)) return back;
@@ -30,28 +24,25 @@ static bool read_term(Operand *operand, PyObject *object, const PyArray_Descr *d
 }
 
 /* Returns false for a sum that is not worth taking. `out` is borrowed, and NULL without one. */
-static bool read_sum(Call *call, Function function, PyObject *const *args, Py_ssize_t count, PyObject *names,
-                     PyObject **out) {
+static bool read_sum(Operand *operands, PyObject *const *args, Py_ssize_t count, PyObject *names, PyObject **out) {
     Py_ssize_t named = names ? PyTuple_GET_SIZE(names) : 0;
     if (count + named > 3 || (named && !is_named(PyTuple_GET_ITEM(names, 0), "out"))) return false;
     *out = count + named == 3 && args[2] != Py_None ? args[2] : NULL;
     if (named && *out && PyTuple_CheckExact(*out) && PyTuple_GET_SIZE(*out) == 1) *out = PyTuple_GET_ITEM(*out, 0);
 
     const PyArray_Descr *dtype = PyArray_DESCR((PyArrayObject *)args[0]);
-    Operand a, b, *result = &call->operands[OUT];
-    if (!read_term(&a, args[0], dtype) || !read_term(&b, args[1], dtype)) return false;
-    start_call(call, function, &a, &b);
-    if (!*out) return are_crossed(&a, &b);
+    Operand *a = &operands[A], *b = &operands[B], *result = &operands[OUT];
+    if (!read_term(a, args[0], dtype) || !read_term(b, args[1], dtype)) return false;
+    if (!*out) return are_crossed(a, b);
     if (!read_term(result, *out, dtype) || !PyArray_ISWRITEABLE((PyArrayObject *)*out)) return false;
-    call->aliases |= (a.data == result->data ? OUT_IS_A : 0) | (b.data == result->data ? OUT_IS_B : 0);
-    return are_crossed(&a, &b) || are_crossed(&a, result) || are_crossed(&b, result);
+    return are_crossed(a, b) || are_crossed(a, result) || are_crossed(b, result);
 }
 
 /* ---- The entry ---- */
 
 static PyObject *run_sum(Dispatch *dispatch, const Call *call, PyObject *out) {
     const Program *program = dispatch->program;
-    int overlapping = out ? overlapping_inputs(call) : 0;
+    int overlapping = overlapping_inputs(call);
     if (overlapping & ~program->in_place) return leave(dispatch, UNFIT_OUT);
     if (out && PyArray_FailUnlessWriteable((PyArrayObject *)out, "output array") < 0) return NULL;
     out = out ? Py_NewRef(out) : new_result(program);
@@ -69,12 +60,14 @@ static PyObject *run_sum(Dispatch *dispatch, const Call *call, PyObject *out) {
 NOINLINE static PyObject *dispatch_sum(int which, PyObject *self, PyObject *const *args, size_t count,
                                        PyObject *names) {
     const Hook *hook = &sum_hooks[which];
-    Call call;
+    Operand operands[SLOTS] = {0};
     Dispatch dispatch;
     PyObject *out;
-    if (!read_sum(&call, which == OF_ADD ? ADD : SUBTRACT, args, PyVectorcall_NARGS(count), names, &out))
+    if (!read_sum(operands, args, PyVectorcall_NARGS(count), names, &out))
         return hook->numpy_entry(self, args, count, names);
-    PyObject *result = takes(&dispatch, hook, &call, false) ? run_sum(&dispatch, &call, out) : NULL;
+    Call call = numpys_call(which == OF_ADD ? ADD : SUBTRACT, operands);
+    find_aliases(&call);
+    PyObject *result = takes(&dispatch, hook, &call) ? run_sum(&dispatch, &call, out) : NULL;
     if (is_left(&dispatch)) result = hook->numpy_entry(self, args, count, names);
     return closed_with(&dispatch, result);
 }

@@ -21,34 +21,35 @@ static int flags_of_left(Ufunc ufunc, int type) {
 
 /* ---- The inner loops. NumPy may or may not have released the GIL. ---- */
 
+enum { LOOP_OUT = 2, LOOP_ARGUMENTS = 3 };
+
 typedef struct {
-    npy_intp shapes[NEST_OPERANDS][3], strides[NEST_OPERANDS][3];
+    npy_intp shapes[LOOP_ARGUMENTS][3], strides[LOOP_ARGUMENTS][3];
 } Piece;
 
 /* NumPy lists the sizes, and then each operand's strides, in the order of the ufunc's signature. */
 static double read_piece(Piece *piece, Ufunc ufunc, const npy_intp *sizes, const npy_intp *steps) {
     bool has_m = CORES[ufunc].has_m, has_n = CORES[ufunc].has_n;
     npy_intp count = sizes[0], m = has_m ? sizes[1] : 1, k = sizes[1 + has_m], n = has_n ? sizes[2 + has_m] : 1;
-    const bool present[NEST_OPERANDS][2] = {{has_m, true}, {true, has_n}, {has_m, has_n}};
-    const npy_intp *core_step = steps + NEST_OPERANDS;
+    const bool present[LOOP_ARGUMENTS][2] = {{has_m, true}, {true, has_n}, {has_m, has_n}};
+    const npy_intp *core_step = steps + LOOP_ARGUMENTS;
     *piece = (Piece){.shapes = {{count, m, k}, {count, k, n}, {count, m, n}}};
-    for (int x = 0; x < NEST_OPERANDS; x++) {
+    for (int x = 0; x < LOOP_ARGUMENTS; x++) {
         piece->strides[x][0] = steps[x];
         for (int axis = 0; axis < 2; axis++) piece->strides[x][1 + axis] = present[x][axis] ? *core_step++ : 0;
     }
     return (double)count * (double)m * (double)n * (double)k;
 }
 
-static void call_of_piece(Call *call, Ufunc ufunc, const Piece *piece, int type, char **args) {
+static Call call_of_piece(Operand *operands, Ufunc ufunc, const Piece *piece, int type, char **args) {
     PyArray_Descr *dtype = PyArray_DescrFromType(type);
     Py_DECREF(dtype);                       /* NumPy keeps it */
     int skipped = piece->shapes[0][0] == 1; /* single matrices can share a small class's program */
-    Operand x[NEST_OPERANDS];
-    for (int i = 0; i < NEST_OPERANDS; i++)
-        x[i] = (Operand){dtype, args[i], piece->shapes[i] + skipped, piece->strides[i] + skipped, 3 - skipped, 0};
-    x[IN_A].flags = flags_of_left(ufunc, type);
-    start_call(call, MATMUL, &x[IN_A], &x[IN_B]);
-    call->operands[OUT] = x[IN_OUT];
+    for (int i = 0; i < LOOP_ARGUMENTS; i++)
+        operands[i == LOOP_OUT ? OUT : i] =
+            (Operand){dtype, args[i], piece->shapes[i] + skipped, piece->strides[i] + skipped, 3 - skipped, 0};
+    operands[A].flags = flags_of_left(ufunc, type);
+    return numpys_call(MATMUL, operands);
 }
 
 static void run_loop(Ufunc ufunc, int type, char **args, const npy_intp *sizes, const npy_intp *steps, void *data) {
@@ -66,14 +67,14 @@ static void run_loop(Ufunc ufunc, int type, char **args, const npy_intp *sizes, 
         return;
     }
     int flags = fetestexcept(FE_ALL_EXCEPT), errors = 0;
-    Call call;
+    Operand operands[SLOTS] = {0};
     Dispatch dispatch = {0};
-    call_of_piece(&call, ufunc, &piece, type, args);
+    Call call = call_of_piece(operands, ufunc, &piece, type, args);
     if (!is_large)
         refuse(&dispatch, hook, &call, "small, and with keywords, lists or subclasses");
-    else if (open_blocks && takes(&dispatch, hook, &call, true)) /* NumPy may have kept hold of this loop */
-        errors = errors_of_matmul(hook, dispatch.program, &call, args[IN_OUT],
-                                  run_watched(dispatch.program, &call, args[IN_OUT]));
+    else if (open_blocks && takes(&dispatch, hook, &call)) /* NumPy may have kept hold of this loop */
+        errors = errors_of_matmul(hook, dispatch.program, &call, args[LOOP_OUT],
+                                  run_watched(dispatch.program, &call, args[LOOP_OUT]));
     if (is_left(&dispatch)) {
         PyGILState_Release(gil);
         feclearexcept(FE_ALL_EXCEPT & ~flags);

@@ -1,7 +1,7 @@
 /* A bounded hash table of programs. The GIL guards it. */
 #include "lookup.h"
 
-enum { FIRST_BUCKETS = 16, CLASS_LIMIT = 2048 };
+enum { FIRST_CHAINS = 16, MAX_TEMPLATES = 2048 };
 
 struct Entry {
     Entry *chain, *newer, *older;
@@ -28,9 +28,7 @@ static bool matches(const Entry *entry, const Key *key) {
     return true;
 }
 
-static Entry **bucket_of(const Table *table, uint64_t hash) {
-    return &table->buckets[hash & (table->bucket_count - 1)];
-}
+static Entry **chain_of(const Table *table, uint64_t hash) { return &table->chains[hash & (table->chain_count - 1)]; }
 
 static void unlist(Table *table, Entry *entry) {
     *(entry->newer ? &entry->newer->older : &table->newest) = entry->older;
@@ -47,7 +45,7 @@ static void list_as_newest(Table *table, Entry *entry) {
 static Entry *find(Table *table, const Key *key) {
     if (!table->newest || matches(table->newest, key)) return table->newest;
     uint64_t hash = hash_of(key);
-    Entry *entry = *bucket_of(table, hash);
+    Entry *entry = *chain_of(table, hash);
     while (entry && !(entry->hash == hash && matches(entry, key))) entry = entry->chain;
     if (entry) {
         unlist(table, entry);
@@ -63,7 +61,7 @@ Program *table_find(Table *table, const Key *key) {
 }
 
 static void evict_oldest(Table *table) {
-    Entry *entry = table->oldest, **link = bucket_of(table, entry->hash);
+    Entry *entry = table->oldest, **link = chain_of(table, entry->hash);
     while (*link != entry) link = &(*link)->chain;
     *link = entry->chain;
     unlist(table, entry);
@@ -74,18 +72,18 @@ static void evict_oldest(Table *table) {
 }
 
 static void chain(Table *table, Entry *entry) {
-    Entry **bucket = bucket_of(table, entry->hash);
-    entry->chain = *bucket;
-    *bucket = entry;
+    Entry **first = chain_of(table, entry->hash);
+    entry->chain = *first;
+    *first = entry;
 }
 
 static bool grow(Table *table) {
-    size_t count = table->bucket_count ? 4 * table->bucket_count : FIRST_BUCKETS;
-    Entry **buckets = PyMem_Calloc(count, sizeof *buckets);
-    if (!buckets) return false;
-    PyMem_Free(table->buckets);
-    table->buckets = buckets;
-    table->bucket_count = count;
+    size_t count = table->chain_count ? 4 * table->chain_count : FIRST_CHAINS;
+    Entry **chains = PyMem_Calloc(count, sizeof *chains);
+    if (!chains) return false;
+    PyMem_Free(table->chains);
+    table->chains = chains;
+    table->chain_count = count;
     for (Entry *entry = table->oldest; entry; entry = entry->newer) chain(table, entry);
     return true;
 }
@@ -97,7 +95,7 @@ int table_store(Table *table, const Key *key, Program *program) {
         return 0;
     }
     size_t key_bytes = key->length * sizeof *key->words;
-    bool has_room = 2 * table->size < table->bucket_count || grow(table);
+    bool has_room = 2 * table->size < table->chain_count || grow(table);
     if (!has_room || !(entry = PyMem_Malloc(sizeof *entry + key_bytes))) {
         PyErr_NoMemory();
         return -1;
@@ -114,7 +112,7 @@ int table_store(Table *table, const Key *key, Program *program) {
 
 static void empty(Cache *cache) {
     while (cache->exact.size) evict_oldest(&cache->exact);
-    while (cache->classes.size) evict_oldest(&cache->classes);
+    while (cache->templates.size) evict_oldest(&cache->templates);
     cache->hits = cache->misses = 0;
 }
 
@@ -124,15 +122,15 @@ static PyObject *cache_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
     Cache *self = (Cache *)type->tp_alloc(type, 0);
     if (!self) return NULL;
     self->exact.limit = limit;
-    self->classes.limit = limit ? CLASS_LIMIT : 0;
+    self->templates.limit = limit ? MAX_TEMPLATES : 0;
     return (PyObject *)self;
 }
 
 static void cache_dealloc(PyObject *self) {
     Cache *cache = (Cache *)self;
     empty(cache);
-    PyMem_Free(cache->exact.buckets);
-    PyMem_Free(cache->classes.buckets);
+    PyMem_Free(cache->exact.chains);
+    PyMem_Free(cache->templates.chains);
     Py_TYPE(self)->tp_free(self);
 }
 

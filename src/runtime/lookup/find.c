@@ -1,47 +1,80 @@
-/* Finds a call's program in the cache, and gets one on a miss. */
+/* The one way from a call to its program, for every operation and device. */
 #include "lookup.h"
 
-/* `is_hot` is None when the program is to serve a whole class. */
-static Program *ask_planner(const Call *call, Settings *settings, PyObject *is_hot) {
-    PyObject *planner = settings->planner == Py_None ? callbacks.planner : settings->planner;
-    return as_program(PyObject_CallFunction(planner, "NO", describe_call(call), is_hot));
+static Program *ask_planner(const Call *call, const Bucket *bucket, const Settings *settings, Heat heat) {
+    PyObject *planner = settings->planner != Py_None ? settings->planner
+                        : call->is_from_numpy        ? callbacks.numpy_planner
+                                                     : callbacks.planner;
+    return as_program(PyObject_CallFunction(planner, "Ni", describe_call(call, bucket), heat));
 }
 
-static Program *plan_call(const Call *call, Settings *settings, bool is_new, bool is_hot) {
-    Geometry geometry;
-    SizeClass size_class = size_class_of(&geometry, call);
-    if (call->aliases & FROM_NUMPY) {
-        Program *program = plan_cheaply(call, size_class, &geometry, settings->cache, is_new);
-        if (program || PyErr_Occurred()) return program;
+static Program *declined_for(int64_t calls) {
+    return copy_program(&(Program){.fallback = Py_None, .is_borrowed = true, .calls_until_hot = calls}, 0);
+}
+
+/* The planner may answer with a plan for this call, or with a template for its whole bucket. */
+static Program *plan_in_bucket(const Call *call, const Bucket *bucket, const Settings *settings, Table *templates,
+                               Heat heat) {
+    bool shares = heat == NEW && bucket->grain && settings->planner == Py_None;
+    Program *answer = shares ? (Program *)Py_XNewRef(table_find(templates, bucket_key(call, bucket))) : NULL;
+    if (!answer) {
+        if (heat == NEW && !bucket->grain && call->calls_to_wait) return declined_for(call->calls_to_wait);
+        answer = ask_planner(call, bucket, settings, heat);
+        if (!answer || !answer->is_template) return answer;
+        if (shares && table_store(templates, bucket_key(call, bucket), answer) < 0) Py_CLEAR(answer);
     }
-    if (size_class == LARGE || !is_new) return ask_planner(call, settings, is_hot ? Py_True : Py_False);
-
-    static Key key; /* too large for a small stack to hold twice; the GIL guards it */
-    class_key(&key, call, &geometry, size_class);
-    Table *classes = &settings->cache->classes;
-    Program *model = table_find(classes, &key);
-    if (model) return fit_program(model, &geometry, call);
-
-    model = ask_planner(call, settings, Py_None);
-    if (!model || !model->serves_class) return model;
-    class_key(&key, call, &geometry, size_class); /* the planner has let other calls in */
-    Program *program = table_store(classes, &key, model) < 0 ? NULL : fit_program(model, &geometry, call);
-    Py_DECREF(model);
+    Program *program = answer ? fill_template(answer, bucket, call) : NULL;
+    if (program && !shares) program->calls_until_hot = 0; /* the planner has nothing better */
+    Py_XDECREF(answer);
     return program;
 }
 
-/* Returns a new reference, so a running program outlives its eviction. */
-Program *find_program(Call *call, const Key *key, Settings *settings) {
+/* `old` has run for long enough to be planned again; or it is NULL. */
+NOINLINE static Program *plan_and_store(const Call *call, const Key *shared_key, const Settings *settings,
+                                        Program *old) {
+    Key *key = shared_key ? PyMem_Malloc(sizeof *key) : NULL; /* planning lets other calls in */
+    if (shared_key && !key) return (Program *)PyErr_NoMemory();
+    if (key) memcpy(key, shared_key, offsetof(Key, words) + shared_key->length * sizeof *key->words);
+    Cache *cache = (Cache *)Py_NewRef(settings->cache);
+    Py_XINCREF(old);
+
+    Bucket *bucket = new_bucket(call);
+    Heat heat = !old ? NEW : old->is_borrowed ? WARM : HOT;
+    Program *program = bucket ? plan_in_bucket(call, bucket, settings, &cache->templates, heat) : NULL;
+    /* A shape that has begun on our kernels must not end with NumPy's, whose bits differ. */
+    if (program && program->fallback && old && !old->fallback) Py_SETREF(program, (Program *)Py_NewRef(old));
+    if (program && key && table_store(&cache->exact, key, program) < 0) Py_CLEAR(program);
+
+    Py_XDECREF(old);
+    Py_DECREF(cache);
+    PyMem_Free(bucket);
+    PyMem_Free(key);
+    return program;
+}
+
+/* `own` is a plan's settings, or NULL. Returns a new reference, so a running program outlives its eviction. */
+Program *find_program(Call *call, Settings *own) {
+    Settings *current = current_settings();
+    if (!current) return NULL;
+    Settings *settings = own ? own : current;
+    set_options(call, settings, current);
+    const Key *key = exact_key(call);
     Cache *cache = settings->cache;
-    Program *program = table_find(&cache->exact, key);
-    bool is_new = !program, is_hot = program && !program->is_borrowed;
-    if (program) {
-        cache->hits++;
-        if (!has_become_hot(program)) return (Program *)Py_NewRef(program);
-    } else {
-        cache->misses++;
-    }
-    program = plan_call(call, settings, is_new, is_hot);
-    if (program && table_store(&cache->exact, key, program) < 0) Py_CLEAR(program);
+    Program *program = key ? table_find(&cache->exact, key) : NULL;
+    ++*(program ? &cache->hits : &cache->misses);
+    if (program && !has_become_hot(program))
+        Py_INCREF(program);
+    else
+        program = plan_and_store(call, key, settings, program);
+    Py_DECREF(current);
     return program;
+}
+
+/* As a planner would get it, under the settings in force. */
+PyObject *describe_in_force(Call *call) {
+    Settings *current = current_settings();
+    if (!current) return NULL;
+    set_options(call, current, current);
+    Py_DECREF(current);
+    return describe_with_bucket(call);
 }

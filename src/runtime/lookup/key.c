@@ -1,20 +1,24 @@
-/* Cache keys: the exact one, and a coarser one that small problems of every size share. */
+/* Cache keys: of one call, and of its bucket. */
 #include "lookup.h"
 
-enum { HEADER_WORDS = 2, NDIM_SHIFT = 32, MAX_SPECS = 4096 };
+static Key key; /* the GIL guards it */
 
 static uint64_t dtype_code(const PyArray_Descr *dtype) {
     return dtype ? (uint64_t)(dtype->type_num + 2) << 1 | !PyArray_ISNBO(dtype->byteorder) : 0;
 }
 
 static uint64_t operand_code(const Operand *operand) {
-    return dtype_code(operand->dtype) | (uint64_t)operand->flags << 24 | (uint64_t)operand->ndim << NDIM_SHIFT;
+    return dtype_code(operand->dtype) | (uint64_t)operand->flags << 24 | (uint64_t)operand->ndim << 32;
 }
 
-static uint64_t *write_header(uint64_t *word, const Call *call) {
+static uint64_t *write_header(const Call *call) {
+    const Options *options = &call->options;
+    uint64_t *word = key.words, flags = call->a_is_b | call->c_is_hermitian << 1 | call->is_from_numpy << 2 |
+                                        call->is_bulky << 3 | options->is_normwise << 4 | options->tf32 << 5;
     *word++ = call->function | call->alpha_kind << 4 | call->beta_kind << 8 | call->activation << 12 |
-              call->aliases << 16 | dtype_code(call->dtype) << 32;
-    *word++ = call->threads | (uint64_t)call->kernel << 32;
+              call->overwritten << 16 | flags << 24 | dtype_code(call->dtype) << 32;
+    *word++ =
+        options->threads | options->kernel << 12 | (call->outputs & 255) << 16 | (uint64_t)call->spec_number << 24;
     return word;
 }
 
@@ -27,54 +31,37 @@ static inline uint64_t *write_operand(uint64_t *restrict word, const Operand *op
     return word;
 }
 
-void exact_key(Key *key, const Call *call) {
-    uint64_t *word = write_header(key->words, call);
+static const Key *ended_at(const uint64_t *word) {
+    key.length = (size_t)(word - key.words);
+    return &key;
+}
+
+/* NULL if it does not fit, which takes hundreds of operands. No call on a GPU has the key of one on the
+ * CPU, which has at least one thread. */
+const Key *exact_key(const Call *call) {
+    uint64_t *word = write_header(call);
+    int count = call->inputs + call->outputs;
+    if (call->gpu_library) *word++ = (uintptr_t)call->gpu_library, *word++ = (uint64_t)call->gpu;
 #pragma GCC unroll 6
-    for (int slot = 0; slot < SLOTS; slot++) word = write_operand(word, &call->operands[slot]);
-    key->length = word - key->words;
-}
-
-/* A number that stands for the spec in keys, and never for another. Returns -1 on failure. */
-int64_t number_of_spec(PyObject *spec) {
-    static PyObject *numbers;
-    static int64_t next;
-    if (!numbers && !(numbers = PyDict_New())) return -1;
-    PyObject *found = PyDict_GetItemWithError(numbers, spec);
-    if (found || PyErr_Occurred()) return found ? PyLong_AsLongLong(found) : -1;
-    if (PyDict_GET_SIZE(numbers) >= MAX_SPECS) PyDict_Clear(numbers);
-    int64_t number = next++;
-    PyObject *value = PyLong_FromLongLong(number);
-    int status = value ? PyDict_SetItem(numbers, spec, value) : -1;
-    Py_XDECREF(value);
-    return status < 0 ? -1 : number;
-}
-
-/* False if it does not fit, which takes hundreds of operands. */
-bool contraction_key(Key *key, int64_t spec, const Operand *operands, Py_ssize_t count, int threads, int kernel) {
-    uint64_t *word = key->words;
-    *word++ = FUNCTIONS | (uint64_t)spec << 4;
-    *word++ = threads | (uint64_t)kernel << 32;
-    for (const Operand *operand = operands; operand < operands + count; operand++) {
-        if (1 + (operand->dtype ? 2 * operand->ndim : 0) > key->words + KEY_WORDS - word) return false;
+    for (int i = 0; i < count; i++) {
+        const Operand *operand = &call->operands[i];
+        if (i >= SLOTS && 2 + (operand->dtype ? 2 * operand->ndim : 0) > key.words + KEY_WORDS - word) return NULL;
         word = write_operand(word, operand);
+        if (call->gpu_library) *word++ = (uint64_t)first_alias_of(call, i) << 8 | alignment_of(operand);
     }
-    key->length = word - key->words;
-    return true;
-}
-
-/* Whether two exact keys agree on everything about their inputs. */
-bool same_inputs(const Key *key, const uint64_t *other) {
-    size_t i = HEADER_WORDS;
-    for (int slot = 0; slot < OUT; slot++)
-        for (size_t end = i + 1 + 2 * (key->words[i] >> NDIM_SHIFT); i < end; i++)
-            if (key->words[i] != other[i]) return false;
-    return true;
+    return ended_at(word);
 }
 
 static uint64_t step_class(int64_t step, int64_t itemsize) { return step == 0 ? 0 : step == itemsize ? 1 : 2; }
 
-void class_key(Key *key, const Call *call, const Geometry *geometry, SizeClass size_class) {
-    uint64_t *word = write_header(key->words, call);
+const Key *bucket_key(const Call *call, const Bucket *bucket) {
+    if (bucket->grain == FINE) {
+        uint64_t *word = key.words + exact_key(&bucket->upper)->length;
+        *word++ = ~(uint64_t)(bucket->size_class << 1 | !call->operands[OUT].dtype); /* unlike any coarse key's end */
+        return ended_at(word);
+    }
+    const Geometry *geometry = &bucket->geometry;
+    uint64_t *word = write_header(call);
     for (int slot = 0; slot < SLOTS; slot++) {
         const Operand *operand = &call->operands[slot];
         Steps steps = geometry->steps[slot];
@@ -86,7 +73,7 @@ void class_key(Key *key, const Call *call, const Geometry *geometry, SizeClass s
         }
         word++;
     }
-    *word = (geometry->m == 1) | (geometry->n == 1) << 1 | size_class << 2 |
-            (call->aliases & laid_out_like_out(geometry)) << 4;
-    key->length = word + 1 - key->words;
+    *word++ = (geometry->m == 1) | (geometry->n == 1) << 1 | bucket->size_class << 2 |
+              (call->overwritten & laid_out_like_out(geometry)) << 4;
+    return ended_at(word);
 }

@@ -6,30 +6,28 @@
 
 /* ---- key.c ---- */
 
-enum { KEY_WORDS = 2 + SLOTS * (1 + 2 * NPY_MAXDIMS) + 2 + SLOTS }; /* the last for a GPU */
+enum { KEY_WORDS = 4 + SLOTS * (2 + 2 * NPY_MAXDIMS) }; /* enough for any Function */
 typedef struct {
     size_t length;
     uint64_t words[KEY_WORDS];
 } Key;
 
-void exact_key(Key *key, const Call *call);
-bool contraction_key(Key *key, int64_t spec, const Operand *operands, Py_ssize_t count, int threads, int kernel);
-bool same_inputs(const Key *key, const uint64_t *other);
-void class_key(Key *key, const Call *call, const Geometry *geometry, SizeClass size_class);
-int64_t number_of_spec(PyObject *spec);
+/* A key is too large for a small stack, so both write the same one. It lasts until Python next runs. */
+const Key *exact_key(const Call *call);
+const Key *bucket_key(const Call *call, const Bucket *bucket);
 
 /* ---- cache.c: programs by key, least recently used out first. ---- */
 
 typedef struct Entry Entry;
 typedef struct {
-    Entry **buckets;
+    Entry **chains;
     Entry *newest, *oldest;
-    size_t bucket_count, size, limit;
+    size_t chain_count, size, limit;
 } Table;
 
 typedef struct {
     PyObject_HEAD
-    Table exact, classes;
+    Table exact, templates;
     uint64_t hits, misses;
 } Cache;
 
@@ -42,8 +40,8 @@ int table_store(Table *table, const Key *key, Program *program);
 struct Settings {
     PyObject_HEAD
     Cache *cache;
-    PyObject *planner; /* (call, is_hot) -> Program; None for the usual one */
-    int threads, kernel;
+    PyObject *planner; /* a plan's own, which is asked about every shape; None for the usual one */
+    Options options;
 };
 
 /* A gs.Plan, which has settings of its own. */
@@ -51,12 +49,15 @@ typedef struct {
     PyObject_HEAD
     Arguments defaults; /* owned; without operands */
     Settings *settings;
-    uint64_t *inputs; /* the planned key; NULL if Python handles every call */
+    int is_for_gpu;
 } Plan;
 
 /* Python's functions, for what the runtime cannot do alone. */
 typedef struct {
-    PyObject *default_settings, *planner, *foreign, *overlapping;
+    PyObject *default_settings;
+    PyObject *planner, *numpy_planner;                   /* (description, Heat) -> Program */
+    PyObject *foreign, *overlapping;                     /* for a Function's arguments */
+    PyObject *foreign_operation, *overlapping_operation; /* (spec, inputs, out, settings) -> result */
 } Callbacks;
 
 extern PyTypeObject SettingsType;
@@ -64,29 +65,18 @@ extern Callbacks callbacks;
 extern PyObject *settings_variable;
 extern int thread_limit;
 Settings *current_settings(void);
-int threads_in_force(const Settings *settings);
 
-/* ---- bands.c, for the calls that gs.accelerate takes. ---- */
-
-/* Python's part. _accelerate/policy.py explains the bounds. */
-typedef struct {
-    PyObject *planner;        /* (call, is_hot[, band]) -> Program; one with a fallback declines */
-    PyObject *contractor;     /* (way, arguments, out) -> a long contraction's errors; None if not run */
-    PyObject *heeded_errors;  /* () -> those that np.errstate does not ignore */
-    PyObject *product_errors; /* (errors, a, b, result, terms) -> those that are real */
-    PyObject *matmul_errors;  /* (errors, a, b, result) -> the same, for np.matmul's operands */
-    PyObject *sum_errors;     /* (errors, result) -> those that are real */
-    Program *declined;
-    long long blas_side, min_loop_volume, banded_volume, conflicting_stride, line_bytes;
-    long long min_sum, planned_sum, min_lines, planned_pair, planned_einsum, max_copied_bytes;
-} Policy;
-
-extern Policy policy;
-Program *plan_cheaply(const Call *call, SizeClass size_class, const Geometry *geometry, Cache *cache, bool is_new);
-PyObject *describe_band(const Call *call);
+/* A plan keeps the options that it was made under, but for the threads. Those of another device
+ * are left out, so that they split no key. */
+static inline void set_options(Call *call, const Settings *own, const Settings *current) {
+    Options x = own->options;
+    int threads = Py_MIN(current->options.threads, thread_limit);
+    call->options = call->gpu_library ? (Options){.tf32 = x.tf32} : (Options){threads, x.kernel, x.is_normwise, 0};
+}
 
 /* ---- find.c ---- */
 
-Program *find_program(Call *call, const Key *key, Settings *settings);
+Program *find_program(Call *call, Settings *own);
+PyObject *describe_in_force(Call *call);
 
 #endif

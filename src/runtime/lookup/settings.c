@@ -1,8 +1,6 @@
 /* The cache, planner and options in force for this thread or task. */
 #include "lookup.h"
 
-#include <structmember.h>
-
 Callbacks callbacks;
 PyObject *settings_variable;
 int thread_limit = MAX_THREADS;
@@ -13,7 +11,10 @@ EXPORTED int gemmsmith_thread_limit(void) { return thread_limit; }
 static PyObject *settings_assign(PyObject *object, PyObject *args) {
     Settings *self = (Settings *)object;
     PyObject *cache, *planner;
-    if (!PyArg_ParseTuple(args, "O!Oii", &CacheType, &cache, &planner, &self->threads, &self->kernel)) return NULL;
+    Options *x = &self->options;
+    if (!PyArg_ParseTuple(args, "O!Oiipp", &CacheType, &cache, &planner, &x->threads, &x->kernel, &x->is_normwise,
+                          &x->tf32))
+        return NULL;
     Py_XSETREF(self->cache, (Cache *)Py_NewRef(cache));
     Py_XSETREF(self->planner, Py_NewRef(planner));
     Py_RETURN_NONE;
@@ -39,9 +40,6 @@ PyTypeObject SettingsType = {
     .tp_new = settings_new,
     .tp_dealloc = settings_dealloc,
     .tp_methods = (PyMethodDef[]){{"assign", settings_assign, METH_VARARGS, NULL}, {0}},
-    .tp_members = (PyMemberDef[]){{"threads", T_INT, offsetof(Settings, threads), READONLY, NULL},
-                                  {"kernel", T_INT, offsetof(Settings, kernel), READONLY, NULL},
-                                  {0}},
 };
 
 /* Quicker than PyObject_TypeCheck, which calls into the interpreter for a subclass. */
@@ -60,5 +58,3 @@ Settings *current_settings(void) {
     PyErr_SetString(PyExc_RuntimeError, "gemmsmith's runtime has no settings");
     return NULL;
 }
-
-int threads_in_force(const Settings *settings) { return Py_MIN(settings->threads, thread_limit); }

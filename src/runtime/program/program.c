@@ -7,61 +7,30 @@ static int read_words(int64_t *words, PyObject *tuple) {
     return 0;
 }
 
-/* `words` is the shape, the strides, then parameters; a step is (address, tasks, first word). */
-static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
-    static char *names[] = {"dtype",
-                            "ndim",
-                            "words",
-                            "steps",
-                            "closing_steps",
-                            "rounds",
-                            "threads",
-                            "private_bytes",
-                            "shared_bytes",
-                            "sources",
-                            "in_place",
-                            "is_tiny",
-                            "is_transposed",
-                            "is_permuted",
-                            "serves_class",
-                            "calls_until_hot",
-                            "fallback",
-                            "chain",
-                            NULL};
-    PyObject *dtype, *words, *steps, *fallback, *chain;
-    int ndim, closing_steps, threads, in_place, is_tiny, is_transposed, is_permuted, serves_class;
-    long long rounds, private_bytes, shared_bytes, calls_until_hot;
-    unsigned char from[SLOTS];
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!iO!O!iLiLL(bbbbbb)ippppLOO", names, &PyArrayDescr_Type, &dtype,
-                                     &ndim, &PyTuple_Type, &words, &PyTuple_Type, &steps, &closing_steps, &rounds,
-                                     &threads, &private_bytes, &shared_bytes, from, from + 1, from + 2, from + 3,
-                                     from + 4, from + 5, &in_place, &is_tiny, &is_transposed, &is_permuted,
-                                     &serves_class, &calls_until_hot, &fallback, &chain))
+/* _cpu/schedule/assembly.py explains the fields. A step is (address, tasks, first word). */
+static PyObject *program_new(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObject *kwargs) {
+    /* clang-format off */
+    static char *names[] = {"dtype", "ndim", "words", "steps", "closing_steps", "rounds", "threads", "private_bytes",
+        "shared_bytes", "sources", "in_place", "is_tiny", "is_transposed", "is_permuted", "is_template", "is_view",
+        "keeps_array", "calls_until_hot", "fallback", "stages", "on_gpu", NULL};
+    /* clang-format on */
+    Program x = {.rounds = 1};
+    PyObject *words = NULL, *steps = NULL;
+    unsigned char *from = x.sources;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|$O!iO!O!iLiLL(bbbbbb)ippppppLOO!O", names, &PyArrayDescr_Type,
+                                     &x.dtype, &x.ndim, &PyTuple_Type, &words, &PyTuple_Type, &steps, &x.closing_steps,
+                                     &x.rounds, &x.threads, &x.private_bytes, &x.shared_bytes, from, from + 1, from + 2,
+                                     from + 3, from + 4, from + 5, &x.in_place, &x.is_tiny, &x.is_transposed,
+                                     &x.is_permuted, &x.is_template, &x.is_view, &x.keeps_array, &x.calls_until_hot,
+                                     &x.fallback, &PyTuple_Type, &x.stages, &x.on_gpu))
         return NULL;
-    if (PyTuple_GET_SIZE(steps) > MAX_STEPS)
-        return PyErr_Format(PyExc_ValueError, "a program has at most %d steps", MAX_STEPS);
-
-    Program *self = (Program *)type->tp_alloc(type, PyTuple_GET_SIZE(words));
+    x.step_count = steps ? (int)PyTuple_GET_SIZE(steps) : 0;
+    if (x.step_count > MAX_STEPS) return PyErr_Format(PyExc_ValueError, "a program has at most %d steps", MAX_STEPS);
+    if (x.fallback == Py_None) x.fallback = NULL;
+    Program *self = copy_program(&x, words ? PyTuple_GET_SIZE(words) : 0);
     if (!self) return NULL;
-    self->dtype = (PyArray_Descr *)Py_NewRef(dtype);
-    self->fallback = fallback == Py_None ? NULL : Py_NewRef(fallback);
-    self->chain = chain == Py_None ? NULL : Py_NewRef(chain);
-    self->ndim = ndim;
-    self->step_count = (int)PyTuple_GET_SIZE(steps);
-    self->closing_steps = closing_steps;
-    self->threads = threads;
-    self->in_place = in_place;
-    self->is_tiny = is_tiny;
-    self->is_transposed = is_transposed;
-    self->is_permuted = is_permuted;
-    self->serves_class = serves_class;
-    self->rounds = rounds;
-    self->private_bytes = private_bytes;
-    self->shared_bytes = shared_bytes;
-    self->calls_until_hot = calls_until_hot;
-    memcpy(self->sources, from, SLOTS);
 
-    bool failed = read_words(self->words, words) < 0;
+    bool failed = words && read_words(self->words, words) < 0;
     for (int i = 0; i < self->step_count && !failed; i++) {
         unsigned long long address = 0;
         long long count = 0;
@@ -69,8 +38,8 @@ static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *kwarg
         self->steps[i].task = (Task)(uintptr_t)address;
         self->steps[i].count = count;
     }
-    self->is_one_call =
-        is_one_tiny_task(self) && ndim > 0 && !private_bytes && !shared_bytes && !calls_until_hot && !serves_class;
+    self->is_one_call = is_one_tiny_task(self) && x.ndim > 0 && !x.private_bytes && !x.shared_bytes &&
+                        !x.calls_until_hot && !x.is_template;
     if (failed) Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -78,7 +47,8 @@ static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *kwarg
 static void program_dealloc(PyObject *self) {
     Py_XDECREF(((Program *)self)->dtype);
     Py_XDECREF(((Program *)self)->fallback);
-    Py_XDECREF(((Program *)self)->chain);
+    Py_XDECREF(((Program *)self)->stages);
+    Py_XDECREF(((Program *)self)->on_gpu);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -104,51 +74,10 @@ Program *copy_program(const Program *model, Py_ssize_t words) {
     if (!program) return NULL;
     size_t header = sizeof(PyVarObject);
     memcpy((char *)program + header, (const char *)model + header, offsetof(Program, words) - header);
-    Py_INCREF(program->dtype);
+    Py_XINCREF(program->dtype);
     Py_XINCREF(program->fallback);
-    Py_XINCREF(program->chain);
-    return program;
-}
-
-/* A call's geometry with the operands in their roles, and transposed if the program's steps are. */
-Geometry as_program_sees(const Program *program, const Geometry *geometry) {
-    bool flip = program->is_transposed;
-    Geometry seen = *geometry;
-    if (flip) seen.m = geometry->n, seen.n = geometry->m;
-    for (int role = 0; role < SLOTS; role++) {
-        Steps steps = geometry->steps[program->sources[role]];
-        seen.steps[role] = flip ? (Steps){steps.batch, steps.col, steps.row} : steps;
-    }
-    return seen;
-}
-
-/* Copies a class's program, whose one step reads a Geometry, for another member of the class. */
-Program *fit_program(const Program *model, const Geometry *geometry, const Call *call) {
-    Program *program = copy_program(model, Py_SIZE(model));
-    if (!program) return NULL;
-    memcpy(program->words, model->words, Py_SIZE(model) * sizeof *model->words);
-
-    int64_t m = geometry->m, n = geometry->n, itemsize = PyDataType_ELSIZE(program->dtype);
-    Steps fresh = program->is_permuted ? (Steps){0, itemsize, m * itemsize} : (Steps){0, n * itemsize, itemsize};
-    int64_t *words = program->words;
-    if (program->ndim == 3) {
-        fresh.batch = m * n * itemsize;
-        words[0] = geometry->count, words[1] = m, words[2] = n; /* a stack is never permuted */
-    } else if (program->ndim == 2) {
-        words[0] = m, words[1] = n, words[2] = fresh.row, words[3] = fresh.col;
-    } else if (program->ndim == 1) {
-        words[0] = m * n;
-    }
-
-    Geometry with_out = *geometry;
-    if (!call->operands[OUT].dtype) with_out.steps[OUT] = fresh;
-    *(Geometry *)(words + program->steps[0].params) = as_program_sees(program, &with_out);
-
-    /* A shape that comes back is worth planning; a tiny one only once it can repay a compile. */
-    int64_t volume = volume_of(geometry);
-    program->is_tiny = volume <= TINY_VOLUME;
-    program->is_borrowed = !program->is_tiny;
-    program->calls_until_hot = program->is_tiny ? COMPILE_VOLUME / (volume + CALL_VOLUME) : 1 + PLAN_VOLUME / volume;
+    Py_XINCREF(program->stages);
+    Py_XINCREF(program->on_gpu);
     return program;
 }
 
@@ -218,8 +147,16 @@ int run_program(const Program *program, const Call *call, char *out) {
     if (is_one_tiny_task(program))
         first->task(&frame, program->words + first->params, private, 0, 0);
     else
-        status =
-            run_steps(program, &frame, private, call->aliases & FROM_NUMPY && call->aliases & (OUT_IS_A | OUT_IS_B));
+        status = run_steps(program, &frame, private, call->is_from_numpy && call->overwritten);
     if (size) return_scratch(scratch);
     return status;
+}
+
+/* Returns `out`, or else a new result of the same library as the `first` input. */
+PyObject *run_call(const Program *program, const Call *call, PyObject *first, PyObject *out) {
+    PyObject *result = out ? Py_NewRef(out) : new_result_like(program, first);
+    int (*run)(const Program *, const Call *, char *) = program->stages ? run_chain : run_program;
+    if (result && run(program, call, PyArray_BYTES((PyArrayObject *)result)) < 0) Py_CLEAR(result);
+    bool is_scalar = result && !out && program->ndim == 0 && !program->keeps_array;
+    return is_scalar ? PyArray_Return((PyArrayObject *)result) : result;
 }

@@ -19,19 +19,15 @@ typedef struct {
 typedef struct {
     PyObject_VAR_HEAD
     PyObject *fallback; /* if set, called in place of the steps */
-    PyObject *chain;    /* a contraction's stages, in place of the steps; or NULL */
+    PyObject *stages;   /* a tuple of programs, in place of the steps; or NULL */
+    PyObject *on_gpu;   /* _cuda's own program, in place of all else; or NULL */
     PyArray_Descr *dtype;
-    int ndim, step_count, closing_steps, threads;
-    int in_place;                 /* inputs that `out` may be */
-    bool is_tiny;                 /* keeps the GIL */
-    bool is_one_call;             /* one tiny kernel call into an array, with no scratch, never planned again */
-    bool serves_class;            /* one kernel call that takes every size and stride at run time */
-    bool is_borrowed;             /* its class's program, until it earns a plan that could use threads */
-    bool is_transposed;           /* the steps compute the transpose of the problem */
-    bool is_permuted;             /* a fresh result is not row-major */
-    unsigned char sources[SLOTS]; /* the argument behind each of the frame's pointers */
-    int64_t rounds, private_bytes, shared_bytes;
-    int64_t calls_until_hot; /* 0: never replanned */
+    int ndim, step_count, closing_steps, threads, in_place;
+    int is_tiny, is_transposed, is_permuted, is_template, is_view, keeps_array;
+    bool is_one_call; /* one tiny kernel call into an array, with no scratch, never planned again */
+    bool is_borrowed; /* its next plan is WARM, and not yet HOT */
+    unsigned char sources[SLOTS];
+    long long rounds, private_bytes, shared_bytes, calls_until_hot;
     ProgramStep steps[MAX_STEPS];
     int64_t words[]; /* the result's shape and strides, then each step's parameters */
 } Program;
@@ -39,8 +35,7 @@ typedef struct {
 extern PyTypeObject ProgramType;
 Program *as_program(PyObject *answer);
 Program *copy_program(const Program *model, Py_ssize_t words);
-Geometry as_program_sees(const Program *program, const Geometry *geometry);
-Program *fit_program(const Program *model, const Geometry *geometry, const Call *call);
+PyObject *run_call(const Program *program, const Call *call, PyObject *first, PyObject *out);
 int run_program(const Program *program, const Call *call, char *out);
 int run_signal_handlers(void);
 
@@ -62,15 +57,10 @@ static inline bool has_become_hot(Program *program) {
     return program->calls_until_hot != 0 && --program->calls_until_hot == 0;
 }
 
-/* ---- chain.c ---- */
+/* ---- template.c and chain.c ---- */
 
-extern PyTypeObject ChainType;
-
-/* `bases` has room for every Base, and holds the operands' addresses. `out` may be NULL. */
-PyObject *run_chain(const Program *program, char **bases, PyObject *first, PyObject *out);
-/* Whether the result is the one operand, seen with the program's shape and strides. */
-bool is_view(const Program *program);
-PyObject *view_of(const Program *program, PyArrayObject *array);
+Program *fill_template(const Program *template, const Bucket *bucket, const Call *call);
+int run_chain(const Program *program, const Call *call, char *out);
 
 /* ---- results.c ---- */
 
@@ -83,6 +73,7 @@ typedef struct {
 extern TensorMaker tensor_maker;
 PyObject *new_result(const Program *program);
 PyObject *new_result_like(const Program *program, PyObject *operand);
+PyObject *view_of(const Program *program, PyArrayObject *array);
 PyObject *array_owned_by(PyObject *owner, void *data, PyArray_Descr *dtype, int ndim, const npy_intp *shape,
                          const npy_intp *strides);
 

@@ -41,3 +41,13 @@ PyObject *new_result_like(const Program *program, PyObject *operand) {
     Py_XDECREF(made);
     return array;
 }
+
+/* The array, seen with the program's shape and strides. */
+PyObject *view_of(const Program *program, PyArrayObject *array) {
+    const npy_intp *shape = (const npy_intp *)program->words;
+    PyObject *view = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(PyArray_DESCR(array)),
+                                          program->ndim, shape, shape + program->ndim, PyArray_DATA(array),
+                                          PyArray_FLAGS(array) & NPY_ARRAY_WRITEABLE, NULL);
+    if (view && PyArray_SetBaseObject((PyArrayObject *)view, Py_NewRef(array)) < 0) Py_CLEAR(view);
+    return view ? PyArray_Return((PyArrayObject *)view) : NULL;
+}

@@ -35,7 +35,7 @@ static bool is_apart(Matrix x, int64_t size) {
 bool read_geometry(Geometry *geometry, const Call *call) {
     const Operand *operands = call->operands;
     bool is_product = call->function <= GEMM;
-    if (call->function == GRAM) return false;
+    if (call->function == GRAM || call->function == OTHER_OPERATION) return false;
 
     Matrix x[SLOTS];
     int max_axes = is_product && operands[A].ndim > 1 && operands[B].ndim > 1 ? 3 : 2;

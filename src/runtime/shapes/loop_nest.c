@@ -2,10 +2,10 @@
  * stack of matrix products on the same memory. */
 #include "shapes.h"
 
-static const Loop UNIT = {1, {0, 0, 0}};
+static const Loop UNIT = {1, {0}};
 
 void add_loop(Loops *loops, npy_intp size, npy_intp a_step, npy_intp b_step) {
-    if (loops->count < MAX_LOOPS) loops->at[loops->count] = (Loop){size, {a_step, b_step, 0}};
+    if (loops->count < MAX_LOOPS) loops->at[loops->count] = (Loop){size, {[A] = a_step, [B] = b_step}};
     loops->count++;
 }
 
@@ -45,11 +45,11 @@ double iterations_of(const Loops *loops) {
 }
 
 void lay_out_row_major(Loops *kept, npy_intp itemsize) {
-    for (int i = kept->count; i-- > 0; itemsize *= kept->at[i].size) kept->at[i].steps[IN_OUT] = itemsize;
+    for (int i = kept->count; i-- > 0; itemsize *= kept->at[i].size) kept->at[i].steps[OUT] = itemsize;
 }
 
 static bool continues(const Loop *outer, const Loop *inner) {
-    for (int x = 0; x < NEST_OPERANDS; x++)
+    for (int x = 0; x < SLOTS; x++)
         if (outer->steps[x] != inner->size * inner->steps[x]) return false;
     return true;
 }
@@ -89,25 +89,25 @@ static Loop take_loop(Loops *loops, int still_operand) {
 
 /* False if the summed loops do not merge. */
 bool stack_up(MatrixStack *stack, const LoopNest *nest) {
-    merge(&stack->batch, &nest->summed, IN_A);
+    merge(&stack->batch, &nest->summed, A);
     if (stack->batch.count > 1) return false;
     stack->k = stack->batch.count ? stack->batch.at[0] : UNIT;
-    merge(&stack->batch, &nest->kept, IN_OUT);
-    stack->n = take_loop(&stack->batch, IN_A);
-    stack->m = take_loop(&stack->batch, IN_B);
+    merge(&stack->batch, &nest->kept, OUT);
+    stack->n = take_loop(&stack->batch, A);
+    stack->m = take_loop(&stack->batch, B);
     return true;
 }
 
-/* Gives a, b and out the stack's shapes and strides. */
+/* Gives the call's operands the stack's shapes and strides. */
 void view_as_matmul(Call *call, Views *views, const MatrixStack *stack) {
-    const Loop *cores[NEST_OPERANDS][2] = {{&stack->m, &stack->k}, {&stack->k, &stack->n}, {&stack->m, &stack->n}};
-    const int slots[NEST_OPERANDS] = {A, B, OUT}, axes = stack->batch.count;
-    for (int x = 0; x < NEST_OPERANDS; x++) {
-        for (int axis = 0; axis < axes + 2; axis++) {
-            const Loop *loop = axis < axes ? &stack->batch.at[axis] : cores[x][axis - axes];
+    int axes = stack->batch.count;
+    for (int x = 0; x < SLOTS; x++) {
+        Operand *operand = &call->operands[x];
+        const Loop *core[] = {x == B ? &stack->k : &stack->m, x == A ? &stack->k : &stack->n};
+        for (int axis = 0; operand->dtype && axis < axes + 2; axis++) {
+            const Loop *loop = axis < axes ? &stack->batch.at[axis] : core[axis - axes];
             views->shapes[x][axis] = loop->size, views->strides[x][axis] = loop->steps[x];
         }
-        Operand *operand = &call->operands[slots[x]];
         operand->shape = views->shapes[x], operand->strides = views->strides[x], operand->ndim = axes + 2;
     }
 }

@@ -17,10 +17,9 @@ SizeClass size_class_of(Geometry *geometry, const Call *call);
 /* ---- loop_nest.c: a product as a nest of loops, and then as a stack of matrices. ---- */
 
 enum { MAX_LOOPS = 24 };
-enum { IN_A, IN_B, IN_OUT, NEST_OPERANDS };
 
 typedef struct {
-    npy_intp size, steps[NEST_OPERANDS];
+    npy_intp size, steps[SLOTS];
 } Loop;
 
 typedef struct {
@@ -39,7 +38,7 @@ typedef struct {
 
 /* The shapes and strides that a Call points into, when no array has them. */
 typedef struct {
-    npy_intp shapes[NEST_OPERANDS][MAX_LOOPS + 2], strides[NEST_OPERANDS][MAX_LOOPS + 2];
+    npy_intp shapes[SLOTS][MAX_LOOPS + 2], strides[SLOTS][MAX_LOOPS + 2];
 } Views;
 
 void add_loop(Loops *loops, npy_intp size, npy_intp a_step, npy_intp b_step);
@@ -52,9 +51,30 @@ void merge_loops(Loops *loops, int operand);
 bool stack_up(MatrixStack *stack, const LoopNest *nest);
 void view_as_matmul(Call *call, Views *views, const MatrixStack *stack);
 
+/* ---- bucket.c: calls that differ only in their sizes, and share one template. ---- */
+
+typedef enum { NO_BUCKET, COARSE, FINE } Grain;
+
+typedef struct {
+    Grain grain;
+    SizeClass size_class;
+    Geometry geometry; /* unless the class is LARGE */
+    /* The rest are of a fine bucket. */
+    LoopNest nest;
+    MatrixStack stack, upper_stack;
+    Call upper; /* its upper bound, as a call */
+    Operand operands[SLOTS];
+    Views views;
+} Bucket;
+
+Bucket *new_bucket(const Call *call); /* for PyMem_Free */
+double volume_of_stack(const MatrixStack *stack);
+
 /* ---- descriptions.c ---- */
 
-PyObject *describe_call(const Call *call);
-PyObject *describe_operands(const Contraction *call, const Operand *operands, int threads, int kernel);
+int alignment_of(const Operand *operand);
+int first_alias_of(const Call *call, int index);
+PyObject *describe_call(const Call *call, const Bucket *bucket);
+PyObject *describe_with_bucket(const Call *call);
 
 #endif

@@ -1,5 +1,5 @@
-/* Which calls are small enough to borrow their class's program, and which kind of kernel that has.
- * The bounds are explained in _cpu/planning/small_bounds.py. */
+/* Which calls are small, and so keep the order of summation of one kernel that serves all sizes.
+ * The bounds are explained in _cpu/planning/bucket_bounds.py. */
 #include "shapes.h"
 
 static bool has_few_elements(int64_t count, int64_t rows, int64_t cols) {
@@ -32,8 +32,7 @@ static SizeClass class_of_product(const Geometry *geometry, const Call *call) {
      * order would gain much on: by bfloat16's own instruction, by making one product of dot products
      * with a shared factor, by mirroring a Hermitian triangle, or by sweeping a matrix beyond L2 a
      * few rows at a time. */
-    bool is_hermitian =
-        call->aliases & A_IS_B && m == n && PyDataType_ISCOMPLEX(a->dtype) && (a->flags ^ b->flags) & CONJUGATED;
+    bool is_hermitian = call->a_is_b && m == n && PyDataType_ISCOMPLEX(a->dtype) && (a->flags ^ b->flags) & CONJUGATED;
     bool has_shared_factor = geometry->count > 1 && !(geometry->steps[A].batch && geometry->steps[B].batch);
     bool has_better_order = PyDataType_ISUSERDEF(a->dtype) || (has_shared_factor && is_dots) || is_hermitian;
     if (volume_of(geometry) > (has_better_order ? TINY_VOLUME : SMALL_VOLUME)) return LARGE;
@@ -44,7 +43,7 @@ static SizeClass class_of_product(const Geometry *geometry, const Call *call) {
 
 static SizeClass class_of_sum(const Geometry *geometry, const Call *call) {
     /* Only a plan of its own can transpose in place. */
-    bool transposes_in_place = call->aliases & (OUT_IS_A | OUT_IS_B) & ~laid_out_like_out(geometry);
+    bool transposes_in_place = call->overwritten & (OUT_IS_A | OUT_IS_B) & ~laid_out_like_out(geometry);
     int64_t most = PyDataType_ISUSERDEF(call->operands[A].dtype) ? TINY_VOLUME : SMALL_VOLUME;
     return transposes_in_place || volume_of(geometry) > most ? LARGE : SMALL;
 }

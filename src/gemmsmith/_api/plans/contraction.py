@@ -6,17 +6,17 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 from ... import _runtime
-from ..._core.call import Arguments, Function
-from ..._core.contraction.call import Contraction, Spec
-from ..._core.settings import current_settings
+from ..._core.call import Arguments, Call, Function
+from ..._core.contraction.spec import Spec
+from ..._core.settings import own_settings
 from ..._core.stack import with_roomy_stack
 from ..._cpu.planning.chains.arrangements import Link
 from ..._cpu.planning.chains.planner import Option, Override, options_for
 from ..._cpu.planning.request import Request
 from ..contraction_programs import Handover, Planned, planned
 from ..contractions import host_out, on_host
-from ..cpu_programs import TUNED, family_of
-from .cpu import VARIANTS, Plan, require_applicable
+from ..cpu_programs import TUNED
+from .cpu import Plan, require_applicable, require_same_inputs
 
 CONTRACTIONS = _runtime.einsum, _runtime.tensordot
 
@@ -34,8 +34,8 @@ class Bound(NamedTuple):
         return cls(*on_host(spec, operands), host_out(spec, out))
 
     @property
-    def call(self) -> Contraction:
-        return Contraction.from_runtime(_runtime.describe_contraction(*self))
+    def call(self) -> Call:
+        return Call.from_runtime(_runtime.describe_contraction(*self))
 
 
 class ContractionPlan(Plan):
@@ -47,13 +47,12 @@ class ContractionPlan(Plan):
     @classmethod
     def of(cls, bound: Bound, algorithm: str | None) -> Self:
         call, spec = bound.call, bound.spec
-        self = cls(Arguments(Function.MATMUL, None), current_settings())
-        self._planned = planned(call, True, _forcing(algorithm))
+        settings = own_settings(functools.partial(_plan_variant, call, algorithm), call)
+        self = cls(Arguments(Function.MATMUL, None), settings)
+        self._call, self._planned = call, planned(call, True, _forcing(algorithm))
         if algorithm and algorithm not in self._names(is_chosen=True):
             require_applicable(algorithm, self._names(is_chosen=False))
-        self._planned.build()  # compiles now, so that no call has to
-        planner = functools.partial(_plan_variant, call, algorithm)
-        settings = _runtime.Settings(_runtime.Cache(VARIANTS), planner, 1, call.kernel)
+        self._planned.image().link()  # compiles now, so that no call has to
         self._run = functools.partial(
             _runtime.contract_as_planned, spec.function, settings, **default_keywords(spec)
         )
@@ -76,14 +75,10 @@ class ContractionPlan(Plan):
         """That of the costliest step."""
         return self._names(is_chosen=True)[0]
 
-    @property
-    def kernel(self) -> str:
-        return family_of(self._planned.call.kernel).name
-
     def __str__(self) -> str:
         call, network, way = self._planned.call, self._planned.network, self._planned.way
-        lines = [f"{call.spec.function} {network.equation}, with {self.kernel} kernels"]
-        lines += [f"operand {index}: {array}" for index, array in enumerate(call.arrays)]
+        lines = [f"{call.kind} {network.equation}, with {self.kernel} kernels"]
+        lines += [f"operand {index}: {array}" for index, array in enumerate(call.inputs)]
         if isinstance(way, Handover):
             return "\n  ".join([*lines, way.reason])
         lines.append(f"result: {network.result(way.result)}")
@@ -92,10 +87,6 @@ class ContractionPlan(Plan):
             lines.append(f"Step {number}: {choice.title}, by algorithm {candidate.name}")
             lines += [f"  {x}" for x in (arrangement.name, *candidate.explain())]
         return "\n  ".join(lines + [TUNED] * self._planned.is_tuned)
-
-    def __repr__(self) -> str:
-        function = self._planned.call.spec.function
-        return f"<gemmsmith.Plan for {function}: {self.algorithm}, {self.kernel}>"
 
 
 def default_keywords(spec: Spec) -> dict[str, Any]:
@@ -115,21 +106,8 @@ def _forcing(algorithm: str | None) -> Override | None:
 
 @with_roomy_stack
 def _plan_variant(
-    model: Contraction, algorithm: str | None, description: tuple[Any, ...], _is_hot: bool | None
+    model: Call, algorithm: str | None, description: tuple[Any, ...], _heat: int
 ) -> _runtime.Program:
-    call = Contraction.from_runtime(description)
+    call = Call.from_runtime(description)
     require_same_inputs(model, call)
-    return planned(call, True, _forcing(algorithm)).build()
-
-
-def require_same_inputs(model: Contraction, call: Contraction) -> None:
-    if len(call.arrays) != len(model.arrays):
-        changes = [f"it is for {len(model.arrays)} operand(s), not {len(call.arrays)}"]
-    else:
-        pairs = enumerate(zip(model.arrays, call.arrays, strict=True))
-        changes = [f"operand {i} was planned as {x}, but is {y}" for i, (x, y) in pairs if x != y]
-    if not changes:
-        old, new = (x.spec.equation([y.shape for y in x.arrays]) for x in (model, call))
-        changes = [f"it is for {old}, not {new}"] * (old != new)
-    if changes:
-        raise ValueError(f"these inputs do not fit the plan: {'; '.join(changes)}")
+    return planned(call, True, _forcing(algorithm)).image().link()

@@ -1,16 +1,17 @@
 """`gs.Plan`, for operands on the CPU."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any, NoReturn, Self
 
 from ... import _runtime
-from ..._core.call import Arguments, Array, Call, SizeClass
+from ..._core.call import Arguments, Call, Heat, SizeClass
+from ..._core.contraction.spec import Spec
 from ..._core.operands import OUT, SLOT_NAMES
+from ..._core.settings import own_settings
+from ..._cpu.machine.families import runnable_families
 from ..._cpu.planning.request import Candidate
-from ..cpu_programs import candidates_for, family_of
-
-# A plan keeps a program for each kind of scalar, layout of `out` and thread count it has met.
-VARIANTS = 32
+from ..cpu_programs import candidates_for
 
 
 class Plan(_runtime.Plan):
@@ -31,12 +32,11 @@ class Plan(_runtime.Plan):
         candidates = _candidates(call, algorithm)
         names = list(dict.fromkeys(candidate.name for candidate in candidates))
         require_applicable(algorithm, names)
-        planner = functools.partial(_plan_variant, algorithm)
-        self = cls(arguments, _runtime.Settings(_runtime.Cache(VARIANTS), planner, 1, call.kernel))
+        self = cls(arguments, own_settings(functools.partial(_plan_variant, call, algorithm), call))
         self._call, self._is_forced = call, algorithm is not None
         self._chosen = _preferred(candidates, algorithm)
         self._rivals = [_preferred(candidates, name) for name in names if name != self.algorithm]
-        self._chosen.build()  # compiles now, so that no call has to
+        self._chosen.image().link()  # compiles now, so that no call has to
         return self
 
     @property
@@ -45,25 +45,12 @@ class Plan(_runtime.Plan):
 
     @property
     def kernel(self) -> str:
-        return family_of(self._call.kernel).name
-
-    def _reject(self, description: tuple[Any, ...]) -> NoReturn:
-        self._reject_arrays(Call.from_runtime(description).arrays)
-
-    def _reject_arrays(self, given: tuple[Array | None, ...]) -> NoReturn:
-        changes = [
-            f"{name} was planned as {planned or 'absent'}, but is {actual or 'absent'}"
-            for name, planned, actual in zip(
-                SLOT_NAMES[:OUT], self._call.arrays, given, strict=False
-            )
-            if planned != actual
-        ]
-        raise ValueError(f"these inputs do not fit the plan: {'; '.join(changes)}")
+        return runnable_families()[self._call.kernel].name
 
     def __str__(self) -> str:
         operands = zip(SLOT_NAMES, self._call.arrays, strict=True)
         lines = [
-            f"{self._call.function} by algorithm {self.algorithm}, with {self.kernel} kernels",
+            f"{self._call.kind} by algorithm {self.algorithm}, with {self.kernel} kernels",
             *(f"{name}: {array}" for name, array in operands if array),
             *self._chosen.explain(),
         ]
@@ -77,7 +64,7 @@ class Plan(_runtime.Plan):
         return "\n  ".join(lines)
 
     def __repr__(self) -> str:
-        return f"<gemmsmith.Plan for {self._call.function}: {self.algorithm}, {self.kernel}>"
+        return f"<gemmsmith.Plan for {self._call.kind}: {self.algorithm}, {self.kernel}>"
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Plan holds compiled code and cannot be pickled; plan again instead")
@@ -95,13 +82,44 @@ def _preferred(candidates: list[Candidate], algorithm: str | None) -> Candidate:
     return next((x for x in candidates if x.name == algorithm), candidates[0])
 
 
+def unbucketed(call: Call) -> Call:
+    """Its plan is free to add in any order."""
+    return call._replace(size_class=SizeClass.LARGE, upper_bound=None)
+
+
 def _candidates(call: Call, algorithm: str | None) -> list[Candidate]:
-    """A forced algorithm need not keep the bits of a small call's class."""
-    keeps_class = algorithm in (None, "small")
-    return candidates_for(call if keeps_class else call._replace(size_class=SizeClass.LARGE), True)
+    """A forced algorithm need not keep the bits of the call's bucket."""
+    return list(
+        candidates_for(call if algorithm in (None, "small") else unbucketed(call), Heat.HOT)
+    )
 
 
 def _plan_variant(
-    algorithm: str | None, description: tuple[Any, ...], _is_hot: bool | None
+    model: Call, algorithm: str | None, description: tuple[Any, ...], _heat: int
 ) -> _runtime.Program:
-    return _preferred(_candidates(Call.from_runtime(description), algorithm), algorithm).build()
+    call = Call.from_runtime(description)
+    require_same_inputs(model, call)
+    return _preferred(_candidates(call, algorithm), algorithm).image().link()
+
+
+def require_same_inputs(model: Call, call: Call) -> None:
+    if len(call.inputs) != len(model.inputs):
+        changes = [f"it is for {len(model.inputs)} operand(s), not {len(call.inputs)}"]
+    else:
+        changes = [
+            f"{name} was planned as {x or 'absent'}, but is {y or 'absent'}"
+            for name, x, y in zip(names_of_inputs(call), model.inputs, call.inputs, strict=True)
+            if x != y
+        ]
+    if call.spec is not None and not changes:
+        shapes = [x.shape for x in call.inputs]
+        old, new = (Spec.from_runtime(x.spec).equation(shapes) for x in (model, call))
+        changes = [f"it is for {old}, not {new}"] * (old != new)
+    if changes:
+        raise ValueError(f"these inputs do not fit the plan: {'; '.join(changes)}")
+
+
+def names_of_inputs(call: Call) -> Sequence[str]:
+    return (
+        SLOT_NAMES[:OUT] if call.spec is None else [f"operand {i}" for i in range(len(call.inputs))]
+    )

@@ -1,30 +1,24 @@
 """`gs.plan` for operands on a GPU."""
 
 import functools
+import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
 from ... import _runtime
-from ..._core.call import A_IS_B, Arguments, Array, Call, Function
-from ..._core.contraction.call import Contraction
-from ..._core.operands import OUT, SLOT_NAMES, A, B
-from ..._core.settings import current_settings
+from ..._core.call import Arguments, Array, Call, Function
+from ..._core.contraction.spec import Spec
+from ..._core.operands import SLOT_NAMES, A, B
+from ..._core.settings import current_settings, own_settings
 from ..._core.tuning_file import Choice
-from ..._cuda import dispatch, planner
-from ..._cuda.contraction import planner as contraction_planner
+from ..._cuda import dispatch
 from ..._cuda.program import Placement, Program
 from ..._interop.conversion import as_dtype, is_tensor
 from ..._interop.operands import is_for_gpu
 from ..contractions import is_on_gpu, run_on_gpu
 from ..cpu_programs import TUNED
-from .contraction import default_keywords, require_same_inputs
-from .cpu import VARIANTS, Plan, require_applicable
-
-
-def _forcing(placement: Placement, choice: Choice | None) -> Placement:
-    if choice is None:
-        return placement
-    return placement._replace(request=placement.request._replace(choice=choice, is_forced=True))
+from .contraction import default_keywords
+from .cpu import Plan, require_applicable, require_same_inputs
 
 
 def _as_stored(out: Any) -> Any:
@@ -36,15 +30,16 @@ class GpuPlan(Plan):
     """Keeps a program for each alignment, kind of scalar and layout of `out` that it has met."""
 
     _program: Program  # for the planned call
-    _first_placement: Placement
     _is_planned = False
     _forced: Choice | None
-    _tf32: bool
 
     @classmethod
     def _begin(cls, defaults: Arguments, forced: Choice | None) -> Self:
-        self = cls(defaults, _runtime.Settings(_runtime.Cache(VARIANTS), None, 1, 0))
-        self._forced, self._tf32 = forced, current_settings().tf32
+        def plan_variant(description: tuple[Any, ...], _heat: int) -> _runtime.Program:
+            return _runtime.Program(on_gpu=weakly._plan_variant(Call.from_runtime(description)))
+
+        self = cls(defaults, own_settings(plan_variant, tf32=current_settings().tf32), True)
+        weakly, self._forced = weakref.proxy(self), forced  # its settings would keep it for ever
         return self
 
     def _finish(self, program: Program) -> Self:
@@ -64,16 +59,19 @@ class GpuPlan(Plan):
     def kernel(self) -> str:
         return f"sm_{self._program.device.architecture}"
 
-    def _placement(self, description: tuple[Any, ...]) -> Placement:
-        placement = Placement.from_runtime(description)
-        device = placement.request.device
-        if self._is_planned and device.index != self._program.device.index:
-            self._reject_device(f"cuda:{device.index}")
-        placement = _forcing(placement, self._forced)
-        placement = placement._replace(request=placement.request._replace(tf32=self._tf32))
+    def _plan_variant(self, call: Call) -> Program:
+        """The C entry asks for each program that this plan's cache lacks."""
         if not self._is_planned:
-            self._first_placement = placement
-        return placement
+            self._call = call
+        index = Placement.from_runtime(call.placement).request.device.index
+        if self._is_planned and index != self._program.device.index:
+            self._reject_device(f"cuda:{index}")
+        require_same_inputs(self._call, call)
+        return dispatch.program_for(call, self._forced)
+
+    @property
+    def _first_placement(self) -> Placement:
+        return Placement.from_runtime(self._call.placement)
 
     # What tuning needs, to plan the same call in other ways and on other arrays.
 
@@ -82,7 +80,7 @@ class GpuPlan(Plan):
         raise NotImplementedError
 
     def _program_with(self, choice: Choice) -> Program:
-        raise NotImplementedError
+        return dispatch.program_for(self._call, choice)
 
     def _bound_to(self, arrays: list[Any], choice: Choice) -> Callable[[], object]:
         raise NotImplementedError
@@ -122,11 +120,8 @@ class GpuFunctionPlan(GpuPlan):
         return self._finish(dispatch.run(arguments, self, launches=False))
 
     def _arrays(self) -> list[tuple[Array | None, int]]:
-        arrays, aliases = self._call.arrays, self._call.aliases
-        return [(x, A if i == B and aliases & A_IS_B else i) for i, x in enumerate(arrays)]
-
-    def _program_with(self, choice: Choice) -> Program:
-        return planner.program_for(self._call, _forcing(self._first_placement, choice))
+        arrays, a_is_b = self._call.arrays, self._call.a_is_b
+        return [(x, A if i == B and a_is_b else i) for i, x in enumerate(arrays)]
 
     def _bound_to(self, arrays: list[Any], choice: Choice) -> Callable[[], object]:
         named = dict(zip(SLOT_NAMES, arrays, strict=True))
@@ -139,43 +134,29 @@ class GpuFunctionPlan(GpuPlan):
             self._reject_device("the CPU")
         return dispatch.run(arguments, self)
 
-    def _plan_variant(self, description: tuple[Any, ...], where: tuple[Any, ...]) -> Program:
-        """The C entry asks for each program that this plan's cache lacks."""
-        call, placement = Call.from_runtime(description), self._placement(where)
-        if not self._is_planned:
-            self._call = call
-        elif call.arrays[:OUT] != self._call.arrays[:OUT]:
-            self._reject_arrays(call.arrays)
-        return planner.program_for(call, placement)
-
     def __str__(self) -> str:
         operands = zip(SLOT_NAMES, self._call.arrays, strict=True)
         lines = [f"{name}: {array}" for name, array in operands if array]
-        return self._explained(str(self._call.function), lines)
+        return self._explained(self._call.kind, lines)
 
 
 class GpuContractionPlan(GpuPlan):
-    _model: Contraction
-
     @classmethod
     def of(cls, raw: Any, operands: tuple[Any, ...], out: Any, forced: Choice | None) -> Self:
         self = cls._begin(Arguments(Function.MATMUL, None), forced)
         return self._finish(dispatch.contract(raw, operands, _as_stored(out), self, launches=False))
 
     def _arrays(self) -> list[tuple[Array | None, int]]:
-        arrays = *self._model.arrays, self._model.out
+        arrays = *self._call.inputs, self._call.out
         return list(zip(arrays, self._first_placement.twins, strict=True))
 
-    def _program_with(self, choice: Choice) -> Program:
-        return contraction_planner.program_for(self._model, _forcing(self._first_placement, choice))
-
     def _bound_to(self, arrays: list[Any], choice: Choice) -> Callable[[], object]:
-        call = self._model.spec, tuple(arrays[:-1]), arrays[-1]
+        call = self._call.spec, tuple(arrays[:-1]), arrays[-1]
         plan, library = self.of(*call, choice), self._first_placement.library
         return functools.partial(_runtime.run_on_device, call, plan, library, True)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        spec = self._model.spec
+        spec = Spec.from_runtime(self._call.spec)
         has_axes = spec.function == "tensordot" and len(args) > 2
         keywords = kwargs if has_axes else default_keywords(spec) | kwargs
         raw, operands, out = _runtime.bind_contraction(spec.function, *args, **keywords)
@@ -183,17 +164,7 @@ class GpuContractionPlan(GpuPlan):
             self._reject_device("the CPU")
         return run_on_gpu(raw, operands, out, self)
 
-    def _plan_variant(self, description: tuple[Any, ...], where: tuple[Any, ...]) -> Program:
-        call, placement = Contraction.from_runtime(description), self._placement(where)
-        if not self._is_planned:
-            self._model = call
-        require_same_inputs(self._model, call)
-        return contraction_planner.program_for(call, placement)
-
     def __str__(self) -> str:
-        spec, arrays = self._model.spec, self._model.arrays
+        spec, arrays = Spec.from_runtime(self._call.spec), self._call.inputs
         lines = [f"operand {index}: {array}" for index, array in enumerate(arrays)]
         return self._explained(f"{spec.function} {spec.equation([x.shape for x in arrays])}", lines)
-
-    def __repr__(self) -> str:
-        return f"<gemmsmith.Plan for {self._model.spec.function}: {self.algorithm}, {self.kernel}>"

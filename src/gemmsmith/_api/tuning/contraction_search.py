@@ -5,8 +5,7 @@ import time
 from collections.abc import Callable
 
 from ... import _runtime
-from ..._core.call import CONJUGATED
-from ..._core.contraction.call import Contraction
+from ..._core.call import CONJUGATED, Call
 from ..._cpu.planning.chains.planner import Chain, Override
 from ..._interop.views import View
 from ..contraction_programs import Handover, choice_of, choosing, explored, planned, tuning_key
@@ -35,9 +34,9 @@ def search(bound: Bound, budget: Budget, on_step: Callable[[], None] = lambda: N
     """Reads and writes no element of the operands. Raises NothingToTune."""
     started = time.perf_counter()
     chain, call = require_tunable(bound), bound.call
-    require_time(chain.cycles, [*call.arrays, *filter(None, [call.out])], call.threads, budget)
+    require_time(chain.cycles, [*call.inputs, *filter(None, [call.out])], call.threads, budget)
     operands = (
-        View(random_like(x, seed), x.flags & CONJUGATED) for seed, x in enumerate(call.arrays)
+        View(random_like(x, seed), x.flags & CONJUGATED) for seed, x in enumerate(call.inputs)
     )
     scratch = Bound(bound.spec, tuple(operands), call.out and random_like(call.out))
 
@@ -52,6 +51,6 @@ def search(bound: Bound, budget: Budget, on_step: Callable[[], None] = lambda: N
     return best_of(ways, tuning_key(call), call.threads, budget, started, on_step)
 
 
-def _compiled(bound: Bound, call: Contraction, override: Override) -> Timed:
-    settings = settings_running(planned(call, True, override).build(), call.kernel)
+def _compiled(bound: Bound, call: Call, override: Override) -> Timed:
+    settings = settings_running(planned(call, True, override).image(), call)
     return functools.partial(_runtime.contract, *bound, settings)

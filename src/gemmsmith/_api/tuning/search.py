@@ -10,15 +10,17 @@ from numpy.lib.stride_tricks import as_strided
 
 from ... import _runtime
 from ..._core import tuning_file
-from ..._core.call import CONJUGATED, PACKED, Arguments, Array, Call
+from ..._core.call import CONJUGATED, PACKED, Arguments, Array, Call, Heat
 from ..._core.lowering import lower
 from ..._core.operands import OUT, SLOT_NAMES, A, B
 from ..._core.plan_store import clear_every_cache
+from ..._core.settings import own_settings
 from ..._core.tuning_file import Choice
 from ..._cpu.machine import hardware
 from ..._cpu.planning import planner, saved
 from ..._cpu.planning.algorithms import small
 from ..._cpu.planning.request import Candidate
+from ..._cpu.schedule.assembly import Image
 from ..._interop.views import View
 from ..cpu_programs import candidates_for, explored, handed_over, request_for
 from .race import Budget, Entrant, Verdict, race
@@ -81,7 +83,7 @@ def search(
     require_tunable(arguments)
     call = Call.of(arguments)
     arrays = [*filter(None, call.arrays[:OUT]), lower(call).result]
-    require_time(candidates_for(call, False)[0].cycles, arrays, call.threads, budget)
+    require_time(next(candidates_for(call, Heat.WARM)).cycles, arrays, call.threads, budget)
     arguments = _on_scratch(arguments)
     call = Call.of(arguments)
     problem = lower(call)
@@ -154,10 +156,11 @@ def _on_scratch(arguments: Arguments) -> Arguments:
     return arguments._replace(**{SLOT_NAMES[slot]: x for slot, x in scratch.items()})
 
 
-def settings_running(program: _runtime.Program, kernel: int) -> _runtime.Settings:
-    return _runtime.Settings(_runtime.Cache(1), lambda *_: program, 1, kernel)
+def settings_running(image: Image, call: Call) -> _runtime.Settings:
+    program = image.link()
+    return own_settings(lambda *_: program, call)
 
 
 def _compiled(candidate: Candidate, arguments: Arguments, call: Call) -> Timed:
-    settings = settings_running(candidate.build(), call.kernel)
+    settings = settings_running(candidate.image(), call)
     return functools.partial(_runtime.run, arguments, _runtime.Plan(arguments, settings))

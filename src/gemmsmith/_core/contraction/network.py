@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..call import CONJUGATED, Array, DType
+from ..call import CONJUGATED, Array, Call, DType
 from ..dtypes import kind_of, promote
-from .call import Contraction
+from .spec import Spec
 from .subscripts import Equation, Label, Labels, name_of
 
 Sizes = Mapping[Label, int]
@@ -73,21 +73,21 @@ def volume(labels: Iterable[Label], sizes: Sizes) -> int:
     return math.prod(sizes[label] for label in labels)
 
 
-def is_view(call: Contraction, network: Network) -> bool:
+def is_view(call: Call, network: Network) -> bool:
     """Whether the result is the one operand itself, with nothing to sum and nowhere to write."""
     return _is_view(call, network.equation)
 
 
-def _is_view(call: Contraction, equation: Equation) -> bool:
+def _is_view(call: Call, equation: Equation) -> bool:
     inputs, output = equation
     return len(inputs) == 1 and not call.out and set(inputs[0]) == set(output)
 
 
-def network_of(call: Contraction) -> Network:
+def network_of(call: Call) -> Network:
     """Raises ValueError or TypeError for a call that makes no sense."""
-    equation = call.spec.equation([array.shape for array in call.arrays])
+    equation = Spec.from_runtime(call.spec).equation([array.shape for array in call.inputs])
     sizes, dtype = _sizes(call, equation), _dtype(call, _is_view(call, equation))
-    terms = tuple(map(Term.of, call.arrays, equation.inputs))
+    terms = tuple(map(Term.of, call.inputs, equation.inputs))
     layout = _layout(call, equation.output)
     out = None if layout is None else Term.dense(dtype, layout, sizes)
     network = Network(equation, terms, sizes, dtype, out)
@@ -95,13 +95,13 @@ def network_of(call: Contraction) -> Network:
         return network._replace(out=Term.of(call.out, equation.output))
     shape = network.shape
     if len(shape) > _MAX_AXES or math.prod(filter(None, shape)) * dtype.itemsize > MAX_BYTES:
-        raise ValueError(f"{call.spec.function}: a result of shape {shape} is too big for an array")
+        raise ValueError(f"{call.kind}: a result of shape {shape} is too big for an array")
     return network
 
 
-def _sizes(call: Contraction, equation: Equation) -> Sizes:
+def _sizes(call: Call, equation: Equation) -> Sizes:
     sizes: dict[Label, int] = {}
-    for index, (array, labels) in enumerate(zip(call.arrays, equation.inputs, strict=True)):
+    for index, (array, labels) in enumerate(zip(call.inputs, equation.inputs, strict=True)):
         own: dict[Label, int] = {}
         for label, size in zip(labels, array.shape, strict=True):
             if own.setdefault(label, size) != size:
@@ -128,11 +128,11 @@ def _sizes(call: Contraction, equation: Equation) -> Sizes:
     return sizes
 
 
-def _dtype(call: Contraction, is_view: bool) -> DType:
-    function, casting = call.spec.function, call.spec.casting
-    named = {f"operand {index}": array.dtype for index, array in enumerate(call.arrays)}
-    asked = None if call.spec.dtype is None else np.dtype(call.spec.dtype)
-    asked = None if is_view else asked  # as in NumPy, a view casts nothing
+def _dtype(call: Call, is_view: bool) -> DType:
+    spec = Spec.from_runtime(call.spec)
+    function, casting = spec.function, spec.casting
+    named = {f"operand {index}": array.dtype for index, array in enumerate(call.inputs)}
+    asked = None if spec.dtype is None or is_view else np.dtype(spec.dtype)  # a view casts nothing
     out = call.out.dtype if call.out else None
     for name, dtype in {**named, "out": out, "the result": asked}.items():
         if dtype is not None and kind_of(dtype) not in "biufcO":
@@ -153,16 +153,16 @@ def _dtype(call: Contraction, is_view: bool) -> DType:
     return result
 
 
-def _layout(call: Contraction, output: Labels) -> Labels | None:
+def _layout(call: Call, output: Labels) -> Labels | None:
     """A new result's labels, slowest first, if the caller has a say in them."""
-    order = call.spec.order
+    order = Spec.from_runtime(call.spec).order
     if isinstance(order, tuple) and sorted(order) == list(range(len(output))):
         return tuple(output[axis] for axis in order)
     order = "K" if order is None else order.decode() if isinstance(order, bytes) else order
     if not isinstance(order, str) or order.upper() not in ("C", "F", "A", "K"):
         raise ValueError(f"einsum: order must be 'C', 'F', 'A' or 'K', not {order!r}")
     if order.upper() == "A":
-        order = "F" if all(map(_is_column_major, call.arrays)) else "C"
+        order = "F" if all(map(_is_column_major, call.inputs)) else "C"
     return {"C": output, "F": output[::-1], "K": None}[order.upper()]
 
 

@@ -1,6 +1,7 @@
 """Turns a kernel spec into machine code in this process, through the disk cache."""
 
 import ctypes
+import dataclasses
 import functools
 import mmap
 import os
@@ -24,6 +25,13 @@ class Kernel(Protocol):
     def family(self) -> Family: ...
 
     def generate(self, code: Builder) -> None: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class KernelAddress:
+    """Stands in a record for a kernel's address, until the program is linked."""
+
+    kernel: Kernel
 
 
 class Statistics:

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ... import _runtime
 from ..._core.call import SizeClass
 from ..._core.problem import Problem
 from ..machine import Machine
-from ..schedule.assembly import Fallback, Work, assemble
+from ..schedule.assembly import Fallback, Image, Work, assemble
 from ..schedule.strategy import Rule
 
 
@@ -16,7 +15,7 @@ class Request(NamedTuple):
     threads: int = 1
     size_class: SizeClass = SizeClass.LARGE
     is_hot: bool = False  # it has run long enough to be worth compiling sizes in
-    is_for_class: bool = False  # asks for the program that small problems borrow
+    is_for_class: bool = False  # asks for the template of a coarse bucket
     is_exploring: bool = False  # offer other tiles and block sizes too, for tuning
     may_specialise: bool = True  # False once the process holds too many kernels
     is_normwise: bool = False  # a large product may trade elementwise accuracy for speed
@@ -29,7 +28,7 @@ class Request(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    """One way to run a problem. Nothing is compiled until `work` or `build` is called."""
+    """One way to run a problem. Nothing is compiled until its image is linked."""
 
     name: str
     problem: Problem  # as it is run, so perhaps transposed
@@ -39,18 +38,18 @@ class Candidate(NamedTuple):
     variant: str = ""  # tells an algorithm's candidates apart when exploring; "" is its default
     rule: Rule = Rule()
     calls_until_hot: int = 0  # then it is planned again; 0 for never
-    serves_class: bool = False
+    is_template: bool = False
     fallback: Fallback | None = None
 
     @property
     def rank(self) -> float:
         return self.cycles * self.rule.weight
 
-    def build(self) -> _runtime.Program:
+    def image(self) -> Image:
         return assemble(
             self.problem,
             self.work(),
-            serves_class=self.serves_class,
+            is_template=self.is_template,
             calls_until_hot=self.calls_until_hot,
             fallback=self.fallback,
         )

@@ -2,8 +2,7 @@
 
 import math
 
-from ... import _runtime
-from ..._core.call import Activation, Array, Scale
+from ..._core.call import Activation, Array, Call, Scale
 from ..._core.operands import OUT, WEIGHTS, A, B, C
 from ..._core.problem import Operand, Problem
 from ..._core.search import Metric, product_dtype
@@ -18,9 +17,9 @@ from ..kernels.prefetching import Prefetch
 from ..kernels.search.layout import Method, Vectors
 from ..kernels.search.shortlist import Keeping
 from ..machine import Machine
-from ..schedule.assembly import assemble_chain
+from ..schedule.assembly import Image
 from ..schedule.division import LONGEST_TASK_CYCLES, balanced, useful_threads
-from ..schedule.search import Sweep, chain_for
+from ..schedule.search import Sweep, work_of
 from ..schedule.strategy import Blocking, Cost, Strategy
 from . import tiles
 from .algorithms.dots import lookahead_for
@@ -30,15 +29,16 @@ from .request import Request
 _MAX_NARROW_POINTS = (1 << 32) - 1  # their indices fit beside a float32 in one word
 
 
-def program_for(
-    metric: Metric, queries: Array, points: Array, scores: Array, indices: Array, request: Request
-) -> _runtime.Program:
+def image_for(metric: Metric, call: Call, request: Request) -> Image:
+    """The call's inputs are the queries and the points, and its outputs the scores and indices."""
+    (queries, points), (scores, indices) = call.inputs, call.outputs
+    assert scores and indices
     problem = _problem(metric, queries, points, scores, indices)
     cycles = sum(_cycles(request.machine, problem))
     is_final = request.is_hot or cycles > COMPILE_CYCLES
     sweep = _sweep(metric, problem, request._replace(is_hot=is_final and request.may_specialise))
     calls = 0 if is_final else calls_until_hot(cycles)
-    return assemble_chain(indices, chain_for(sweep), calls_until_hot=calls)
+    return Image(indices, work_of(sweep), calls_until_hot=calls)
 
 
 def _problem(
@@ -68,7 +68,6 @@ def _problem(
         activation=Activation.NONE,
         dtype=dtype,
         result=indices,
-        aliases=0,
     )
 
 

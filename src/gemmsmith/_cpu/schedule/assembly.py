@@ -1,4 +1,4 @@
-"""Hands a program's steps to the C runtime."""
+"""Programs as data, and how the C runtime gets them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ from ... import _runtime
 from ..._core.call import Array
 from ..._core.operands import OUT
 from ..._core.problem import Problem
-from ..jit.compiler import Kernel, address_of
+from ..jit.compiler import Kernel, KernelAddress, address_of
 from ..jit.records import words_of
 from ..jit.values import round_up
 from ..machine.hardware import LINE
@@ -15,7 +15,8 @@ from ..machine.hardware import LINE
 # Dropping and retaking the GIL costs about 100 ns alone, and up to 5 ms if another thread wants it.
 _TINY_CYCLES = 20_000
 
-Fallback = Callable[[tuple[Any, ...], Any], Any]  # takes the arguments and the plan, if any
+# Finishes a call in Python. It takes what the entry was given, and lastly the plan, if any.
+Fallback = Callable[..., Any]
 
 
 class Step(NamedTuple):
@@ -37,68 +38,59 @@ class Work(NamedTuple):
     cycles: float = 0
 
 
-def assemble(
-    problem: Problem,
-    work: Work,
-    *,
-    serves_class: bool = False,
-    calls_until_hot: int = 0,
-    fallback: Fallback | None = None,
-) -> _runtime.Program:
+class Image(NamedTuple):
+    """A program as plain data. It holds no address, so it means the same in another process."""
+
+    result: Array  # what to allocate, if the call has no `out`
+    work: Work = Work()
+    sources: tuple[int, ...] = tuple(range(OUT + 1))  # the call's operand behind each role
+    in_place: int = 0  # a bit for each input that `out` may be
+    is_transposed: bool = False  # the steps compute the transpose of the result
+    is_template: bool = False  # it serves the call's whole bucket, once C fills in the sizes
+    calls_until_hot: int = 0  # then it is planned again; 0 for never
+    fallback: Fallback | None = None  # runs in place of the work
+    # A contraction's programs, each with a base and an offset for every slot. They run in place of
+    # the steps, and the work's shared bytes hold what lies between them.
+    stages: tuple[tuple["Image", tuple[int, ...]], ...] | None = None
+    is_view: bool = False  # the result is the first input itself, if that is a plain array
+    keeps_array: bool = False  # a new result without axes does not become a NumPy scalar
+
+    def link(self) -> _runtime.Program:
+        """Compiles or loads the kernels, and puts their addresses in."""
+        fields = self._asdict()
+        result, work, stages = (fields.pop(name) for name in ("result", "work", "stages"))
+        words, steps = [*result.shape, *result.strides], []
+        for step in work.steps:
+            steps.append((address_of(step.kernel), step.tasks, len(words)))
+            words += words_of(step.params)
+        if stages is not None:
+            fields["stages"] = tuple(stage.link() for stage, _ in stages)
+            words += (word for _, places in stages for word in places)
+        moving = [step for size, step in zip(result.shape, result.strides, strict=True) if size > 1]
+        return _runtime.Program(
+            dtype=result.dtype,
+            ndim=len(result.shape),
+            words=tuple(address_of(x.kernel) if type(x) is KernelAddress else x for x in words),
+            steps=tuple(steps),
+            closing_steps=work.closing_steps,
+            rounds=work.rounds,
+            threads=work.threads,
+            private_bytes=round_up(work.private_bytes, LINE),
+            shared_bytes=round_up(work.shared_bytes, LINE),
+            is_tiny=work.cycles < _TINY_CYCLES and work.threads == 1,
+            is_permuted=moving != sorted(moving, reverse=True),
+            **fields,
+        )
+
+
+def assemble(problem: Problem, work: Work, **fields: Any) -> Image:
     readers = [(role, x) for role, x in enumerate(problem.operands) if x and role != OUT]
     unsafe = {x.slot for role, x in readers if role not in work.in_place}
-    return _program(
+    return Image(
         problem.result,
         work,
         sources=tuple(x.slot if x else role for role, x in enumerate(problem.operands)),
         in_place=sum(1 << slot for slot in range(OUT) if slot not in unsafe),
         is_transposed=problem.is_transposed,
-        serves_class=serves_class,
-        calls_until_hot=calls_until_hot,
-        fallback=fallback,
-        chain=None,
-    )
-
-
-def assemble_chain(
-    result: Array,
-    chain: _runtime.Chain | None,
-    *,
-    calls_until_hot: int = 0,
-    fallback: Callable[..., Any] | None = None,
-) -> _runtime.Program:
-    """A contraction's program, which has no steps of its own."""
-    return _program(
-        result,
-        Work(),
-        sources=tuple(range(OUT + 1)),
-        in_place=0,
-        is_transposed=False,
-        serves_class=False,
-        calls_until_hot=calls_until_hot,
-        fallback=fallback,
-        chain=chain,
-    )
-
-
-def _program(result: Array, work: Work, **fields: Any) -> _runtime.Program:
-    words = [*result.shape, *result.strides]
-    entries = []
-    for step in work.steps:
-        entries.append((address_of(step.kernel), step.tasks, len(words)))
-        words += words_of(step.params)
-    moving = [step for size, step in zip(result.shape, result.strides, strict=True) if size > 1]
-    return _runtime.Program(
-        dtype=result.dtype,
-        ndim=len(result.shape),
-        words=tuple(words),
-        steps=tuple(entries),
-        closing_steps=work.closing_steps,
-        rounds=work.rounds,
-        threads=work.threads,
-        private_bytes=round_up(work.private_bytes, LINE),
-        shared_bytes=round_up(work.shared_bytes, LINE),
-        is_tiny=work.cycles < _TINY_CYCLES and work.threads == 1,
-        is_permuted=moving != sorted(moving, reverse=True),
         **fields,
     )

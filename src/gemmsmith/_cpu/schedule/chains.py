@@ -1,19 +1,19 @@
-"""Hands a contraction's stages to the C runtime, and makes one stage of a run of slices."""
+"""Makes one program of a contraction's stages, and one stage of a run of slices."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ... import _runtime
+from ..._core.call import Array
 from ..._core.operands import A
 from ..._core.problem import Problem
-from ..jit.compiler import address_of
+from ..jit.compiler import KernelAddress
 from ..jit.records import size_of
 from ..jit.values import ceil_div, round_up
 from ..kernels.abi import Base
 from ..kernels.slices import Entry, Place, Run, Slices
 from ..machine.families import FAMILIES
 from ..machine.hardware import LINE
-from .assembly import Step, Work, assemble
+from .assembly import Image, Step, Work, assemble
 from .division import LONGEST_TASK_CYCLES
 
 NOWHERE = Place(Base.NULL, 0, 0, 0)
@@ -25,15 +25,13 @@ class Stage(NamedTuple):
     places: Mapping[int, Place]  # by slot
 
 
-def chain_of(stages: Sequence[Stage], workspace_bytes: int, is_scalar: bool) -> _runtime.Chain:
-    """With `is_scalar`, a new result without axes is returned as a NumPy scalar."""
-
+def chain_of(stages: Sequence[Stage], workspace_bytes: int, result: Array) -> Image:
     def places(stage: Stage) -> tuple[int, ...]:
         by_slot = (stage.places.get(slot, NOWHERE) for slot in range(len(stage.problem.operands)))
         return tuple(word for x in by_slot for word in (x.base, x.offset))
 
     built = tuple((assemble(x.problem, x.work), places(x)) for x in stages)
-    return _runtime.Chain(built, workspace_bytes, is_scalar)
+    return Image(result, Work(shared_bytes=workspace_bytes), stages=built)
 
 
 def in_slices(
@@ -47,7 +45,9 @@ def in_slices(
     entries: list[Any] = []
     for stage, step, round_ in rounds:
         places = stage.problem.operands.map(lambda x, y=stage: y.places[x.slot] if x else NOWHERE)
-        entries.append(Entry(address_of(step.kernel), step.tasks, round_, offset, shared, places))
+        entries.append(
+            Entry(KernelAddress(step.kernel), step.tasks, round_, offset, shared, places)
+        )
         offset += size_of(step.params)
     cycles = sum(x.work.cycles for x in stages)
     # A long task stops between rounds, so that Ctrl-C is noticed. Its sums keep their order.

@@ -5,7 +5,7 @@ import math
 from ..._core.axes import batch_axes
 from ..._core.operands import Operands
 from ..._core.problem import Problem
-from ..jit.compiler import Kernel, address_of
+from ..jit.compiler import Kernel, KernelAddress
 from ..jit.values import ceil_div
 from ..kernels.abi import NO_STEPS, Geometry
 from ..kernels.driver import Axis, Driver, Extent, Packing, Partials, Schedule, Storage
@@ -25,7 +25,7 @@ def schedule_of(
     counts = (max(1, ceil_div(*pair)) for pair in zip(geometry.sizes, task, strict=True))
     return Schedule(
         geometry._replace(k=max(geometry.k, 1)),
-        address_of(kernel),
+        KernelAddress(kernel),
         Extent(*counts),
         task,
         call,

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..._core.operands import Operands
 from ..._core.problem import Operand, Problem
-from ..jit.compiler import Kernel, address_of
+from ..jit.compiler import Kernel, KernelAddress
 from ..jit.records import AT_RUN_TIME
 from ..jit.values import ceil_div, round_up
 from ..kernels.abi import NO_STEPS, Box, Steps
@@ -53,7 +53,7 @@ def packed(
         copy, width = formula.converted(formula.factors[1]), kernel.tile.nr
         row, rows = width * copy.format.size, depth + bool(grouping and grouping.flips_a)
         packer = _panel_packer(kernel, problem.factors[1], sources)
-        b = Packing(address_of(packer), used, _odd(rows * row))
+        b = Packing(KernelAddress(packer), used, _odd(rows * row))
         used += ceil_div(call.cols, width) * b.panel
         geometry = geometry.with_steps(b=Steps(0, row, copy.format.size))
         geometry = geometry if problem.is_quantized else geometry.with_steps(weights=NO_STEPS)
@@ -72,7 +72,7 @@ def packed(
         # The kernel has this length compiled in, so one that serves every k needs a common one.
         is_tight = isinstance(geometry.k, int) and row < 256
         row = _odd(row if is_tight else round_up(row, _COMMON_ROW_BYTES))
-        a = Packing(address_of(_row_packer(strategy.kernel, sources.a)), used, row)
+        a = Packing(KernelAddress(_row_packer(strategy.kernel, sources.a)), used, row)
         used += call.rows * row
         geometry = geometry.with_steps(a=Steps(0, row, copy.format.size))
         formula = formula.with_operands(a=copy)
@@ -91,7 +91,7 @@ def _packed_sums(
         formula = kernel.formula.with_operands(b=Input.of(x)).for_packing()
         block = _block(general_steps(x))
         packer = PackSums(kernel.family, formula, block, panels, is_a, x.is_conjugated)
-        packings.append(Packing(address_of(packer), used, panels.size(is_a)))
+        packings.append(Packing(KernelAddress(packer), used, panels.size(is_a)))
         used += (count + 1) * panels.size(is_a)  # the packer needs a panel's room to spare
     a, b = packings
     geometry = known.geometry.with_steps(a=NO_STEPS, b=NO_STEPS)

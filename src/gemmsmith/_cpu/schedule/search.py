@@ -2,14 +2,13 @@
 
 from typing import NamedTuple
 
-from ... import _runtime
-from ..._core.operands import OUT, A, B, C, Operands
+from ..._core.operands import Operands
 from ..._core.problem import Problem
 from ..._core.search import Metric
-from ..jit.compiler import Kernel, address_of
+from ..jit.compiler import Kernel, KernelAddress
 from ..jit.records import AT_RUN_TIME
 from ..jit.values import ceil_div, round_up
-from ..kernels.abi import Base, Box, Geometry, Steps
+from ..kernels.abi import Box, Geometry, Steps
 from ..kernels.driver import Extent
 from ..kernels.estimates import slack_word
 from ..kernels.formula import KeepBest
@@ -20,11 +19,9 @@ from ..kernels.search.measure import Measure
 from ..kernels.search.rank import Rank
 from ..kernels.search.scan import Scan
 from ..kernels.selection import STATE_BYTES, Selection
-from ..kernels.slices import Place
 from ..machine.hardware import LINE
 from . import packing
 from .assembly import Step, Work
-from .chains import Stage, chain_of
 from .division import LONGEST_TASK_CYCLES
 from .driving import driven, schedule_of
 from .geometry import general_steps
@@ -39,14 +36,6 @@ class Sweep(NamedTuple):
     method: Method
     neighbours: int
     threads: int
-
-
-def chain_for(sweep: Sweep) -> _runtime.Chain:
-    """Its operands are the queries, the points and the scores, and its result the indices."""
-    places = {x: Place(Base.FIRST_OPERAND + x, 0, 0, 0) for x in (A, B, C)}
-    places[OUT] = Place(Base.RESULT, 0, 0, 0)
-    problem = sweep.strategy.problem._replace(weights=None)
-    return chain_of([Stage(problem, work_of(sweep), places)], 0, is_scalar=False)
 
 
 def work_of(sweep: Sweep) -> Work:
@@ -79,8 +68,16 @@ def work_of(sweep: Sweep) -> Work:
     round_blocks = ceil_div(slice_blocks, rounds)
     queries, points = problem.factors
     search = Search(
-        Selection(address_of(Admit(family, method, sink.tile_cols)), slack_word(number, problem.k)),
-        *(address_of(kernel), address_of(driver.kernel), problem.m, problem.n, sweep.neighbours),
+        Selection(
+            KernelAddress(Admit(family, method, sink.tile_cols)), slack_word(number, problem.k)
+        ),
+        *(
+            KernelAddress(kernel),
+            KernelAddress(driver.kernel),
+            problem.m,
+            problem.n,
+            sweep.neighbours,
+        ),
         Vectors(problem.k, Steps(0, queries.row, queries.col), Steps(0, points.col, points.row)),
         copy_row,
         Tasks(blocking.mc, blocking.nc, blocks, slices, slice_blocks, round_blocks),

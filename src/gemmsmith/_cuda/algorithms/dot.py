@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from ..._core.axes import simplify_product
-from ..._core.call import A_IS_B, Activation
+from ..._core.call import Activation
 from ..._core.operands import BIAS, C
 from ..._core.problem import Operand, Problem
 from .. import costs, estimates
@@ -159,7 +159,7 @@ def _reads_once(problem: Problem) -> bool:
     """Whether both factors' panels are the same memory."""
     a, b = problem.factors
     return (
-        (a.slot == b.slot or bool(problem.aliases & A_IS_B))
+        (a.slot == b.slot or problem.a_is_b)
         and a.dtype == b.dtype
         and a.T.is_laid_out_like(b)
         and problem.m == problem.n <= _WIDEST_PANEL

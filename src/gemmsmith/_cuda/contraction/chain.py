@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.call import A_IS_B, DType
+from ..._core.call import DType
 from ..._core.contraction.network import Network, Term, volume
 from ..._core.contraction.pairs import Node
 from ..._core.operands import OUT, Operands
@@ -147,7 +147,7 @@ class Chain:
             weights=weights.address if weights else NOWHERE,
             out=out.address,
         )
-        problem = problem._replace(aliases=A_IS_B * (a.address == b.address))
+        problem = problem._replace(a_is_b=a.address == b.address)
         self.links.append(Link(str(node), problem, addresses, multiplies_by_one=len(factors) == 1))
         return out if layout is None else self._laid_out(out, layout, address)
 

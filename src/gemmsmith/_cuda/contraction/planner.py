@@ -5,10 +5,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ..._core.call import Array
-from ..._core.contraction.call import Contraction
+from ..._core.call import Array, Call
 from ..._core.contraction.network import Network, is_view, network_of
 from ..._core.contraction.pairs import Node, tree_of
+from ..._core.contraction.spec import Spec
 from ..._core.dtypes import is_same_kind_cast
 from ..._core.tuning_file import Choice
 from ..._interop import tensors
@@ -27,10 +27,10 @@ _UNWANTED_SECONDS = 1e6
 _MakeChain = Callable[..., Chain]
 
 
-def program_for(call: Contraction, placement: Placement) -> Program:
+def program_for(call: Call, placement: Placement) -> Program:
     library, request, twins = placement
     network = _checked_network(call, placement)
-    root = tree_of(network, call.spec.optimize)
+    root = tree_of(network, Spec.from_runtime(call.spec).optimize)
     if is_view(call, network) and not network.terms[0].is_conjugated:
         view = functools.partial(_view, library, network.result(network.terms[0]))
         return Program(_View, request, view)
@@ -44,16 +44,16 @@ def program_for(call: Contraction, placement: Placement) -> Program:
     return Program(functools.partial(_Linked, make_chain, chain, result), request, new_result, key)
 
 
-def _checked_network(call: Contraction, placement: Placement) -> Network:
-    function, dtype = call.spec.function, call.spec.dtype
+def _checked_network(call: Call, placement: Placement) -> Network:
+    function, dtype = call.kind, Spec.from_runtime(call.spec).dtype
     if dtype is not None:
-        call = call._replace(spec=call.spec._replace(dtype=as_dtype(dtype)))
+        call = call._replace(spec=Spec.from_runtime(call.spec)._replace(dtype=as_dtype(dtype)))
     elif placement.library is PYTORCH:
-        tensors.require_same_dtype(function, {tensors.torch_dtype(x.dtype) for x in call.arrays})
+        tensors.require_same_dtype(function, {tensors.torch_dtype(x.dtype) for x in call.inputs})
     network = network_of(call)
-    inputs = [(f"operand {index}", array) for index, array in enumerate(call.arrays)]
+    inputs = [(f"operand {index}", array) for index, array in enumerate(call.inputs)]
     require_readable(function, network.dtype, [*inputs, ("out", call.out)], placement.request)
-    casts = [(x.dtype, network.dtype) for x in call.arrays if not is_view(call, network)]
+    casts = [(x.dtype, network.dtype) for x in call.inputs if not is_view(call, network)]
     for source, target in casts + ([(network.dtype, call.out.dtype)] if call.out else []):
         if not is_same_kind_cast(source, target):
             raise TypeError(

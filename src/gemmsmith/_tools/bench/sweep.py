@@ -13,7 +13,7 @@ from ..._api.options import options
 from ..._api.plans import plan
 from ..._api.plans.binding import bind
 from ..._api.tuning.timing import Timed, best_seconds
-from ..._core.call import Call, SizeClass
+from ..._core.call import Call, Heat, SizeClass
 from ..._interop.operands import on_host
 from ..samples import sample
 from ..shapes import Shape
@@ -138,7 +138,7 @@ def _algorithm(shape: Shape) -> tuple[str, bool]:
     """Compiles nothing. Being small is a boundary too, because it changes what is offered."""
     function, inputs, out = sample(shape, is_hollow=True)
     call = Call.of(on_host(bind(function, *inputs, out=out)))
-    return candidates_for(call, True)[0].name, call.size_class is not SizeClass.LARGE
+    return next(candidates_for(call, Heat.HOT)).name, call.size_class is not SizeClass.LARGE
 
 
 def _prepared(line: Line, size: int) -> tuple[Point, Contest]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...._core.problem import Problem
-from ...jit.compiler import address_of
+from ...jit.compiler import KernelAddress
 from ...jit.records import size_of
 from ...jit.values import I64
 from ...kernels.abi import Steps
@@ -38,7 +38,7 @@ def guarded_work(limited: Sequence[Limited], exact: Strategy, request: Request) 
     for part, (_, element, product) in zip(parts, choices, strict=True):
         main = part.steps[0]
         options.append(
-            Option(element, product, address_of(main.kernel), main.tasks, part.rounds, offset)
+            Option(element, product, KernelAddress(main.kernel), main.tasks, part.rounds, offset)
         )
         offset += size_of(main.params)
     params = (*options, *(part.steps[0].params for part in parts))

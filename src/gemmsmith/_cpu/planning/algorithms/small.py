@@ -19,8 +19,8 @@ from ...schedule.assembly import Step, Work
 from ...schedule.geometry import general_geometry, geometry_of
 from ...schedule.strategy import Cost, MainKernel, Strategy
 from .. import costs, tiles
+from ..bucket_bounds import BOUNDS
 from ..request import Candidate, Request
-from ..small_bounds import BOUNDS
 from . import sums
 
 _CALL_CYCLES = 50
@@ -73,7 +73,7 @@ def candidate(problem: Problem, request: Request) -> Candidate:
     each = Cost(problem.m * problem.n * max(problem.k, 1) / 16)
     cycles = _CALL_CYCLES + costs.of_stack(request.machine, problem, each).cycles
     return Candidate(
-        "small", problem, cycles, lambda: work, lambda: [story], serves_class=request.is_for_class
+        "small", problem, cycles, lambda: work, lambda: [story], is_template=request.is_for_class
     )
 
 

@@ -39,16 +39,20 @@ def strategies(whole: Strategy, request: Request) -> Iterator[Strategy]:
         # Bools have no order to keep, and each slice has to find its own true terms.
         slices = min(slices, request.threads)
 
+    merging = (tuned.slowdown - 1) * whole.cycles + tuned.overhead_cycles
+    cost = whole.cost._replace(stalls=whole.cost.stalls + merging * (not is_needed))
+    yield in_slices(whole._replace(cost=cost), slices, _FOR_THREADS if is_needed else Rule())
+
+
+def in_slices(whole: Strategy, slices: int, rule: Rule) -> Strategy:
     def story() -> list[str]:
         merging = f"k is cut into at most {slices} slices, whose sums are added in a fixed order."
         return [merging, *whole.story()]
 
-    merging = (tuned.slowdown - 1) * whole.cycles + tuned.overhead_cycles
-    yield whole._replace(
+    return whole._replace(
         name="split_k",
-        blocking=blocking._replace(slices=slices),
-        cost=whole.cost._replace(stalls=whole.cost.stalls + merging * (not is_needed)),
+        blocking=whole.blocking._replace(slices=slices),
         story=story,
         variant=f"{whole.name} {whole.variant}".strip(),
-        rule=_FOR_THREADS if is_needed else Rule(),
+        rule=rule,
     )

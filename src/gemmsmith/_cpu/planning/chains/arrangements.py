@@ -164,4 +164,8 @@ def _operand(
 def _problem(link: Link, out: Operand, stack: Sequence[Label], m: int, n: int) -> Problem:
     """Without its inputs, but for `out` itself if it accumulates."""
     problem = Problem.step(out, tuple(link.sizes[label] for label in stack), m, n, link.dtype)
-    return problem._replace(c=out._replace(slot=C), aliases=1 << C) if link.accumulates else problem
+    return (
+        problem._replace(c=out._replace(slot=C), overwritten=1 << C)
+        if link.accumulates
+        else problem
+    )

@@ -1,14 +1,13 @@
-"""A call of einsum or tensordot, as the C runtime reports it."""
+"""The arguments of einsum or tensordot that are not arrays."""
 
 from typing import Any, NamedTuple, Self
 
-from ..call import Array
 from . import subscripts
 from .subscripts import Equation
 
 
 class Spec(NamedTuple):
-    """All the arguments that are not arrays. Lists have become tuples, so it can be hashed."""
+    """Lists have become tuples, so it can be hashed."""
 
     function: str  # einsum or tensordot
     notation: Any  # subscripts, or axes
@@ -27,19 +26,3 @@ class Spec(NamedTuple):
         if self.function == "tensordot":
             return subscripts.of_tensordot(self.notation, *shapes)
         return subscripts.of_einsum(self.notation, [len(shape) for shape in shapes])
-
-
-class Contraction(NamedTuple):
-    """Everything that a plan may depend on."""
-
-    spec: Spec
-    arrays: tuple[Array, ...]
-    out: Array | None = None
-    threads: int = 1
-    kernel: int = 0
-
-    @classmethod
-    def from_runtime(cls, description: tuple[Any, ...]) -> Self:
-        spec, arrays, out, threads, kernel = description
-        inputs = tuple(Array.of(*array) for array in arrays)
-        return cls(Spec.from_runtime(spec), inputs, out and Array.of(*out), threads, kernel)

@@ -1,6 +1,9 @@
-"""Which calls the C entry treats as small. Its header is generated from this record."""
+"""Which calls are small, and where buckets end. The C header is generated from this record."""
 
 from typing import NamedTuple
+
+from ..machine.hardware import LINE
+from ..machine.tuned import Memory
 
 
 class Bounds(NamedTuple):
@@ -12,6 +15,7 @@ class Bounds(NamedTuple):
     small_depth: int = 256
     small_swept_bytes: int = 1 << 19  # of a matrix that a vector or two are multiplied by
     tiny_volume: int = 1 << 18  # a few microseconds
+    tiny_across_stack_volume: int = 1 << 14  # the same, when the stack's axis is stored last
     store_volume: int = 16  # storing a result costs at least as much as this many terms
     # Dot products win for a few long lines, or some longer ones, that all run along k.
     few_lines: int = 2
@@ -23,6 +27,9 @@ class Bounds(NamedTuple):
     copied_lines: int = 4
     min_side: int = 32
     depth_per_square: int = 6
+    # Rows a multiple of this apart fall into the same cache sets, and get buckets of their own.
+    conflicting_stride: int = Memory().way_bytes // 2
+    line_bytes: int = LINE
     # What a compile, a plan and a call cost.
     compile_volume: int = 1 << 29
     plan_volume: int = 1 << 24

@@ -1,14 +1,18 @@
-"""Templates: one program for a whole band of sizes, so that a new shape needs no planning.
+"""Fine buckets: one template for products of about the same sizes, so a new shape needs no plan.
 
-A template is the cold program of the band's largest product, its top. The runtime copies it for
-each member and fills in the sizes. A member that gets hot is planned again, and that plan must add
-each sum's terms in the template's order.
+A template is the cold program of the bucket's upper bound. The runtime copies it for each member
+and fills in the sizes. Any plan of a member's own adds each sum's terms in the template's order,
+so its bits are the same by every way in, and however often it has run.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
-from ... import _runtime
+from ..._core.call import Call
+from ..._core.dtypes import kind_of
+from ..._core.lowering import lower
+from ..._core.operands import C
 from ..._core.problem import Problem
 from ..jit.values import ceil_div, round_up
 from ..kernels.dots import Dots
@@ -16,18 +20,19 @@ from ..kernels.driver import Extent, Schedule
 from ..kernels.lanes import Lanes
 from ..kernels.microkernel import Microkernel
 from ..schedule import steps
-from ..schedule.assembly import Step, assemble
+from ..schedule.assembly import Step, Work
 from ..schedule.closing import UNIT
 from ..schedule.driving import driven, schedule_of
 from ..schedule.geometry import geometry_of
 from ..schedule.groups import Tables
 from ..schedule.strategy import Strategy
 from . import planner, saved
+from .algorithms import split_k
 from .request import Candidate, Request
 
-_SPREAD = 2  # a band's top is less than this many times any member's size
+_SPREAD = 2  # a bucket's upper bound is less than this many times any member's size
 _NARROW_LINES = 32
-_FITTED_CYCLES = 20_000  # a briefer band does not repay a kernel with its own tile
+_FITTED_CYCLES = 20_000  # a briefer bucket does not repay a kernel with its own tile
 
 
 class Order(NamedTuple):
@@ -41,31 +46,51 @@ class Order(NamedTuple):
     triangle: str  # of a complex result, since mirroring could change the sign of a zero
 
 
-def strategy_for(top: Problem, request: Request) -> Strategy | None:
-    """None if each member is to have its own plan from the start."""
-    if _may_hold_tuned_product(top):
+def model_for(upper: Call, request: Request) -> Strategy | None:
+    """The template's strategy. None if each member is to have a plan and an order of its own."""
+    problem = lower(upper._replace(overwritten=upper.overwritten & 1 << C))
+    if problem.b is None or _may_hold_tuned_product(problem):
         return None
-    best = planner.ranked(top, request)[0]
+    if request.is_normwise and kind_of(problem.dtype) in "fc":
+        return None
+    return _model(problem, request._replace(is_hot=False))
+
+
+@functools.lru_cache(maxsize=256)
+def _model(upper: Problem, request: Request) -> Strategy | None:
+    best = planner.ranked(upper, request)[0]
     is_long = best.cycles > planner.COMPILE_CYCLES  # next to it, planning costs nothing
-    if is_long or best.problem.batch != top.batch:
+    if is_long or best.problem.batch != upper.batch or best.flushes_subnormals:
         return None
     # The usual tile wastes most of its lanes on a narrow result, and can then lose to a BLAS.
-    is_narrow = min(top.m, top.n) <= _NARROW_LINES and best.cycles > _FITTED_CYCLES
+    is_narrow = min(upper.m, upper.n) <= _NARROW_LINES and best.cycles > _FITTED_CYCLES
     if is_narrow and request.may_specialise:
-        return planner.ranked(top, request._replace(is_hot=True))[0]
+        return planner.ranked(upper, request._replace(is_hot=True))[0]
     return best
 
 
-def _may_hold_tuned_product(top: Problem) -> bool:
+def _may_hold_tuned_product(upper: Problem) -> bool:
     """Told by k and the number of results, which stay the same however a stack is folded."""
-    results = top.count * top.m * top.n
+    results = upper.count * upper.m * upper.n
     return any(
-        k <= top.k < _SPREAD * k and math.prod(sizes) <= results < _SPREAD**3 * math.prod(sizes)
+        k <= upper.k < _SPREAD * k and math.prod(sizes) <= results < _SPREAD**3 * math.prod(sizes)
         for *sizes, k in saved.tuned_products()
     )
 
 
-def template(strategy: Strategy, request: Request) -> _runtime.Program:
+def template(model: Strategy, request: Request) -> Candidate:
+    def explain() -> list[str]:
+        return [*model.story(), "It runs on the template that it shares with nearby sizes."]
+
+    return Candidate(
+        *(model.name, model.problem, model.cycles, lambda: _work(model, request), explain),
+        rule=model.rule,
+        calls_until_hot=planner.calls_until_hot(model.cycles),
+        is_template=True,
+    )
+
+
+def _work(strategy: Strategy, request: Request) -> Work:
     """Each step is the driver's, and is followed by the units in which its tasks may be cut."""
     problem, blocking = strategy.problem, strategy.blocking
     layout = steps.lay_out(request.machine, strategy, request.threads)
@@ -84,22 +109,23 @@ def template(strategy: Strategy, request: Request) -> _runtime.Program:
         with_units(main, blocking.item_unit, blocking.row_unit, blocking.col_unit),
         *(with_units(step, 1, UNIT, UNIT) for step in closing),
     ]
-    calls = planner.calls_until_hot(strategy.cycles)
-    return assemble(problem, work._replace(steps=divisible), calls_until_hot=calls)
+    return work._replace(steps=divisible)
 
 
-def hot_candidate(problem: Problem, request: Request, model: Strategy) -> Candidate | None:
+def member_candidate(problem: Problem, request: Request, model: Strategy) -> Candidate:
     """The best plan for one member that gives the bits of the template made from `model`."""
-    request = request._replace(is_hot=request.may_specialise)
-    wanted = _order(model, problem.k, _slices(model))
+    is_final, wanted = request.is_hot, _order(model, problem.k, _slices(model))
+    request = request._replace(is_hot=request.is_hot and request.may_specialise)
     for strategy in sorted(planner.strategies(problem, request), key=lambda x: x.rank):
-        if strategy.blocking.slices:
+        if strategy.blocking.slices or strategy.flushes_subnormals:
             continue
         if _order(strategy, problem.k, 0) != wanted and _can_follow(strategy, model):
             strategy = _following(strategy, model)
         if _order(strategy, problem.k, strategy.blocking.slices) == wanted:
-            return planner.candidate(strategy, request, is_final=True)
-    return None
+            if model.blocking.slices:
+                strategy = split_k.in_slices(strategy, strategy.blocking.slices, model.rule)
+            return planner.candidate(strategy, request, is_final)
+    return template(model, request)
 
 
 def _slices(model: Strategy) -> int:
