@@ -123,6 +123,7 @@ static PyMethodDef functions[] = {
     {"get_thread_limit", get_thread_limit, METH_NOARGS, NULL},
     {"set_thread_limit", set_thread_limit, METH_VARARGS, NULL},
     {"set_policy", set_policy, METH_VARARGS, NULL},
+    {"set_notation_parser", set_notation_parser, METH_O, NULL},
     {"find_hook", find_hook, METH_VARARGS, NULL},
     {"take_over_numpy", take_over_numpy, METH_NOARGS, NULL},
     {"give_back_numpy", give_back_numpy, METH_NOARGS, NULL},

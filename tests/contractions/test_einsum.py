@@ -222,6 +222,22 @@ def test_tensordot_names_the_axes_that_differ():
         gs.tensordot(np.ones((2, 3)), np.ones((1, 3)), 1)
 
 
+@pytest.mark.parametrize(
+    ("call", "kind"),
+    [
+        (lambda a: gs.einsum("ij,j", a, a), ValueError),
+        (lambda a: gs.einsum(a, 0, a, [0, 1]), TypeError),
+        (lambda a: gs.tensordot(a, a, ([0], [0, 1])), ValueError),
+        (lambda a: gs.tensordot(a, a, (..., 0)), TypeError),
+        (lambda a: gs.tensordot(a, a, 3), np.exceptions.AxisError),
+    ],
+)
+def test_a_wrong_notation_raises_a_standard_error(call, kind):
+    with pytest.raises(kind) as caught:
+        call(np.ones((2, 2)))
+    assert caught.type is kind
+
+
 def test_a_float_is_no_axis_even_after_a_call_with_its_integer():
     a = np.ones((2, 2))
     for call in (lambda x: gs.tensordot(a, a, x)), (lambda x: gs.einsum(a, [0, x], [0])):

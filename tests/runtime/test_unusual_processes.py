@@ -45,6 +45,7 @@ def every_kind_of_call():
         assert np.isinf(huge @ huge).all() and np.isinf(np.vecdot(huge, huge)).all()
         assert np.isinf(np.matmul(huge, huge, casting="safe")).all() and len(errors) == 3
         assert (np.einsum("ij,jk,k", large, large, large[0]) == 300**2).all()
+        assert (np.tensordot(large.astype(int), large.astype(int), ([0], [1])) == 300).all()
     assert (gs.add(small.tolist(), small) == 2).all()
     assert (gs.matmul(large, gs.pack(large)) == 300).all()
     assert (gs.einsum("...ij,...jk,kl", many_axes, many_axes, np.ones((3, 3))) == 9).all()

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from .. import _runtime
 from .._core.stack import rehearse_moving
 from .._core.with_blocks import Pause, block
-from . import contractions, float_errors, interception, planning, policy
+from . import contractions, float_errors, interception, notations, planning, policy
 
 
 @block
@@ -40,6 +40,7 @@ def _prepare() -> None:
         planning.declined(),
         policy.bounds(),
     )
+    _runtime.set_notation_parser(notations.labels_or_none)
     interception.find_hooks()
 
 

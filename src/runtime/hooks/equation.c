@@ -1,193 +1,147 @@
-/* Reads the notations of einsum and tensordot, quickly enough for the smallest call. Whatever is
- * wrong or unusual is refused without an error, and NumPy then has the last word. */
+/* Gives each axis of an einsum or a tensordot its label, and checks the sizes. Python parses a notation
+ * when it is first met. Whatever is wrong or unusual is refused without an error, and NumPy then has the
+ * last word. An error is set only if one was raised meanwhile, as by a signal handler. */
 #include "hooks.h"
 
-enum { ELLIPSIS = LABELS }; /* in a term as it was typed */
+enum { MAX_NOTATIONS = 1 << 14, MAX_KEY_BYTES = 512 };
+
+/* A key holds a form, the number of operands, the number of axes of each, and the notation: text as it
+ * is, or else tokens. Bytes are quicker to look up than tuples. _accelerate/notations.py reads them. */
+typedef enum { TEXT, LISTS, AXES } Form;
+/* A token is INT_BIAS plus an integer, an ellipsis, or SEQUENCE plus the number of items that follow. */
+enum { INT_BIAS = 64, ELLIPSIS = 128, SEQUENCE };
+enum { KEY_FORM, KEY_COUNT, KEY_NDIMS };
 
 typedef struct {
-    int count;
-    int labels[MAX_LOOPS + 1];
-} Typed;
+    Py_ssize_t size;
+    char bytes[MAX_KEY_BYTES];
+} NotationKey;
 
-static bool append(Typed *typed, int label) {
-    if (typed->count > MAX_LOOPS) return false;
-    typed->labels[typed->count++] = label;
+static PyObject *parser, *labels_by_key;
+
+PyObject *set_notation_parser(PyObject *Py_UNUSED(module), PyObject *given) {
+    if (!labels_by_key && !(labels_by_key = PyDict_New())) return NULL;
+    PyDict_Clear(labels_by_key);
+    parser = Py_NewRef(given); /* a running call may hold the former, so it is never released */
+    Py_RETURN_NONE;
+}
+
+static bool put(NotationKey *key, Py_ssize_t byte) {
+    if (key->size == MAX_KEY_BYTES) return false;
+    key->bytes[key->size++] = (char)byte;
     return true;
 }
 
-/* Up to the next character that is no part of a term. */
-static bool read_text(Typed *typed, const char **text) {
-    typed->count = 0;
-    for (bool fits = true; fits; ++*text) {
-        char c = **text;
-        if (c >= 'A' && c <= 'Z')
-            fits = append(typed, c - 'A');
-        else if (c >= 'a' && c <= 'z')
-            fits = append(typed, LETTERS / 2 + c - 'a');
-        else if (!strncmp(*text, "...", 3))
-            fits = append(typed, ELLIPSIS), *text += 2;
-        else if (c != ' ')
-            return true;
+static bool start_key(NotationKey *key, Form form, PyObject *const *arrays, Py_ssize_t count) {
+    key->size = 0;
+    bool fits = count <= MAX_TERMS && put(key, form) && put(key, count);
+    for (int x = 0; fits && x < count; x++) {
+        PyArrayObject *array = (PyArrayObject *)arrays[form == LISTS ? 2 * x : x];
+        fits = PyArray_CheckExact(array) && PyArray_NDIM(array) <= MAX_LOOPS && put(key, PyArray_NDIM(array));
     }
-    return false;
+    return fits;
 }
 
-static bool read_index(PyObject *object, npy_intp least, npy_intp most, int *index) {
-    if (!PyLong_CheckExact(object) && !PyArray_IsScalar(object, Integer)) return false;
-    npy_intp value = PyNumber_AsSsize_t(object, NULL);
-    if (value == -1 && PyErr_Occurred()) {
-        PyErr_Clear();
+/* Takes only exact types: they run no Python code, and NumPy does not always take True or 1.0 for 1. */
+static bool put_tokens(NotationKey *key, PyObject *given, int depth) {
+    if (given == Py_Ellipsis) return put(key, ELLIPSIS);
+    if (PyList_CheckExact(given) || PyTuple_CheckExact(given) || PyRange_Check(given)) {
+        Py_ssize_t count = PySequence_Size(given);
+        if (count < 0) PyErr_Clear(); /* a range too long to count */
+        bool fits = depth && count >= 0 && count <= MAX_LOOPS + 1 && put(key, SEQUENCE + count);
+        for (Py_ssize_t i = 0; fits && i < count; i++) {
+            PyObject *item = PySequence_ITEM(given, i);
+            fits = item && put_tokens(key, item, depth - 1);
+            Py_XDECREF(item);
+        }
+        return fits;
+    }
+    if (!PyLong_CheckExact(given) &&
+        !(PyArray_IsScalar(given, Integer) && PyArray_CheckAnyScalarExact(given) && PyIndex_Check(given)))
         return false;
-    }
-    *index = (int)value;
-    return value >= least && value <= most;
+    int overflow;
+    long value = PyLong_AsLongAndOverflow(given, &overflow);
+    return !overflow && value > -INT_BIAS && value < INT_BIAS && put(key, INT_BIAS + value);
 }
 
-static bool is_list(PyObject *object) { return PyList_CheckExact(object) || PyTuple_CheckExact(object); }
-
-static bool read_list(Typed *typed, PyObject *list) {
-    typed->count = 0;
-    for (Py_ssize_t i = 0; is_list(list) && i < PySequence_Fast_GET_SIZE(list); i++) {
-        PyObject *item = PySequence_Fast_GET_ITEM(list, i);
-        int label = ELLIPSIS;
-        if ((item != Py_Ellipsis && !read_index(item, 0, LETTERS - 1, &label)) || !append(typed, label)) return false;
+/* A signed byte for each axis of the operands and then of the result; or None for a wrong notation. */
+static PyObject *find_labels(const NotationKey *key) {
+    PyObject *bytes = PyBytes_FromStringAndSize(key->bytes, key->size);
+    PyObject *labels = bytes ? Py_XNewRef(PyDict_GetItemWithError(labels_by_key, bytes)) : NULL;
+    if (bytes && !labels && (labels = PyObject_CallOneArg(parser, bytes))) {
+        if (PyDict_GET_SIZE(labels_by_key) >= MAX_NOTATIONS) PyDict_Clear(labels_by_key);
+        if (PyDict_SetItem(labels_by_key, bytes, labels) < 0) Py_CLEAR(labels);
     }
-    return is_list(list);
+    Py_XDECREF(bytes);
+    return labels;
 }
 
-/* The axes of an ellipsis count down from the last label, starting at its right. */
-static bool expand(int *labels, const Typed *typed, int ndim) {
-    int axis = 0, ellipses = 0, hidden = ndim - (typed->count - 1);
-    for (int i = 0; i < typed->count; i++) ellipses += typed->labels[i] == ELLIPSIS;
-    if (ndim > MAX_LOOPS || (ellipses ? ellipses > 1 || hidden < 0 : ndim != typed->count)) return false;
-    for (int i = 0; i < typed->count; i++) {
-        if (typed->labels[i] != ELLIPSIS) labels[axis++] = typed->labels[i];
-        for (int back = hidden; typed->labels[i] == ELLIPSIS && back > 0; back--) labels[axis++] = LABELS - back;
-    }
-    return true;
-}
+/* The axes of an ellipsis are negative in Python, and the last labels here. */
+static int label_of(signed char byte) { return byte < 0 ? LABELS + byte : byte; }
 
-/* Notes the length of each label. Only between operands does a length of one stretch. */
-static bool add_operand(Equation *equation, const Operand *operand, const int *labels) {
-    int x = equation->count++;
-    equation->operands[x] = *operand;
-    for (int axis = 0; axis < operand->ndim; axis++) {
-        int label = equation->labels[x][axis] = labels[axis];
+/* Notes the length of each label. A length of one stretches only between operands, if at all. */
+static bool add_operand(Equation *equation, PyObject *array, int ndim, const char *bytes, bool stretches) {
+    Operand *operand = &equation->operands[equation->count];
+    int *labels = equation->labels[equation->count++];
+    if (!read_plain(operand, array) || operand->ndim != ndim) return false;
+    for (int axis = 0; axis < ndim; axis++) {
+        int label = labels[axis] = label_of(bytes[axis]);
         npy_intp size = operand->shape[axis], *known = &equation->sizes[label];
         for (int earlier = 0; earlier < axis; earlier++)
             if (labels[earlier] == label && operand->shape[earlier] != size) return false;
-        if (!size || (*known > 1 && size > 1 && *known != size)) return false;
+        if (!size || (*known && *known != size && !(stretches && Py_MIN(*known, size) == 1))) return false;
         *known = Py_MAX(*known, size);
         equation->uses[label]++;
     }
     return true;
 }
 
-static bool add_term(Equation *equation, PyObject *array, const Typed *typed) {
-    Operand operand;
-    int labels[MAX_LOOPS];
-    return equation->count < MAX_TERMS && read_plain(&operand, array) && expand(labels, typed, operand.ndim) &&
-           add_operand(equation, &operand, labels);
-}
-
-static void start_equation(Equation *equation) {
+/* The parser may let any Python code run, and reshape an operand, so shapes are read after it. */
+static bool read_equation(Equation *equation, const NotationKey *key, PyObject *const *arrays) {
+    PyObject *labels = find_labels(key);
+    if (labels == Py_None) Py_CLEAR(labels);
+    if (!labels) return false;
     equation->count = equation->ndim = 0;
     memset(equation->sizes, 0, sizeof equation->sizes);
     memset(equation->uses, 0, sizeof equation->uses);
+    const char *bytes = PyBytes_AS_STRING(labels), *end = bytes + PyBytes_GET_SIZE(labels);
+    const char *ndims = key->bytes + KEY_NDIMS, form = key->bytes[KEY_FORM];
+    bool fits = true;
+    for (int x = 0; fits && x < key->bytes[KEY_COUNT]; bytes += ndims[x++])
+        fits = add_operand(equation, arrays[form == LISTS ? 2 * x : x], ndims[x], bytes, form != AXES);
+    fits = fits && end - bytes <= MAX_LOOPS;
+    while (fits && bytes < end) equation->output[equation->ndim++] = label_of(*bytes++);
+    Py_DECREF(labels);
+    return fits;
+}
+
+/* einsum("ij,jk->ik", a, b), or einsum(a, [0, 1], b, [1, 2], [0, 2]). Not inlined, nor is
+ * read_tensordot: the key would stay on the stack, which may be small, while NumPy or a kernel runs. */
+NOINLINE bool read_einsum(Equation *equation, PyObject *const *args, Py_ssize_t count) {
+    NotationKey key;
+    if (PyUnicode_CheckExact(args[0])) {
+        bool fits = PyUnicode_IS_COMPACT_ASCII(args[0]) && start_key(&key, TEXT, args + 1, count - 1);
+        for (Py_ssize_t i = 0; fits && i < PyUnicode_GET_LENGTH(args[0]); i++)
+            fits = put(&key, PyUnicode_1BYTE_DATA(args[0])[i]);
+        return fits && read_equation(equation, &key, args + 1);
+    }
+    bool fits = start_key(&key, LISTS, args, count / 2) && put(&key, SEQUENCE + (count + 1) / 2);
+    for (Py_ssize_t i = 1; fits && i <= count; i += 2) fits = put_tokens(&key, args[Py_MIN(i, count - 1)], 1);
+    return fits && read_equation(equation, &key, args);
+}
+
+/* `axes` may be NULL. NumPy negates a count of axes, which goes wrong for an unsigned one. */
+NOINLINE bool read_tensordot(Equation *equation, PyObject *a, PyObject *b, PyObject *axes) {
+    NotationKey key;
+    PyObject *arrays[] = {a, b};
+    if (!start_key(&key, AXES, arrays, 2) || (axes && PyArray_IsScalar(axes, UnsignedInteger))) return false;
+    return (axes ? put_tokens(&key, axes, 2) : put(&key, INT_BIAS + 2)) && read_equation(equation, &key, arrays);
 }
 
 bool is_kept(const Equation *equation, int label) {
     for (int axis = 0; axis < equation->ndim; axis++)
         if (equation->output[axis] == label) return true;
     return false;
-}
-
-/* Without `typed`: the ellipsis, and then the letters that occur once. */
-static bool set_output(Equation *equation, const Typed *typed) {
-    Typed implicit = {1, {ELLIPSIS}};
-    for (int label = 0; !typed && label < LETTERS; label++)
-        if (equation->uses[label] == 1 && !append(&implicit, label)) return false;
-    typed = typed ? typed : &implicit;
-    int hidden = 0, labels[MAX_LOOPS];
-    while (hidden < MAX_LOOPS && equation->uses[LABELS - 1 - hidden]) hidden++;
-    bool has_ellipsis = false;
-    for (int i = 0; i < typed->count; i++) has_ellipsis |= typed->labels[i] == ELLIPSIS;
-    int ndim = typed->count + (has_ellipsis ? hidden - 1 : 0);
-    if ((hidden && !has_ellipsis) || !expand(labels, typed, ndim)) return false;
-    for (int axis = 0; axis < ndim; axis++) {
-        if (!equation->uses[labels[axis]] || is_kept(equation, labels[axis])) return false;
-        equation->output[equation->ndim++] = labels[axis];
-    }
-    return true;
-}
-
-/* einsum(a, [0, 1], b, [1, 2], [0, 2]) */
-static bool read_lists(Equation *equation, PyObject *const *args, Py_ssize_t count) {
-    Typed typed;
-    for (Py_ssize_t i = 0; i + 1 < count; i += 2)
-        if (!read_list(&typed, args[i + 1]) || !add_term(equation, args[i], &typed)) return false;
-    return count % 2 ? read_list(&typed, args[count - 1]) && set_output(equation, &typed) : set_output(equation, NULL);
-}
-
-bool read_einsum(Equation *equation, PyObject *const *args, Py_ssize_t count) {
-    start_equation(equation);
-    if (!PyUnicode_CheckExact(args[0])) return read_lists(equation, args, count);
-    if (!PyUnicode_IS_COMPACT_ASCII(args[0])) return false;
-    const char *text = PyUnicode_DATA(args[0]), *end = text + PyUnicode_GET_LENGTH(args[0]);
-    Typed typed;
-    for (Py_ssize_t i = 1; i < count; i++)
-        if ((i > 1 && *text++ != ',') || !read_text(&typed, &text) || !add_term(equation, args[i], &typed))
-            return false;
-    if (text == end) return set_output(equation, NULL);
-    if (strncmp(text, "->", 2)) return false;
-    text += 2;
-    return read_text(&typed, &text) && text == end && set_output(equation, &typed);
-}
-
-/* One axis, or several. */
-static bool read_axes(Typed *axes, PyObject *given, int ndim) {
-    bool is_several = is_list(given) || PyRange_Check(given), fits = true;
-    PyObject *items = is_several ? PySequence_Tuple(given) : PyTuple_Pack(1, given);
-    if (!items) PyErr_Clear();
-    axes->count = 0;
-    for (Py_ssize_t i = 0; items && fits && i < PyTuple_GET_SIZE(items); i++) {
-        int axis;
-        fits = read_index(PyTuple_GET_ITEM(items, i), -ndim, ndim - 1, &axis) && append(axes, (axis + ndim) % ndim);
-    }
-    Py_XDECREF(items);
-    return items && fits;
-}
-
-/* `axes` may be NULL. */
-bool read_tensordot(Equation *equation, PyObject *left, PyObject *right, PyObject *axes) {
-    Operand a, b;
-    Typed of_a = {0}, of_b = {0};
-    if (!read_plain(&a, left) || !read_plain(&b, right) || Py_MAX(a.ndim, b.ndim) > MAX_LOOPS) return false;
-    int count = 2;
-    if (axes && is_list(axes)) {
-        if (PySequence_Fast_GET_SIZE(axes) != 2 || !read_axes(&of_a, PySequence_Fast_GET_ITEM(axes, 0), a.ndim) ||
-            !read_axes(&of_b, PySequence_Fast_GET_ITEM(axes, 1), b.ndim) || of_a.count != of_b.count)
-            return false;
-    } else {
-        if ((axes && !read_index(axes, 0, MAX_LOOPS, &count)) || count > Py_MIN(a.ndim, b.ndim)) return false;
-        for (int i = 0; i < count; i++) append(&of_a, a.ndim - count + i), append(&of_b, i);
-    }
-    int labels[2][MAX_LOOPS];
-    for (int axis = 0; axis < MAX_LOOPS; axis++) labels[IN_A][axis] = axis, labels[IN_B][axis] = MAX_LOOPS + axis;
-    for (int i = 0; i < of_a.count; i++) {
-        if (a.shape[of_a.labels[i]] != b.shape[of_b.labels[i]]) return false;
-        labels[IN_B][of_b.labels[i]] = of_a.labels[i];
-    }
-    start_equation(equation);
-    if (!add_operand(equation, &a, labels[IN_A]) || !add_operand(equation, &b, labels[IN_B])) return false;
-    int pairs = 0;
-    for (int label = 0; label < 2 * MAX_LOOPS; label++) {
-        pairs += equation->uses[label] == 2;
-        if (equation->uses[label] != 1) continue;
-        if (equation->ndim == MAX_LOOPS) return false;
-        equation->output[equation->ndim++] = label;
-    }
-    return pairs == of_a.count; /* or else an axis was named twice */
 }
 
 /* 0 if the operand does not move along it. A diagonal moves along all its axes at once. */

@@ -69,6 +69,7 @@ typedef struct {
     short uses[LABELS];
 } Equation;
 
+PyObject *set_notation_parser(PyObject *module, PyObject *parser);
 bool read_einsum(Equation *equation, PyObject *const *args, Py_ssize_t count);
 bool read_tensordot(Equation *equation, PyObject *a, PyObject *b, PyObject *axes);
 bool is_kept(const Equation *equation, int label);

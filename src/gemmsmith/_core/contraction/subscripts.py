@@ -1,13 +1,16 @@
-"""Reads the notations of einsum and tensordot as a label for each axis."""
+"""Reads the notations of einsum and tensordot as a label for each axis.
+
+This runs inside other programs' calls of NumPy. It has no generators and maps no Python function,
+since those would swallow or change a StopIteration that a signal handler raises.
+"""
 
 import operator
 import string
-from collections import Counter
 from collections.abc import Sequence
 from types import EllipsisType
 from typing import Any, NamedTuple
 
-from numpy.lib.array_utils import normalize_axis_index
+from numpy.exceptions import AxisError
 
 # A letter's place in _LETTERS. An ellipsis's axes count down from -1, starting at its right.
 Label = int
@@ -15,6 +18,13 @@ Labels = tuple[Label, ...]
 _Typed = list[Label | EllipsisType]
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
+
+
+class NotationError(Exception):
+    """Never reaches a user, so catching it cannot swallow what a signal handler raises."""
+
+    def __init__(self, error: str | Exception) -> None:
+        self.for_user = ValueError(error) if isinstance(error, str) else error
 
 
 class Equation(NamedTuple):
@@ -27,7 +37,7 @@ class Equation(NamedTuple):
 
 def spelled(labels: Sequence[Label]) -> str:
     """Letters where there are any, and numbers in brackets for the rest."""
-    return "".join(_LETTERS[x] if 0 <= x < len(_LETTERS) else f"[{x}]" for x in labels)
+    return "".join([_LETTERS[x] if 0 <= x < len(_LETTERS) else f"[{x}]" for x in labels])
 
 
 def name_of(label: Label) -> str:
@@ -35,9 +45,29 @@ def name_of(label: Label) -> str:
 
 
 def of_einsum(notation: Any, ndims: Sequence[int]) -> Equation:
+    try:
+        return parse_einsum(notation, ndims)
+    except NotationError as error:
+        raise error.for_user from None
+
+
+def of_tensordot(axes: Any, a: Sequence[int], b: Sequence[int]) -> Equation:
+    """Takes the operands' shapes. Unlike einsum, it does not stretch an axis of length one."""
+    try:
+        equation = parse_tensordot(axes, (len(a), len(b)))
+    except NotationError as error:
+        raise error.for_user from None
+    for j, i in enumerate(equation.inputs[1]):  # a's labels are the numbers of its axes
+        if i < len(a) and a[i] != b[j]:
+            shapes = f"a has shape {tuple(a)} and b has shape {tuple(b)}"
+            raise ValueError(f"tensordot: axis {i} of a does not match axis {j} of b: {shapes}")
+    return equation
+
+
+def parse_einsum(notation: Any, ndims: Sequence[int]) -> Equation:
     """Takes a string, or a tuple with a list of labels for each operand and perhaps the result."""
     if not ndims:
-        raise ValueError("einsum: there must be at least one operand")
+        raise NotationError("einsum: there must be at least one operand")
     if isinstance(notation, bytes):
         notation = notation.decode("latin-1")
     if isinstance(notation, str):
@@ -45,21 +75,23 @@ def of_einsum(notation: Any, ndims: Sequence[int]) -> Equation:
     else:
         lists = [_from_list(x) for x in notation]
         inputs, output = lists[: len(ndims)], next(iter(lists[len(ndims) :]), None)
-    expanded = tuple(map(_expanded, inputs, ndims, range(len(ndims))))
-    counts = Counter(label for labels in expanded for label in labels)
-    broadcast = sorted(label for label in counts if label < 0)
+    expanded = tuple([_expanded(typed, ndims[x], x) for x, typed in enumerate(inputs)])
+    used = [label for labels in expanded for label in labels]
+    broadcast = range(min([0, *used]), 0)
     if output is None:
-        once = sorted(label for label, count in counts.items() if label >= 0 and count == 1)
+        once = sorted([label for label in set(used) if label >= 0 and used.count(label) == 1])
         return Equation(expanded, (*broadcast, *once))
 
     if broadcast and ... not in output:
-        raise ValueError("einsum: the operands' ellipsis stands for axes, so the output needs one")
+        raise NotationError(
+            "einsum: the operands' ellipsis stands for axes, so the output needs one"
+        )
     labels = _expanded(output, len(output) + (len(broadcast) - 1) * (... in output), None)
     for label in labels:
-        if label not in counts:
-            raise ValueError(f"einsum: the output has {name_of(label)}, which no operand has")
+        if label not in used:
+            raise NotationError(f"einsum: the output has {name_of(label)}, which no operand has")
         if labels.count(label) > 1:
-            raise ValueError(f"einsum: the output has {name_of(label)} more than once")
+            raise NotationError(f"einsum: the output has {name_of(label)} more than once")
     return Equation(expanded, labels)
 
 
@@ -67,7 +99,7 @@ def _from_text(text: str, count: int) -> tuple[list[_Typed], _Typed | None]:
     left, arrow, right = text.partition("->")
     terms = left.split(",")
     if len(terms) != count:
-        raise ValueError(
+        raise NotationError(
             f"einsum: {text!r} has subscripts for {len(terms)} operand(s), but there are {count}"
         )
 
@@ -77,7 +109,7 @@ def _from_text(text: str, count: int) -> tuple[list[_Typed], _Typed | None]:
             labels += [...] * (index > 0)
             for letter in part.replace(" ", ""):
                 if letter not in _LETTERS:
-                    raise ValueError(
+                    raise NotationError(
                         f"einsum: {letter!r} in {text!r} is no subscript; "
                         "use letters, '...', commas and one '->'"
                     )
@@ -89,14 +121,12 @@ def _from_text(text: str, count: int) -> tuple[list[_Typed], _Typed | None]:
 
 def _from_list(items: Any) -> _Typed:
     if not isinstance(items, tuple):
-        raise TypeError(f"einsum: each operand needs a list of subscripts after it, not {items!r}")
-    labels: _Typed = []
-    for item in items:
-        if item is not ... and not hasattr(item, "__index__"):
-            raise TypeError(f"einsum: a subscript is an integer or an ellipsis, not {item!r}")
+        message = f"einsum: each operand needs a list of subscripts after it, not {items!r}"
+        raise NotationError(TypeError(message))
+    labels: _Typed = [... if item is ... else _integer(item) for item in items]
+    for item in labels:
         if item is not ... and not 0 <= item < len(_LETTERS):
-            raise ValueError(f"einsum: subscript {item} is not from 0 to {len(_LETTERS) - 1}")
-        labels.append(... if item is ... else operator.index(item))
+            raise NotationError(f"einsum: subscript {item} is not from 0 to {len(_LETTERS) - 1}")
     return labels
 
 
@@ -104,9 +134,9 @@ def _expanded(typed: _Typed, ndim: int, operand: int | None) -> Labels:
     who = "the output" if operand is None else f"operand {operand}"
     named = [label for label in typed if label is not ...]
     if len(typed) > len(named) + 1:
-        raise ValueError(f"einsum: {who} has more than one ellipsis")
+        raise NotationError(f"einsum: {who} has more than one ellipsis")
     if len(named) > ndim or (len(named) < ndim and ... not in typed):
-        raise ValueError(
+        raise NotationError(
             f"einsum: {who} has {ndim} dimension(s), but {len(named)} subscript(s), "
             f"{spelled(named)!r}"
         )
@@ -114,24 +144,32 @@ def _expanded(typed: _Typed, ndim: int, operand: int | None) -> Labels:
     return (*named[:place], *range(len(named) - ndim, 0), *named[place:])
 
 
-def of_tensordot(axes: Any, a: Sequence[int], b: Sequence[int]) -> Equation:
-    """Takes the operands' shapes. Unlike einsum, it does not stretch an axis of length one."""
-    shapes = f"a has shape {tuple(a)} and b has shape {tuple(b)}"
+def parse_tensordot(axes: Any, ndims: Sequence[int]) -> Equation:
+    """Takes a count of axes, or a tuple with the axes of a and of b."""
+    a, b = ndims
     if not isinstance(axes, tuple):
-        count = operator.index(axes)
-        axes = tuple(range(-count, 0)), tuple(range(count))
+        count = _integer(axes)
+        axes = range(-count, 0), range(count)
     if len(axes) != 2:
-        raise ValueError(f"tensordot: axes must be a count, or axes of a and of b, not {axes!r}")
-    of_a, of_b = (
-        [normalize_axis_index(x, len(shape), "tensordot") for x in own]
-        for given, shape in zip(axes, (a, b), strict=True)
-        for own in [given if isinstance(given, tuple) else (given,)]
-    )
+        raise NotationError(f"tensordot: axes must be a count, or axes of a and of b, not {axes!r}")
+    of_a, of_b = _axes(axes[0], a), _axes(axes[1], b)
     if len(of_a) != len(of_b) or len({*of_a}) < len(of_a) or len({*of_b}) < len(of_b):
-        raise ValueError(f"tensordot: axes {of_a} and {of_b} do not pair off")
-    left, right = list(range(len(a))), list(range(len(a), len(a) + len(b)))
-    for i, j in zip(of_a, of_b, strict=True):
-        if a[i] != b[j]:
-            raise ValueError(f"tensordot: axis {i} of a does not match axis {j} of b: {shapes}")
-        right[j] = left[i]
-    return Equation((tuple(left), tuple(right)), tuple(x for x in left + right if x not in of_a))
+        raise NotationError(f"tensordot: axes {of_a} and {of_b} do not pair off")
+    left, right = range(a), [of_a[of_b.index(j)] if j in of_b else a + j for j in range(b)]
+    kept = [label for label in (*left, *right) if label not in of_a]
+    return Equation((tuple(left), tuple(right)), tuple(kept))
+
+
+def _axes(given: Any, ndim: int) -> list[int]:
+    axes = []
+    for item in given if isinstance(given, tuple | range) else (given,):
+        if not -ndim <= (axis := _integer(item)) < ndim:
+            raise NotationError(AxisError(axis, ndim, "tensordot"))
+        axes.append(axis % ndim)
+    return axes
+
+
+def _integer(item: Any) -> int:
+    if not hasattr(item, "__index__"):
+        raise NotationError(TypeError(f"a subscript or an axis must be an integer, not {item!r}"))
+    return operator.index(item)
