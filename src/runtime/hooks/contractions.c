@@ -237,6 +237,7 @@ static PyObject *dispatch_contraction(Dispatch *dispatch, Contraction *contracti
 
 /* NumPy's Python comes back with a dot or a matmul, so only that one is recorded. */
 static bool is_settled(Dispatch *dispatch, PyObject **result) {
+    dispatch->has_failed |= !*result && PyErr_Occurred(); /* raised while the notation was parsed */
     if (is_left(dispatch)) Py_CLEAR(dispatch->described);
     bool settled = !is_left(dispatch);
     *result = closed_with(dispatch, *result);
@@ -295,7 +296,9 @@ static PyObject *dispatch_einsum(Dispatch *dispatch, int which, PyObject *const 
         if (!PyUnicode_Check(name) || !read_keyword(contraction, name, value))
             reason = "a dtype, casting or order of its own";
     }
-    if (reason) {
+    if (reason && PyErr_Occurred()) {
+        dispatch->has_failed = true; /* raised while the notation was parsed */
+    } else if (reason) {
         refuse(dispatch, &contraction_hooks[which], NULL, reason);
     } else {
         if (!contraction->layout.count) lay_out_as_operands(&contraction->layout, &contraction->equation);
