@@ -62,8 +62,8 @@ def test_the_winner_is_saved_and_serves_later_calls(rig, tuning_file, text):
     function, *inputs = operands(text)
     untuned = function(*inputs)
     plan = gs.tune(function, *inputs)
-    [entry] = entries(tuning_file).values()
-    assert plan.algorithm == entry["algorithm"] and TUNED in str(plan)
+    [entry] = entries(tuning_file)
+    assert plan.algorithm == entry["choice"]["algorithm"] and TUNED in str(plan)
     np.testing.assert_array_equal(function(*inputs), plan(*inputs))
     np.testing.assert_allclose(plan(*inputs), untuned, atol=1000 * np.finfo(untuned.dtype).eps)
 
@@ -142,13 +142,13 @@ def test_a_win_for_the_default_drops_the_old_result_but_a_timeout_does_not(rig, 
     assert TUNED in str(gs.tune(*operands()))
     rig(0)
     assert TUNED not in str(gs.tune(*operands()))
-    assert entries(tuning_file) == {}
+    assert entries(tuning_file) == []
 
 
 def test_results_for_other_hardware_are_kept_and_not_used(rig, tuning_file, monkeypatch):
     gs.tune(*operands())
     theirs = {"another CPU": entries(tuning_file)}
-    tuning_file.write_text(json.dumps({"version": 1, "machines": theirs}))
+    tuning_file.write_text(json.dumps({"version": 2, "machines": theirs}))
     monkeypatch.setattr("gemmsmith._core.tuning_file._machines", None)
     assert not is_tuned(*operands())
     gs.tune(*operands("float32 150"))
@@ -157,7 +157,7 @@ def test_results_for_other_hardware_are_kept_and_not_used(rig, tuning_file, monk
 
 def test_a_choice_that_is_no_longer_offered_is_ignored(rig, tuning_file):
     gs.tune(*operands())
-    [key] = entries(tuning_file)
+    [key] = saved.choices()
     record(saved.hardware_key(), key, Choice("retired", ""))
     assert not is_tuned(*operands())
 
@@ -170,7 +170,14 @@ def test_a_choice_that_is_no_longer_offered_is_ignored(rig, tuning_file):
         (b"\xff\x00\xfe\x01\x80", "cannot read"),
         (b"[]", "'version' is missing"),
         (b'{"version": 1, "machines": {"x": {"y": {"algorithm": 3}}}}', "'algorithm' is missing"),
-        (b'{"version": 2, "machines": []}', "newer gemmsmith"),
+        (b'{"version": 0, "machines": {}}', "no version 0"),
+        (b'{"version": 2, "machines": {"x": {}}}', "'x' is missing"),
+        (b'{"version": 2, "machines": {"x": [7]}}', "'key' is missing"),
+        (b'{"version": 2, "machines": {"x": [{"key": {}}]}}', "'kind' is missing"),
+        (b'{"version": 2, "machines": {"x": [{"key": {"kind": "sum"}}]}}', "'choice' is missing"),
+        (b'{"version": 2, "machines": {"x": [{"key": {"kind": "", "sizes": [[]]}}]}}', "'sizes'"),
+        (b'{"version": 2, "machines": {"x": [{"key": {"colour": 1}}]}}', "unknown field, 'colour'"),
+        (b'{"version": 3, "machines": []}', "newer gemmsmith"),
     ],
 )
 def test_an_unusable_file_warns_once_and_is_never_overwritten(rig, tuning_file, content, cause):
@@ -188,9 +195,10 @@ def test_an_unusable_file_warns_once_and_is_never_overwritten(rig, tuning_file, 
 def test_processes_that_save_at_once_lose_nothing(tuning_file):
     code = """
 from gemmsmith._core.tuning_file import Choice, record
+from gemmsmith._core.tuning_key import Key
 from gemmsmith._cpu.planning.saved import hardware_key
 for i in range(20):
-    record(hardware_key(), f"{}: {{i}}", Choice("blocked", ""))"""
+    record(hardware_key(), Key("sum", "{}", (i, i)), Choice("blocked", ""))"""
     for process in [start_python(code.format(name)) for name in "ab"]:
         finish(process)
     assert len(entries(tuning_file)) == 40

@@ -40,7 +40,7 @@ def rig(libraries, monkeypatch):
 def entries(path):
     [(hardware, found)] = json.loads(path.read_text())["machines"].items()
     assert "sm_" in hardware and "cuBLAS 1" in hardware
-    return list(found.values())
+    return [x["choice"] for x in found]
 
 
 def calls():

@@ -18,6 +18,7 @@ from .._core.dtypes import is_same_kind_cast, needs_numpy
 from .._core.search import Metric
 from .._core.stack import with_roomy_stack
 from .._core.tuning_file import Choice
+from .._core.tuning_key import Key
 from .._cpu.planning import planner, saved
 from .._cpu.planning.chains.arrangements import Link
 from .._cpu.planning.chains.planner import Chain, Option, Override, options_for, plan_chain
@@ -194,10 +195,9 @@ def _with_cast_operands(
         return _runtime.contract(raw, tuple(cast), out, None)
 
 
-def tuning_key(call: Contraction) -> str:
+def tuning_key(call: Contraction) -> Key:
     network = network_of(call)
-    key = saved.network_key(network, request_for(call, True))
-    return f"{key}, lastly {tree_of(network, call.spec.optimize)}"
+    return saved.network_key(network, tree_of(network, call.spec.optimize), request_for(call, True))
 
 
 def choice_of(step: int, option: Option) -> Choice:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from .._core.axes import overlaps_itself
 from .._core.call import Array
+from .._core.tuning_key import Key
 from . import driver
 from .draft import Draft, Request
 from .libraries import Allocator, Library
@@ -79,7 +80,7 @@ class Program:
         make_schedule: Callable[[Request], Schedule],
         request: Request,
         new_result: Allocator | None,
-        tuning_key: str = "",
+        tuning_key: Key | None = None,
     ) -> None:
         self.device, self.new_result, self.tuning_key = request.device, new_result, tuning_key
         self._make_schedule = make_schedule

@@ -1,12 +1,12 @@
 """The keys under which the tuning file holds results for a model of GPU."""
 
 from .._core import tuning_file
-from .._core.call import DType
 from .._core.contraction.network import Network, Term
 from .._core.contraction.pairs import Node
 from .._core.contraction.subscripts import spelled
-from .._core.operands import SLOT_NAMES
-from .._core.problem import Problem
+from .._core.operands import OUT
+from .._core.problem import Operand, Problem
+from .._core.tuning_key import Key, OperandKey
 from . import algorithms, cublas
 from .draft import Request
 from .driver import Device
@@ -17,41 +17,41 @@ def hardware_key(device: Device) -> str:
     return f"{device.model}; cuBLAS {cublas.version()}"
 
 
-def problem_key(problem: Problem, request: Request) -> str:
-    sizes = "x".join(str(x) for x in (*problem.batch, problem.m, problem.n, problem.k) if x)
-    operands = (
-        f"{name} {_described(x.dtype, x.is_conjugated)} {[*x.batch, x.row, x.col]}"
-        for name, x in zip(SLOT_NAMES, problem.operands, strict=True)
-        if x
-    )
-    return _key(f"{problem.dtype} {sizes} of {', '.join(operands)}", request)
+def problem_key(problem: Problem, request: Request) -> Key:
+    def operand_key(x: Operand) -> OperandKey:
+        traits = ("conjugated",) * x.is_conjugated
+        return OperandKey(str(x.dtype), "", traits, (*x.batch, x.row, x.col))
+
+    kind, sizes = "product" if problem.b else "sum", (*problem.batch, problem.m, problem.n)
+    sizes += (problem.k,) if problem.b else ()
+    inputs = tuple(operand_key(x) if x else OperandKey() for x in problem.operands[:OUT])
+    key = Key(kind, str(problem.dtype), sizes, inputs, operand_key(problem.out))
+    return _for_request(request, key)
 
 
-def network_key(network: Network, root: Node, request: Request) -> str:
-    def described(term: Term) -> str:
-        strides = " ".join(f"{spelled([label])}:{x}" for label, x in term.strides.items())
-        return f"{_described(term.dtype, term.is_conjugated)} [{strides}]"
+def network_key(network: Network, root: Node, request: Request) -> Key:
+    def term_key(x: Term) -> OperandKey:
+        traits = ("conjugated",) * x.is_conjugated
+        return OperandKey(str(x.dtype), spelled([*x.strides]), traits, (*x.strides.values(),))
 
-    def order(node: Node) -> str:
-        return f"({' '.join(map(order, node.inputs))})" if node.factors else str(node.operand)
+    steps: list[tuple[int, ...]] = []
 
-    sizes = " ".join(f"{spelled([label])}={size}" for label, size in sorted(network.sizes.items()))
-    inputs = ", ".join(map(described, network.terms))
-    out = described(network.out) if network.out else "any layout"
-    call = f"{network.dtype} {network.equation} {sizes} of {inputs} as {order(root)} into {out}"
-    return _key(call, request)
+    def operands_in(node: Node) -> tuple[int, ...]:
+        if node.operand is not None:
+            return (node.operand,)
+        steps.append(sum(map(operands_in, node.inputs), ()))
+        return steps[-1]
+
+    operands_in(root)
+    return _for_request(request, Key.of_network(network, term_key)._replace(steps=tuple(steps)))
 
 
-def with_saved_choice(request: Request, key: str) -> Request:
+def with_saved_choice(request: Request, key: Key) -> Request:
     if request.is_forced:
         return request
     choice = tuning_file.choices(lambda: hardware_key(request.device)).get(key)
     return request._replace(choice=choice) if choice and choice in algorithms.choices() else request
 
 
-def _described(dtype: DType, is_conjugated: bool) -> str:
-    return f"{dtype}{' conjugated' * is_conjugated}"
-
-
-def _key(call: str, request: Request) -> str:
-    return f"{call}, aligned to {list(request.alignments)}{', tf32' * request.tf32}"
+def _for_request(request: Request, key: Key) -> Key:
+    return key._replace(alignments=request.alignments, options=("tf32",) * request.tf32)

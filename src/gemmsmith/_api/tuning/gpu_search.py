@@ -45,8 +45,9 @@ def search(plan: GpuPlan, like: Any, budget: Budget) -> Outcome:
         left = budget._replace(seconds=budget.seconds - (time.perf_counter() - started))
         verdict = race(entrants, left, lambda: None)
     hardware = saved.hardware_key(device)
-    winner = choices[verdict.winner]
-    return Outcome(NO_CHOICE, winner, len(choices), verdict, hardware, plan._program.tuning_key)
+    winner, key = choices[verdict.winner], plan._program.tuning_key
+    assert key  # only a view has none, and it launches nothing
+    return Outcome(NO_CHOICE, winner, len(choices), verdict, hardware, key)
 
 
 def _seconds(plan: GpuPlan, choice: Choice) -> float:

@@ -15,6 +15,7 @@ from ..._core.lowering import lower
 from ..._core.operands import OUT, SLOT_NAMES, A, B
 from ..._core.plan_store import clear_every_cache
 from ..._core.tuning_file import Choice
+from ..._core.tuning_key import Key
 from ..._cpu.machine import hardware
 from ..._cpu.planning import planner, saved
 from ..._cpu.planning.algorithms import small
@@ -40,7 +41,7 @@ class Outcome(NamedTuple):
     offered: int
     verdict: Verdict
     hardware: str
-    key: str
+    key: Key
 
     @property
     def choice(self) -> Choice | None:
@@ -96,7 +97,7 @@ def search(
 
 def best_of(
     ways: dict[Choice, Way],
-    key: str,
+    key: Key,
     threads: int,
     budget: Budget,
     started: float,
