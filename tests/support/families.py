@@ -41,10 +41,12 @@ def tiny_caches():
 @contextlib.contextmanager
 def every_scheme(tile=MIXED_TILES[0]):
     """Offers products in fewer multiplications on any CPU, and at small sizes."""
-    sides = {name: 8 for name in tuned.Bilinear._fields if name.startswith("least_")}
+    sides = {name: 8 for name in tuned.BilinearTuning._fields if name.startswith("min_")}
 
     def eager(*kind):
-        return tuned.tuned_for(*kind)._replace(bilinear=tuned.Bilinear(mixed_tile=tile, **sides))
+        return tuned.tuned_for(*kind)._replace(
+            bilinear=tuned.BilinearTuning(mixed_tile=tile, **sides)
+        )
 
     with mock.patch.object(machine, "tuned_for", eager), gs.Context():
         yield

@@ -6,6 +6,7 @@ from ..._core.operands import OUT, WEIGHTS, A, B
 from ..jit.builder import Builder
 from ..jit.values import Index, Value, minimum, times
 from ..machine.families import Family
+from ..machine.tuned import KERNELS
 from .abi import Box, Steps, Traits
 from .arithmetic import Arithmetic
 from .epilogue import Results
@@ -13,8 +14,6 @@ from .formula import Formula
 from .memory import Matrix, Span, spans
 from .task import Task
 from .transpose import rows_of
-
-_UNROLLED_DEPTH = 8
 
 
 class Lanes(NamedTuple):
@@ -71,7 +70,7 @@ class Lanes(NamedTuple):
     ) -> Value:
         code = math.code
         totals = [code.variable(math.zeros(self.lanes)) for _ in range(terms[A].format.parts)]
-        is_unrolled = isinstance(k, int) and k <= _UNROLLED_DEPTH
+        is_unrolled = isinstance(k, int) and k <= KERNELS.unrolled_depth
         leader = (
             B
             if terms[B].is_by_columns(self.lanes) and not terms[A].is_by_columns(self.lanes)

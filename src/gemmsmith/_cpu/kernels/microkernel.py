@@ -8,6 +8,7 @@ from ..jit.builder import Builder
 from ..jit.values import Index, Value, ceil_div, ceil_power_of_two, minimum, times
 from ..machine.families import Family
 from ..machine.hardware import LINE
+from ..machine.tuned import KERNELS
 from . import settling
 from .abi import Box, Traits
 from .epilogue import PARTIAL, Results, Sums
@@ -22,7 +23,6 @@ from .transpose import rows_of
 
 _LEFTOVER_ROWS = 2  # at a time, when m is not compiled in
 _FIRST_LOOK = 48  # terms; with half of each bool factor true, a tile is then almost surely all true
-UNROLLED_DEPTH = 8  # a known k up to this needs no loop, and b stays in registers
 
 RowOfB = Callable[[Index], list[Value]]
 
@@ -74,7 +74,7 @@ class _Generator:
         self.k = self.box.geometry.k
         if grouping := spec.formula.grouping:
             self.k = (self.k + (grouping.size - 1)) // grouping.size
-        self.is_unrolled = isinstance(self.k, int) and self.k <= UNROLLED_DEPTH
+        self.is_unrolled = isinstance(self.k, int) and self.k <= KERNELS.unrolled_depth
         self.is_staged = spec.stages_b and not self.is_unrolled
 
     def generate(self) -> None:

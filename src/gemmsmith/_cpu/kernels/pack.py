@@ -6,15 +6,13 @@ from ..jit import records
 from ..jit.builder import Builder
 from ..jit.values import Index, Value, minimum
 from ..machine.families import Family
+from ..machine.tuned import KERNELS
 from .abi import Steps
 from .arithmetic import Arithmetic
 from .formula import Formula
 from .memory import Matrix, Span, spans
 from .offsets import Stride
 from .transpose import rows_of
-
-# Several rows in flight hide more of memory's latency than one.
-_ROWS_AT_ONCE = 8
 
 
 class Block(NamedTuple):
@@ -90,8 +88,8 @@ class Pack(NamedTuple):
                     math, source.at(0, j), weights, target(j), block.rows, span, whole_lines=True
                 )
             return
-        for top in code.range(0, block.rows, _ROWS_AT_ONCE):
-            rows = minimum(block.rows - top, _ROWS_AT_ONCE)
+        for top in code.range(0, block.rows, KERNELS.packed_rows_at_once):
+            rows = minimum(block.rows - top, KERNELS.packed_rows_at_once)
             for j, span in spans(code, block.cols, self.lanes):
                 strip = column_of(source.at(top), j, self.stored_width, block)
                 copy_strip(math, strip, weights.at(top), target(j).at(top), rows, span)

@@ -5,10 +5,9 @@ from typing import NamedTuple
 from ..jit.builder import Variable
 from ..jit.values import ceil_div
 from ..machine.hardware import LINE
+from ..machine.tuned import KERNELS
 from .abi import Steps
 from .memory import Matrix
-
-_MAX_LINES_A_TILE = 64
 
 
 class Ahead(NamedTuple):
@@ -49,7 +48,7 @@ class StackCursors:
         self._cursors: list[tuple[Matrix, Variable, int]] = [
             (x, x.code.variable(x.address + max(ahead, steps.batch)), lines)
             for x, steps in stacks
-            if 0 < (lines := ceil_div(steps.batch, tiles * LINE)) <= _MAX_LINES_A_TILE
+            if 0 < (lines := ceil_div(steps.batch, tiles * LINE)) <= KERNELS.max_prefetched_lines
         ]
 
     def advance(self) -> None:

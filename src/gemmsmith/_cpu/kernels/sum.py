@@ -7,14 +7,13 @@ from ..jit.builder import Builder
 from ..jit.values import Index, Value, minimum, round_up, select, times
 from ..machine.families import Family
 from ..machine.hardware import LINE
+from ..machine.tuned import KERNELS
 from .abi import Box, Traits
 from .formula import Formula
 from .memory import Matrix, Span, spans
 from .offsets import Cursor
 from .task import Task
 from .transpose import rows_of, transposed
-
-_DOWN_AHEAD = 256  # bytes
 
 
 class Sum(NamedTuple):
@@ -207,7 +206,7 @@ class _Generator:
                         _at(operands, i, j + lane).map(lambda x: x.T) for lane in range(lanes)
                     ]
                     for x in (column[role] for column in columns for role in self.spec.transposed):
-                        code.prefetch(x.address + _DOWN_AHEAD, level=2)
+                        code.prefetch(x.address + KERNELS.downward_ahead, level=2)
                     sums = [self._vector(column, Span.whole(lanes)) for column in columns]
                     for row, raw in enumerate(transposed(sums, out.format.size)):
                         code.stream(raw, out.at(i + row, j).address)
@@ -228,7 +227,11 @@ class _Generator:
             lanes = min(lanes, spec.lanes)
             ahead = None
             if spec.prefetches:
-                ahead = (_DOWN_AHEAD // source.format.size, 0) if spec.goes_down else (0, lanes)
+                ahead = (
+                    (KERNELS.downward_ahead // source.format.size, 0)
+                    if spec.goes_down
+                    else (0, lanes)
+                )
             for j, span in spans(self.code, cols, lanes):
                 for i, raw in rows_of(source.at(0, j), rows, span, whole_lines=True, ahead=ahead):
                     copy.at(i, j).store(raw, Span.whole(lanes))

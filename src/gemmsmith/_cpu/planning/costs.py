@@ -5,8 +5,9 @@ from ..._core.problem import LONG_RUN, Group, Operand, Problem
 from ..jit.values import ceil_div
 from ..kernels.dots import DotTile
 from ..kernels.formula import Formula
-from ..kernels.microkernel import UNROLLED_DEPTH, Tile
+from ..kernels.microkernel import Tile
 from ..machine import Machine
+from ..machine.tuned import KERNELS
 from ..schedule.strategy import Cost
 
 
@@ -17,7 +18,7 @@ def tile_cycles(machine: Machine, problem: Problem, tile: Tile, kc: int, formula
     vectors, strips, groups = ceil_div(n, tile.lanes), ceil_div(n, tile.nr), ceil_div(m, tile.mr)
     multiplying = broadcasts * vectors * multiply_cycles(machine, formula)
     loading = (broadcasts * strips + groups * vectors) / core.load_pipes
-    waiting = groups * strips * core.latency / tile.chains * (k > UNROLLED_DEPTH)
+    waiting = groups * strips * core.latency / tile.chains * (k > KERNELS.unrolled_depth)
     passes = ceil_div(k, kc)
     storing = m * vectors * (1 + core.partial_store * (passes - 1))
     overhead = groups * strips * passes * core.tile_overhead
@@ -37,7 +38,7 @@ def dot_cycles(
     loading = 2 * (tile.rows * a_load + tile.cols * b_load)
     shuffling = tile.rows * (_parts(a) - 1)
     step = max(sums * multiply_cycles(machine, formula), loading, core.latency / tile.chains)
-    adding_lanes = 2 * sums + 6 * tile.rows + core.tile_overhead
+    adding_lanes = core.lane_sum * sums + core.dot_row_overhead * tile.rows + core.tile_overhead
     each = ceil_div(problem.k, tile.lanes) * (step + shuffling)
     each += ceil_div(problem.k, kc) * adding_lanes
     return ceil_div(problem.m, tile.rows) * ceil_div(problem.n, tile.cols) * each

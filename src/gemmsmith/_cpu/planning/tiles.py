@@ -9,9 +9,9 @@ from ..kernels.formula import Formula
 from ..kernels.microkernel import Tile
 from ..machine import Machine
 from ..machine.families import Family
+from ..machine.tuned import DotsTuning
 from ..schedule.division import balanced
 
-_MAX_DOT_ROWS, _MAX_DOT_COLS = 6, 8
 _SPARE_REGISTERS = 2  # for the operands of a multiply-add
 _MANY_TILES = 120  # beyond this many rows or columns, tiles at the edge are too few to matter
 
@@ -84,7 +84,8 @@ def product_tile(
     return usual
 
 
-def dot_tile(family: Family, formula: Formula, m: int, n: int, is_hot: bool) -> DotTile:
+def dot_tile(machine: Machine, formula: Formula, m: int, n: int, is_hot: bool) -> DotTile:
+    family, tuned = machine.family, machine.tuned.dots
     parts = formula.factors[0].format.parts
     lanes = full_lanes(family, formula)
     side = 4 if family.registers == 32 else 3
@@ -92,25 +93,29 @@ def dot_tile(family: Family, formula: Formula, m: int, n: int, is_hot: bool) -> 
         rows = 1 if m == 1 else max(1, (side if m > 2 else 2) // parts)
         return DotTile(
             rows,
-            1 if n == 1 else 2 if n == 2 else _MAX_DOT_COLS // parts if m == 1 else side,
+            1 if n == 1 else 2 if n == 2 else tuned.max_tile[1] // parts if m == 1 else side,
             lanes,
         )
     return _fitted_dot_tile(
-        family.registers, parts, lanes, min(m, _MANY_TILES), min(n, _MANY_TILES)
+        tuned, family.registers, parts, lanes, min(m, _MANY_TILES), min(n, _MANY_TILES)
     )
 
 
 @functools.lru_cache(maxsize=1024)
-def _fitted_dot_tile(registers: int, parts: int, lanes: int, m: int, n: int) -> DotTile:
+def _fitted_dot_tile(
+    tuned: DotsTuning, registers: int, parts: int, lanes: int, m: int, n: int
+) -> DotTile:
+    (max_rows, max_cols), (bounding, added) = tuned.max_tile, tuned.load_cycles
+
     def cost(tile: DotTile) -> float:
         multiplies = tile.rows * tile.cols * parts
-        step = max(multiplies, 1.5 * (tile.rows + tile.cols)) + 0.5 * (tile.rows + tile.cols)
+        step = max(multiplies, bounding * (tile.rows + tile.cols)) + added * (tile.rows + tile.cols)
         return ceil_div(m, tile.rows) * ceil_div(n, tile.cols) * step
 
     fitting = (
         DotTile(rows, cols, lanes)
-        for rows in range(1, min(m, _MAX_DOT_ROWS) + 1)
-        for cols in range(1, min(n, _MAX_DOT_COLS) + 1)
+        for rows in range(1, min(m, max_rows) + 1)
+        for cols in range(1, min(n, max_cols) + 1)
         if rows * parts * (cols + 1) + _SPARE_REGISTERS <= registers
     )
     return min(fitting, key=cost)

@@ -2,12 +2,11 @@
 
 from ..._core.operands import A, B, C
 from ..kernels.microkernel import Microkernel
+from ..machine import Machine
 from .strategy import Strategy
 
-_COPIED_TILES = 16  # of a at a time, when it is overwritten
 
-
-def safe_in_place(strategy: Strategy) -> tuple[Strategy, tuple[int, ...]]:
+def safe_in_place(machine: Machine, strategy: Strategy) -> tuple[Strategy, tuple[int, ...]]:
     """The strategy, with any packing that this needs, and the roles that may then lie in `out`.
 
     An addend may be `out`, since each element is read just before it is written. A factor may be
@@ -25,7 +24,7 @@ def safe_in_place(strategy: Strategy) -> tuple[Strategy, tuple[int, ...]]:
     is_one_block = problem.k <= blocking.kc and not blocking.slices and not problem.is_symmetric
     if isinstance(kernel, Microkernel) and is_one_block and not problem.has_groups:
         if problem.is_out(problem.a) and problem.n == problem.k:
-            mc = min(blocking.mc, _COPIED_TILES * kernel.tile.mr)
+            mc = min(blocking.mc, machine.tuned.blocked.packed_tiles * kernel.tile.mr)
             copying = blocking._replace(packs_a=True, mc=mc)
             return strategy._replace(blocking=copying), (A, *in_place)
         if problem.is_out(problem.b) and problem.m == problem.k:

@@ -17,7 +17,7 @@ from .geometry import general_geometry, general_steps, geometry_of
 from .groups import Tables
 from .strategy import Blocking, Cost, Strategy
 
-_BLOCK_SIDE, UNIT = 256, 16
+UNIT = 16
 
 
 _Pass = tuple[Step, int]  # and the private scratch that it takes
@@ -54,10 +54,11 @@ def _one_pass(
     """Over the result, with this many terms for each element. `changes` go to its Schedule."""
     problem = _results_of(strategy)._replace(k=terms)
     cycles = problem.count * problem.m * problem.n * terms
-    blocking = Blocking(_BLOCK_SIDE, _BLOCK_SIDE, terms, UNIT, UNIT)
+    side = machine.tuned.closing_block_side
+    blocking = Blocking(side, side, terms, UNIT, UNIT)
     sweep = strategy._replace(problem=problem, blocking=blocking, cost=Cost(cycles))
     threads = useful_threads(machine, cycles, threads)
-    task = task_size(machine, sweep, threads, _BLOCK_SIDE, has_rounds=False)
+    task = task_size(machine, sweep, threads, side, has_rounds=False)
     tables, known = Tables(problem, task, task, aligns_results=True), kernel.known.geometry
     known = known._replace(steps=tables.marked(known.steps))
     kernel = kernel._replace(known=kernel.known._replace(geometry=known))

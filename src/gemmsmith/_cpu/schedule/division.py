@@ -13,7 +13,6 @@ from .strategy import Strategy
 
 # About 20 ms. Ctrl-C is noticed between tasks, even if the estimate is ten times too low.
 LONGEST_TASK_CYCLES = 60_000_000
-_ABOUT_AS_QUICK = 0.93
 _MAX_SIMULATED = 16  # tasks for each thread; with more, a bound on the balance is close enough
 
 
@@ -85,7 +84,7 @@ def task_size(
             return Extent(items, division.rows, division.cols, depth)
     # None is enough. Of those that are about as quick as the best, the finest has the most spares.
     best = max(x.efficiency for x in tried)
-    chosen = [x for x in tried if x.efficiency >= _ABOUT_AS_QUICK * best][-1]
+    chosen = [x for x in tried if x.efficiency >= tuned.about_as_quick * best][-1]
     return Extent(items, chosen.rows, chosen.cols, depth)
 
 

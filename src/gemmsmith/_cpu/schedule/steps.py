@@ -18,8 +18,6 @@ from .geometry import general_geometry, geometry_of
 from .groups import Tables, with_whole_runs
 from .strategy import Strategy
 
-_LONGEST_KNOWN_AXIS = 512  # fixing a longer one gains nothing, and a kernel serves fewer shapes
-
 
 class Layout(NamedTuple):
     """A strategy, and the decisions that depend on threads and on which operands are `out`."""
@@ -37,7 +35,7 @@ class Layout(NamedTuple):
 
 
 def lay_out(machine: Machine, strategy: Strategy, max_threads: int) -> Layout:
-    strategy, in_place = safe_in_place(with_whole_runs(strategy))
+    strategy, in_place = safe_in_place(machine, with_whole_runs(strategy))
     problem, storage = strategy.problem, partial_sums.storage_for(strategy)
     threads = useful_threads(machine, strategy.cycles, max_threads)
     layout = Layout(strategy, threads, Extent(), storage, in_place)
@@ -60,7 +58,7 @@ def work_of(machine: Machine, layout: Layout, is_hot: bool) -> Work:
     items = geometry.count if loops_in_kernel else 1
     call = Extent(items, min(blocking.mc, task.rows), task.cols, blocking.kc)
     tables = Tables(problem, task, call, strategy.kernel.traits.aligns_results)
-    known = _known_box(layout, call, is_hot and strategy.gains_from_sizes)
+    known = _known_box(machine, layout, call, is_hot and strategy.gains_from_sizes)
     known = known._replace(
         geometry=known.geometry._replace(steps=tables.marked(known.geometry.steps))
     )
@@ -119,7 +117,7 @@ def story(layout: Layout) -> list[str]:
     return lines
 
 
-def _known_box(layout: Layout, call: Extent, is_hot: bool) -> Box:
+def _known_box(machine: Machine, layout: Layout, call: Extent, is_hot: bool) -> Box:
     """What the kernel has compiled in: all that is the same in each of its calls, if it is hot."""
     strategy, problem = layout.strategy, layout.strategy.problem
     traits = strategy.kernel.traits
@@ -129,7 +127,7 @@ def _known_box(layout: Layout, call: Extent, is_hot: bool) -> Box:
         has_all_rows = problem.m <= call.rows and (has_all_cols or not traits.is_lower)
         fits = call.items == 1, has_all_rows, has_all_cols, problem.k <= call.depth
         sizes = (
-            size if fit and size <= _LONGEST_KNOWN_AXIS else AT_RUN_TIME
+            size if fit and size <= machine.tuned.tiles.max_compiled_size else AT_RUN_TIME
             for size, fit in zip((1, problem.m, problem.n, problem.k), fits, strict=True)
         )
         geometry = Geometry._make((*sizes, geometry_of(problem).steps))

@@ -37,9 +37,8 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     # No operand is kept in a register, and each access also works out its address.
     each = vectors * m * n * 2 * (k * (a_load + b_load) + store + 1)
     # What is prefetched for each of the k rows must stay in L2 until its turn.
-    ahead = max(
-        LINE, min(machine.tuned.across_stack_ahead, machine.caches.l2 // 4 // k // LINE * LINE)
-    )
+    room = machine.caches.l2 // machine.tuned.across_stack_l2_part
+    ahead = max(LINE, min(machine.tuned.across_stack_ahead, room // k // LINE * LINE))
     ahead *= costs.is_beyond_l2(machine, problem)
     kernel = Lanes(machine.family, formula, UNKNOWN_BOX, lanes, ahead, SUM_DEPTH * is_long)
 

@@ -99,7 +99,7 @@ def _strategy(
     # The usual tile is wide enough to meet each panel of a once. Winograd's take a strip of panels.
     strip = max(1, int(tuned.strip_l2_share * l2) // panels.size(False)) if terms > 1 else 1
     a_bytes = int((tuned.mixed_a_l2_share if terms == 3 else tuned.a_l2_share) * l2)
-    b_bytes = min(machine.caches.l3 // 3, _MAX_B_BYTES)
+    b_bytes = min(machine.caches.l3 // tuned.b_l3_part, _MAX_B_BYTES)
     # The driver starts a triangle's rows where its columns start. A scheme's bits follow its grid.
     col_unit = math.lcm(tile.mr, tile.nr) if problem.is_symmetric else tile.nr
     mc = max(1, a_bytes // panels.size(True)) * tile.mr

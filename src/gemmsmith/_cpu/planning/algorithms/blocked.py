@@ -80,7 +80,8 @@ def strategy(
     # and a and the result then need no prefetching.
     shallow_kc = max(m, tuned.shallow_kc) * group
     is_streamed = tuned.packs_shallow_for_few_rows and b.has_dense_rows and not b.is_packed
-    if is_shallow := is_streamed and n >= 4 * m and shallow_kc < min(max_kc, k):
+    has_few_rows = n >= tuned.min_shallow_aspect * m
+    if is_shallow := is_streamed and has_few_rows and shallow_kc < min(max_kc, k):
         max_kc = shallow_kc
     is_wide, is_lower = sums_wide(problem, formula, max_kc), is_triangular(machine, problem)
     kc = (
@@ -134,7 +135,7 @@ def strategy(
         ]
 
     cost = _cost(machine, problem, kernel._replace(tile=fitted), blocking._replace(nc=room))
-    gains = k <= kc and (n <= nc or m < 64)
+    gains = k <= kc and (n <= nc or m < tuned.sized_rows)
     return Strategy("blocked", problem, kernel, blocking, cost, story, gains_from_sizes=gains)
 
 

@@ -46,12 +46,12 @@ def lookahead_for(machine: Machine, problem: Problem, tile: DotTile) -> Lookahea
 def strategy(problem: Problem, request: Request) -> Strategy:
     machine, formula, (a, b) = request.machine, Formula.of(problem), problem.factors
     family, tuned, m, n, k = machine.family, machine.tuned.dots, problem.m, problem.n, problem.k
-    fitted = tiles.dot_tile(family, formula, m, n, is_hot=True)
+    fitted = tiles.dot_tile(machine, formula, m, n, is_hot=True)
     sums = m * n * formula.factors[0].format.parts
     # Adding up the lanes costs as much as a few steps, so chains pay sooner than in other tiles.
     chains = 1 if request.is_small else tiles.chains_for(machine, sums, k // fitted.lanes * 8)
     fitted = fitted._replace(chains=chains)
-    tile = tiles.dot_tile(family, formula, m, n, request.is_hot)._replace(chains=chains)
+    tile = tiles.dot_tile(machine, formula, m, n, request.is_hot)._replace(chains=chains)
     is_streamed = request.is_hot and costs.is_beyond_l2(machine, problem)
     if is_streamed and m == 1 and k * b.dtype.itemsize <= machine.tuned.memory.short_row_bytes:
         is_far = costs.is_beyond_caches(machine, problem)

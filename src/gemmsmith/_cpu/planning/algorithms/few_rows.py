@@ -18,7 +18,7 @@ _OTHER_KC = 4, 8, 16, 32  # for tuning to try
 def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     machine, m, b = request.machine, problem.m, problem.factors[1]
     tuned, streams = machine.tuned.few_rows, machine.tuned.memory.streams
-    min_row_bytes = tuned.min_row_bytes * (1 if m <= tuned.very_few_rows else 4)
+    min_row_bytes = tuned.min_row_bytes[m > tuned.very_few_rows]
     has_long_rows = b.has_dense_rows and problem.n * b.dtype.itemsize >= min_row_bytes
     if m > tuned.max_rows or not has_long_rows or problem.k <= streams or problem.is_symmetric:
         return

@@ -68,7 +68,7 @@ def _streamed(strategy: Strategy, request: Request, storage: Storage) -> Strateg
     """With few rows, b goes by in the order it is stored, and arrives while the tiles work."""
     problem, kernel, blocking = strategy.problem, strategy.kernel, strategy.blocking
     assert isinstance(kernel, Microkernel)
-    tuned, tile = request.machine.tuned.stored, kernel.tile
+    tuned, tile = request.machine.tuned.packed, kernel.tile
     is_large = costs.traffic(problem).b >= tuned.min_streamed_bytes
     is_wide = kernel.panel_width == storage.width
     if blocking.packs_b or not (is_large and is_wide) or problem.m > tuned.max_streamed_rows:
@@ -103,7 +103,7 @@ def _rounding(problem: Problem, request: Request, storage: Storage) -> Strategy:
         family, formula, UNKNOWN_BOX, tile, unroll, width, prefetch=Prefetch(results=True)
     )
     nc = max(1, int(tuned.l2_share * machine.caches.l2) // (k * width)) * width
-    is_few = m <= machine.tuned.stored.max_streamed_rows
+    is_few = m <= machine.tuned.packed.max_streamed_rows
     nc = round_up(n, width) if is_few else nc  # so that a is rounded once
     blocking = Blocking(tile.mr * tuned.packed_tiles, nc, k, tile.mr, width, packs_a=True)
     in_groups = problem._replace(k=storage.rows)
@@ -137,7 +137,7 @@ def _by_tiles(problem: Problem, request: Request) -> Strategy:
 
 
 def _by_dots(problem: Problem, request: Request) -> Strategy:
-    model = dots.strategy(problem._replace(m=request.machine.tuned.stored.dot_rows), request)
+    model = dots.strategy(problem._replace(m=request.machine.tuned.packed.dot_rows), request)
     strategy = dots.strategy(problem, request)
     assert isinstance(model.kernel, Dots) and isinstance(strategy.kernel, Dots)
     tile = strategy.kernel.tile._replace(chains=model.kernel.tile.chains)

@@ -12,9 +12,10 @@ from ...jit.values import ceil_power_of_two
 from ...kernels.abi import Box
 from ...kernels.dots import Dots
 from ...kernels.formula import Formula
-from ...kernels.microkernel import UNROLLED_DEPTH, Microkernel
+from ...kernels.microkernel import Microkernel
 from ...kernels.sum import Sum
 from ...machine import Machine
+from ...machine.tuned import KERNELS
 from ...schedule.assembly import Step, Work
 from ...schedule.geometry import general_geometry, geometry_of
 from ...schedule.strategy import Cost, MainKernel, Strategy
@@ -22,8 +23,6 @@ from .. import costs, tiles
 from ..request import Candidate, Request
 from ..small_bounds import BOUNDS
 from . import sums
-
-_CALL_CYCLES = 50
 
 
 def is_tiny(machine: Machine, problem: Problem) -> bool:
@@ -70,8 +69,9 @@ def candidate(problem: Problem, request: Request) -> Candidate:
     work = Work([Step(kernel, 1, geometry)], private_bytes=scratch, in_place=in_place)
     kind = "with its sizes compiled in" if request.is_hot else "for all sizes"
     story = f"It is small: one call to a kernel {kind}."
-    each = Cost(problem.m * problem.n * max(problem.k, 1) / 16)
-    cycles = _CALL_CYCLES + costs.of_stack(request.machine, problem, each).cycles
+    core = request.machine.tuned.core
+    each = Cost(problem.m * problem.n * max(problem.k, 1) / core.small_multiplies_per_cycle)
+    cycles = core.small_call_overhead + costs.of_stack(request.machine, problem, each).cycles
     return Candidate(
         "small", problem, cycles, lambda: work, lambda: [story], serves_class=request.is_for_class
     )
@@ -82,7 +82,7 @@ def _product(problem: Problem, request: Request) -> tuple[Problem, MainKernel, i
     is_by_columns = problem.out.has_dense_columns and not problem.out.has_dense_rows
     if a.has_dense_columns if problem.n == 1 else is_by_columns:
         problem = problem.T
-    if is_hot and machine.tuned.tiles.turning_gain * _cycles(machine, problem.T) < _cycles(
+    if is_hot and machine.tuned.tiles.transposing_gain * _cycles(machine, problem.T) < _cycles(
         machine, problem
     ):
         problem = problem.T
@@ -95,7 +95,7 @@ def _product(problem: Problem, request: Request) -> tuple[Problem, MainKernel, i
         tile = tile._replace(vectors=1, lanes=1)
     elif problem.m == 1:
         tile = tile._replace(mr=1)
-    is_in_registers = is_hot and problem.k <= UNROLLED_DEPTH
+    is_in_registers = is_hot and problem.k <= KERNELS.unrolled_depth
     stages_b = problem.n > 1 and not b.has_dense_rows and not is_in_registers
     kernel = Microkernel(
         *(machine.family, formula, Box(), tile),
@@ -110,7 +110,7 @@ def _dots(problem: Problem, request: Request) -> tuple[Problem, MainKernel, int]
     m, n = (x if request.is_hot or x == 1 else BOUNDS.some_lines for x in (problem.m, problem.n))
     if not (a.has_dense_rows or request.is_hot):
         m = min(m, BOUNDS.few_lines)
-    tile = tiles.dot_tile(family, formula, m, n, request.is_hot)
+    tile = tiles.dot_tile(request.machine, formula, m, n, request.is_hot)
     row_bytes = 0 if a.has_dense_rows else BOUNDS.small_depth * a.dtype.itemsize
     kernel = Dots(family, formula, Box(), tile, staged_row_bytes=row_bytes)
     return problem, kernel, BOUNDS.copied_lines * row_bytes

@@ -131,7 +131,8 @@ def _tiled(machine: Machine, problem: Problem, kernel: Sum) -> Sum:
     strides = (x.col for x in (problem.a, problem.c, problem.weights) if x)
     has_set_conflicts = line >= 16 and any(machine.shares_sets(x, ways=0.5) for x in strides)
     if out.row % (line * out.dtype.itemsize) == 0 and not (revisits and has_set_conflicts):
-        return kernel._replace(strip=4 * line if line >= 16 else 2 * line // len(kernel.transposed))
+        own, shared = (lines * line for lines in tuned.strip_lines)
+        return kernel._replace(strip=own if line >= 16 else shared // len(kernel.transposed))
     rows, cols = (lines * line for lines in tuned.downward_tile)
     return kernel._replace(tile=tuned.revisiting_tile if revisits else (rows, cols), goes_down=True)
 
