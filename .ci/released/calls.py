@@ -1,5 +1,6 @@
 """Calls that the release and this tree both make, through public names alone."""
 
+import contextlib
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -21,29 +22,43 @@ def whole(shape, dtype):
 class Call(NamedTuple):
     function: str
     dtype: str
-    layout: (
-        str  # a letter for each operand: N row-major, T column-major, F stack innermost, P packed
-    )
+    # A letter for each operand: N row-major, T column-major, F stack innermost, P packed,
+    # Q quantised, and R quantised with the other factor rounded too.
+    layout: str
     shapes: list
+    subscripts: str = ""  # of an einsum
+    is_normwise: bool = False
 
     def arrays(self):
         return [whole(shape, self.dtype) for shape in self.shapes]
 
-    def operands(self):
+    def arguments(self):
         forms = {
             "N": np.asarray,
             "T": lambda x: x.mT.copy().mT,
             "F": np.asfortranarray,
             "P": gs.pack,
+            "Q": lambda x: gs.quantize(x),
+            "R": lambda x: gs.quantize(x, activations=True),
         }
-        return [forms[letter](x) for letter, x in zip(self.layout, self.arrays(), strict=True)]
+        return self._with_subscripts(
+            forms[letter](x) for letter, x in zip(self.layout, self.arrays(), strict=True)
+        )
+
+    def _with_subscripts(self, operands):
+        return [self.subscripts, *operands] if self.subscripts else [*operands]
+
+    def options(self):
+        return gs.options(accuracy="normwise") if self.is_normwise else contextlib.nullcontext()
 
     def run(self):
-        return getattr(gs, self.function)(*self.operands())
+        return getattr(gs, self.function)(*self.arguments())
 
     def expected(self):
         wide = np.promote_types(self.dtype, np.float32)  # NumPy is slow at integer products
-        result = getattr(np, self.function)(*(x.astype(wide) for x in self.arrays()))
+        result = getattr(np, self.function)(
+            *self._with_subscripts(x.astype(wide) for x in self.arrays())
+        )
         return (result.astype(int) if "int" in self.dtype else result).astype(self.dtype)
 
 

@@ -23,10 +23,13 @@ def check_tuning_file():
     tuned, lost = json.loads(Path("tuned.json").read_text()), []
     for fields, (algorithm, variant) in tuned:
         call = Call(*fields)
-        plan = gs.plan(getattr(gs, call.function), *call.operands())
-        if not is_tuned(plan) or plan.algorithm != algorithm:
+        with call.options():
+            plan, result = gs.plan(getattr(gs, call.function), *call.arguments()), call.run()
+        if not is_tuned(plan) or (plan.algorithm != algorithm and not call.subscripts):
             lost.append(f"{algorithm} ({variant}) for {call}")
-        np.testing.assert_array_equal(call.run(), call.expected(), str(plan), strict=True)
+        wanted = call.expected()
+        error = 0.02 * np.abs(wanted).max() if {"Q", "R"} & set(call.layout) else 0
+        np.testing.assert_allclose(result, wanted, 0, error, err_msg=str(plan), strict=True)
     assert not lost, "\n".join(["these tuned choices no longer apply:", *lost])
     print(f"{len(tuned)} tuned choices apply, with the right results")
 
@@ -41,9 +44,9 @@ def check_pickles():
     print(f"{len(loaded)} pickles load")
 
 
-def check_shapes_file():
-    _, *shapes = Path("shapes.txt").read_text().splitlines()
-    command = [sys.executable, "-m", "gemmsmith", "bench", "shapes.txt", "--json", "--threads", "1"]
+def check_shapes_file(path):
+    _, *shapes = path.read_text().splitlines()
+    command = [sys.executable, "-m", "gemmsmith", "bench", path, "--json", "--threads", "1"]
     results = json.loads(subprocess.check_output(command))["results"]
     assert shapes and [x["case"] for x in results] == shapes, results
     print(f"{len(shapes)} shapes run")
@@ -53,4 +56,5 @@ warnings.simplefilter("error")  # an unusable tuning file only warns
 assert any(Path(os.environ["GEMMSMITH_CACHE_DIR"]).rglob("*.kernel")), "the cache should be warm"
 check_tuning_file()
 check_pickles()
-check_shapes_file()
+for path in [Path("shapes.txt"), *Path().glob("shapes-*.txt")]:
+    check_shapes_file(path)

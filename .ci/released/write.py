@@ -1,5 +1,6 @@
-"""Run by the release. Its private names will never change, so they are used in place of timing."""
+"""Run by a release, which writes each kind of file that it can."""
 
+import importlib
 import json
 import pickle
 import subprocess
@@ -7,15 +8,10 @@ import sys
 from pathlib import Path
 
 from calls import Call, whole, wrapped
-from gemmsmith._cpu.families import runnable_families
-from gemmsmith._cpu.program import Request
-from gemmsmith._lowering import lower
-from gemmsmith._plan import bind
-from gemmsmith._planning import explored
-from gemmsmith._tuning import saved
 
 import gemmsmith as gs
-from gemmsmith import _call, _runtime
+
+release = importlib.import_module(f"release_{sys.argv[2]}")
 
 # Between them, these are offered every kind of choice. The cheapest come first.
 CALLS = [
@@ -46,45 +42,50 @@ a @ a[:200], a.T @ a, a @ a[0], z @ z[0].T
 """
 
 
-def offered(call):
-    """The call's key in the tuning file, and what tuning could save under it."""
-    arguments = bind(getattr(gs, call.function), *call.operands())
-    description, is_small = _runtime.describe(arguments)
-    described = _call.Call.from_runtime(description)
-    problem, family = lower(described), runnable_families()[described.kernel]
-    candidates = explored(problem, Request(family, 1, is_small, True))
-    return saved.problem_key(problem, family), [saved.Choice(x.name, x.variant) for x in candidates]
-
-
 def kinds_of(choice):
-    """Each part of its variant, and each combination of "turned", "grouped" and "repacked"."""
+    """Each part of its variant, and each combination of the parts that change its layout."""
     marks = choice.variant.split(", ")
-    traits = [mark for mark in marks if mark in ("turned", "grouped", "repacked")]
+    traits = [mark for mark in marks if mark in ("turned", "transposed", "grouped", "repacked")]
     return {(choice.algorithm, mark) for mark in marks} | {(choice.algorithm, *traits)}
 
 
 def longer(call, extra):
     """A key holds one choice, so each choice needs sizes of its own."""
+    if call.subscripts:
+        terms = zip(call.subscripts.split("->")[0].split(","), call.shapes, strict=True)
+        shapes = [[n + extra * (x == "i") for x, n in zip(*term, strict=True)] for term in terms]
+        return call._replace(shapes=shapes)
     if call.function == "matmul" and len(call.shapes[0]) == 2:
         (m, k), (_, n) = call.shapes
         return call._replace(shapes=[(m, k + extra), (k + extra, n)])
     return call._replace(shapes=[(x[0] + extra, *x[1:]) if x[1:] else x for x in call.shapes])
 
 
-def write_tuning_file():
+def tuned_in_every_way(calls):
+    """By key, a call and its choice. Between them they have each kind of choice on offer."""
     covered, wanted, tuned = set(), set(), {}
-    for base in CALLS:
-        wanted.update(*map(kinds_of, offered(base)[1]))
+    for base in calls:
+        wanted.update(*map(kinds_of, release.offered(base)[1]))
         for extra in range(100):
-            key, choices = offered(call := longer(base, extra))
+            key, choices = release.offered(call := longer(base, extra))
             if not (new := [x for x in choices if kinds_of(x) - covered]):
                 break
             if key not in tuned:
                 choice = max(new, key=lambda x: len(kinds_of(x) - covered))
-                saved.record(key, choice)
                 covered |= kinds_of(choice)
                 tuned[key] = call, choice
     assert wanted <= covered, wanted - covered
+    return tuned
+
+
+def write_tuning_file():
+    tuned = tuned_in_every_way(CALLS)
+    for call in release.CALLS:
+        key, choices = release.offered(call)
+        tuned[key] = call, choices[-1]
+    tuned |= tuned_in_every_way(release.CONTRACTIONS)
+    for key, (_, choice) in tuned.items():
+        release.record(key, choice)
     missing = ALGORITHMS - {choice.algorithm for _, choice in tuned.values()}
     assert not missing, f"on this CPU, none of the calls is offered {missing}"
     Path("tuned.json").write_text(json.dumps(list(tuned.values())))
@@ -103,3 +104,4 @@ Path("operands.pickle").write_bytes(pickle.dumps([operand for operand, _ in wrap
 Path("program.py").write_text(PROGRAM)
 command = [sys.executable, "-m", "gemmsmith", "run", "--save-shapes", "shapes.txt", "program.py"]
 subprocess.run(command, check=True)
+release.write_more_shapes()
