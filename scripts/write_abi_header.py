@@ -74,7 +74,7 @@ def header() -> str:
         enumeration(members_of(call.Activation, "activation_")),
         enumeration(members_of(abi.Base, "base_")),
         *(enumeration((name, getattr(call, name)) for name in x) for x in (FLAGS, ALIASES)),
-        enumeration(members_of(driver.Storage, "storage_")),
+        enumeration(members_of(driver.PartialsPlace, "storage_")),
         enumeration(small_bounds.BOUNDS._asdict().items()),
         enumeration(members_of(device_words.Base, "word_")),
         enumeration((name, getattr(device_words, name)) for name in DEVICE_LIMITS),
@@ -88,7 +88,7 @@ def header() -> str:
         *map(structure, (abi.Scalar, abi.Frame, abi.Steps, abi.Geometry)),
         *map(structure, (device_words.ScalarWords, device_words.ContextSwitch)),
         *map(structure, (driver.Extent, driver.Packing, driver.Partials, driver.Schedule)),
-        structure(driver.Axis, "OuterAxis"),
+        structure(driver.OuterAxis),
         "#endif\n",
     ]
     return "\n\n".join(parts)

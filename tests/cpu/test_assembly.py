@@ -145,7 +145,7 @@ def test_the_bfloat16_instruction_comes_with_a_scan_and_a_plain_kernel():
     ).every
     texts = [(type(x).__name__, assembly_of(x)) for x in every]
     assert ["vdpbf16ps" in text for kind, text in texts if kind == "Microkernel"] == [True, False]
-    assert ["%zmm" in text for kind, text in texts if kind == "Scan"] == [True, True]
+    assert ["%zmm" in text for kind, text in texts if kind == "MagnitudeScan"] == [True, True]
 
 
 @pytest.mark.parametrize("name", BY_NAME)

@@ -156,3 +156,13 @@ def test_an_object_with_only_dlpack():
             return X.__dlpack__(**options)
 
     assert_same(gs.gemm(Capsule(), gs.pack(Capsule()), c=gs.adjoint(Capsule())), X @ X + X.T)
+
+
+def test_stored_pickles_of_labelled_operands_load():
+    frame = pytest.importorskip("pandas").DataFrame(np.eye(2), list("ab"), list("cd"))
+    for operand in gs.pack(frame), gs.matrix_transpose(frame):
+        today = pickle.dumps(operand, protocol=2)
+        stored = today.replace(b"\nLabelledAxis\n", b"\nAxis\n")
+        assert stored != today
+        labels = [[list(x.labels) for x in y._axes] for y in (pickle.loads(stored), operand)]
+        assert labels[0] == labels[1]

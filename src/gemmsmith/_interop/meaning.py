@@ -24,12 +24,15 @@ _REFUSED = {
 _PLAIN_LIBRARIES = {"jax", "jaxlib", "numpy", "pandas", "polars", "torch", "xarray"}
 
 
-class Axis(NamedTuple):
+class LabelledAxis(NamedTuple):
     """What pandas or xarray knows about an axis."""
 
     name: Hashable | None
     labels: Any  # a pandas Index, or None
     length: int
+
+
+Axis = LabelledAxis  # the name in stored pickles of a labelled Packed or View
 
 
 def is_instance(x: object, module: str, name: str) -> bool:
@@ -113,24 +116,28 @@ def require_no_meaning(x: object) -> None:
         )
 
 
-def axes_of(x: Any) -> tuple[Axis, ...]:
+def axes_of(x: Any) -> tuple[LabelledAxis, ...]:
     """Empty for an operand without labels. A View or a Packed remembers those of its source."""
     if isinstance(x, _runtime.Wrapper):
         return getattr(x, "_axes", ())
     if _is_labelled_pandas(x):
-        return tuple(Axis(None, labels, len(labels)) for labels in x.axes)
+        return tuple(LabelledAxis(None, labels, len(labels)) for labels in x.axes)
     if _is_xarray(x):
         indexes = getattr(x, "indexes", {})
-        return tuple(Axis(d, indexes.get(d), n) for d, n in zip(x.dims, x.shape, strict=True))
+        return tuple(
+            LabelledAxis(d, indexes.get(d), n) for d, n in zip(x.dims, x.shape, strict=True)
+        )
     return ()
 
 
-def disagreement(operands: Iterable[tuple[str, Sequence[Axis], Sequence[Hashable]]]) -> str | None:
+def disagreement(
+    operands: Iterable[tuple[str, Sequence[LabelledAxis], Sequence[Hashable]]],
+) -> str | None:
     """Says which labels differ, if any do.
 
     Takes each operand's name, axes and subscripts. Axes meet if their subscripts are equal.
     """
-    met: dict[Hashable, list[tuple[str, Axis]]] = {}
+    met: dict[Hashable, list[tuple[str, LabelledAxis]]] = {}
     for name, axes, subscripts in operands:
         for axis, subscript in zip(axes, subscripts, strict=False):
             for other_name, other in met.setdefault(subscript, []):
@@ -140,7 +147,7 @@ def disagreement(operands: Iterable[tuple[str, Sequence[Axis], Sequence[Hashable
     return None
 
 
-def _difference(x: Axis, y: Axis) -> str | None:
+def _difference(x: LabelledAxis, y: LabelledAxis) -> str | None:
     if x.name is not None and y.name is not None and x.name != y.name:
         return f"different names, {x.name!r} and {y.name!r}"
     if x.labels is not None and y.labels is not None and not x.labels.equals(y.labels):

@@ -9,7 +9,7 @@ from .._core.call import LABELLED, PACKED, QUANTIZED, ROUNDS_ROWS
 from .._core.dtypes import kind_of, needs_numpy
 from .._core.storage import SCALES, Storage, storage_of
 from .conversion import as_numpy
-from .meaning import Axis, axes_of, is_instance
+from .meaning import LabelledAxis, axes_of, is_instance
 from .quantization import in_groups, levels_and_scales, out_of_groups
 
 _LINE = 64
@@ -24,11 +24,11 @@ class Packed(_runtime.Wrapper):
     # `_array` has the matrix's shape and dtype, and the panels' address.
     __slots__ = ("_axes", "_panels", "_scales")
     __module__ = "gemmsmith"
-    _axes: tuple[Axis, ...]
+    _axes: tuple[LabelledAxis, ...]
     _panels: np.ndarray  # panel, row, column
     _scales: np.ndarray | None
 
-    def __new__(cls, b: Any, /, _axes: tuple[Axis, ...] = ()) -> Self:
+    def __new__(cls, b: Any, /, _axes: tuple[LabelledAxis, ...] = ()) -> Self:
         matrix = _as_matrix(b, "pack")
         if kind_of(matrix.dtype) not in "biufc" or needs_numpy(matrix.dtype):
             raise TypeError(f"pack: there are no kernels for dtype {matrix.dtype}")
@@ -40,7 +40,7 @@ class Packed(_runtime.Wrapper):
         matrix: np.ndarray,
         scales: np.ndarray | None,
         rounds_rows: bool,
-        axes: tuple[Axis, ...],
+        axes: tuple[LabelledAxis, ...],
     ) -> Self:
         """With scales, `matrix` holds the levels. Pickles name this method."""
         flags = PACKED | LABELLED * bool(axes)

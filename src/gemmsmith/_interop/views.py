@@ -9,7 +9,7 @@ from .. import _runtime
 from .._core.call import CONJUGATED, LABELLED
 from . import tensors
 from .conversion import as_numpy, is_cupy_array, is_device_array, is_tensor
-from .meaning import Axis, axes_of
+from .meaning import LabelledAxis, axes_of
 
 _OWN_UFUNCS = {np.add: _runtime.add, np.subtract: _runtime.subtract, np.matmul: _runtime.matmul}
 _OWN_CUPY_KERNELS = {"cupy_add": _runtime.add, "cupy_subtract": _runtime.subtract}
@@ -31,7 +31,7 @@ class View(_runtime.Wrapper):
 
     __slots__ = ("_axes",)
     __module__ = "gemmsmith"
-    _axes: tuple[Axis, ...]  # set only if the source had labels
+    _axes: tuple[LabelledAxis, ...]  # set only if the source had labels
 
     @property
     def shape(self) -> tuple[int, ...]:

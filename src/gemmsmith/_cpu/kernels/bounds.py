@@ -30,11 +30,11 @@ class Lines(NamedTuple):
     steps: Steps = Steps()
 
 
-class Scan(NamedTuple):
-    """Leaves a number that no integer's magnitude in its rows exceeds by more than one.
+class MagnitudeScan(NamedTuple):
+    """Stores a bound for its rows: no integer's magnitude there exceeds it by more than one.
 
-    For floating-point numbers it leaves 0 if all are so small that no sum of products could
-    overflow, and otherwise 1. For bfloat16 it leaves 0 if no such sum could be subnormal.
+    For floating-point numbers it stores 0 if all are so small that no sum of products could
+    overflow, and otherwise 1. For bfloat16 it stores 0 if no such sum could be subnormal.
     """
 
     family: Family
@@ -81,7 +81,9 @@ class Scan(NamedTuple):
         return x ^ (x < 0).to(whole) if self.format.kind == "i" else x
 
 
-class Option(NamedTuple):
+class GuardedKernel(NamedTuple):
+    """A kernel, and the limits on the factors' values within which it is right."""
+
     max_element: Any = AT_RUN_TIME
     max_product: Any = AT_RUN_TIME  # of the two factors' largest magnitudes; 0 for no limit
     kernel: Any = AT_RUN_TIME
@@ -104,17 +106,17 @@ class Choose(NamedTuple):
             for task in range(SCAN_TASKS):
                 seen |= code.load(I64, frame.shared + (role * SCAN_TASKS + task) * I64.size)
             bounds.append(seen.to(F64, signed=False) + 1.0)
-        size = records.size_of(Option())
+        size = records.size_of(GuardedKernel())
         chosen = code.integer(self.options - 1)
         for position in reversed(range(self.options - 1)):
-            option = records.read(code, Option(), code.params + position * size)
+            option = records.read(code, GuardedKernel(), code.params + position * size)
             element, product = option.max_element.to(F64), option.max_product.to(F64)
             # Rounding cannot bring a product below a limit that float64 holds exactly.
             holds = (bounds[0] * bounds[1] < product) | product.equals(0)
             chosen = select(
                 holds & (bounds[0] <= element) & (bounds[1] <= element), position, chosen
             )
-        option = records.read(code, Option(), code.params + chosen * size)
+        option = records.read(code, GuardedKernel(), code.params + chosen * size)
         with code.when((code.index < option.tasks) & (code.round < option.rounds)):
             params = code.params + option.params
             code.call(option.kernel, code.frame, params, code.scratch, code.round, code.index)

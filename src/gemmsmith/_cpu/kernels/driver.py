@@ -16,11 +16,11 @@ from ..jit.values import I64, Index, Value, maximum, minimum, select
 from ..machine.families import Family
 from .abi import Box, Frame, Geometry, Steps
 from .offsets import GroupAxis, Table
-from .pack import Block
-from .settling import Scan
+from .pack import PackArguments
+from .settling import FalseFinder
 
 
-class Storage(IntEnum):
+class PartialsPlace(IntEnum):
     """Where partial sums wait between one block of k and the next."""
 
     PRIVATE = 0  # the thread's scratch, for one block
@@ -48,8 +48,8 @@ class Partials(NamedTuple):
     slice_bytes: Any = AT_RUN_TIME
 
 
-class Axis(NamedTuple):
-    """A batch axis outside the geometry's own."""
+class OuterAxis(NamedTuple):
+    """An axis of the stack that the driver loops over, outside the one in the Geometry."""
 
     size: Any = AT_RUN_TIME
     steps: Operands[Any] = Operands.filled(AT_RUN_TIME)
@@ -68,7 +68,7 @@ class Schedule(NamedTuple):
     b: Packing = Packing()
     partials: Partials = Partials()
     is_lower: Any = AT_RUN_TIME
-    axis_count: Any = AT_RUN_TIME  # that many Axis records follow
+    axis_count: Any = AT_RUN_TIME  # that many OuterAxis records follow
 
 
 class TableSpec(NamedTuple):
@@ -137,8 +137,8 @@ def _outer_addresses(
 ) -> Operands[Value]:
     addresses, rest = [code.variable(x) for x in frame.addresses], code.variable(outer)
     for position in code.range(0, plan.axis_count):
-        place = axes + position * records.size_of(Axis())
-        size, steps = records.read(code, Axis(), place)
+        place = axes + position * records.size_of(OuterAxis())
+        size, steps = records.read(code, OuterAxis(), place)
         for address, step in zip(addresses, steps, strict=True):
             address.value += rest.value % size * step
         rest.value //= size
@@ -200,7 +200,7 @@ class _Block:
                     c, bias, out = (
                         self._address(role, item, down, across) for role in (C, BIAS, OUT)
                     )
-                    is_shared = partials.storage.equals(Storage.SHARED)
+                    is_shared = partials.storage.equals(PartialsPlace.SHARED)
                     box = Box(
                         Geometry(items, rows, cols, depth, self.steps),
                         resumes=select(p > slice_ * plan.task.depth, 1, 0),
@@ -222,17 +222,19 @@ class _Block:
         shared = self.frame.shared + slice_ * partials.slice_bytes
         shared = _offset(shared, partials.steps, outer * count + item, i, start.cols)
         private = _offset(self.code.scratch + partials.offset, partials.steps, 0, i - start.rows, 0)
-        unshared = select(partials.storage.equals(Storage.OUT), out, private)
-        return select(partials.storage.equals(Storage.SHARED), shared, unshared)
+        unshared = select(partials.storage.equals(PartialsPlace.OUT), out, private)
+        return select(partials.storage.equals(PartialsPlace.SHARED), shared, unshared)
 
-    def _scan(self, start: Extent, stop: Extent, outer: Index, slice_: Value, item: Index) -> Scan:
+    def _scan(
+        self, start: Extent, stop: Extent, outer: Index, slice_: Value, item: Index
+    ) -> FalseFinder:
         def row_at(i: Index) -> tuple[Value, Index]:
             steps = self.plan.geometry.steps.out  # partial sums never wait in a group of axes
             out = _offset(self.frame.addresses.out, steps, item, i, start.cols)
             right = select(self.plan.is_lower > 0, minimum(stop.cols, i + 1), stop.cols)
             return self._partial(start, outer, slice_, item, i, out), right - start.cols
 
-        return Scan(self.code, (start.rows, stop.rows), row_at)
+        return FalseFinder(self.code, (start.rows, stop.rows), row_at)
 
     def _address(self, role: int, item: Index, rows: _Range, cols: _Range) -> Value:
         """Of the first element of that part of an operand. Its tables then cover the part."""
@@ -253,7 +255,7 @@ class _Block:
         with code.when(packing.kernel.differs(0)):
             steps, weight_step = self.steps[role], self.steps.weights.row
             panels = self.plan.geometry.steps[role].col, packing.panel
-            block = Block(source, target, weights, rows, cols, steps, weight_step, *panels)
+            block = PackArguments(source, target, weights, rows, cols, steps, weight_step, *panels)
             code.call(packing.kernel, 0, records.spill(code, block), 0)
         return select(packing.kernel.differs(0), target, source)
 

@@ -15,7 +15,7 @@ from .offsets import Stride
 from .transpose import rows_of
 
 
-class Block(NamedTuple):
+class PackArguments(NamedTuple):
     """What a packing kernel is given."""
 
     source: Value
@@ -29,7 +29,7 @@ class Block(NamedTuple):
     panel: Index  # bytes between the target's panels, or between its rows if it has none
 
 
-def column_of(source: Matrix, j: Index, stored_width: int, block: Block) -> Matrix:
+def column_of(source: Matrix, j: Index, stored_width: int, block: PackArguments) -> Matrix:
     if not stored_width:
         return source.at(0, j)
     within = j % stored_width
@@ -63,7 +63,7 @@ class Pack(NamedTuple):
 
     family: Family
     formula: Formula
-    known: Block
+    known: PackArguments
     lanes: int
     width: int
     stored_width: int  # of the source's own panels, if gs.pack made it

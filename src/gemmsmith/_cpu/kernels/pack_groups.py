@@ -10,7 +10,7 @@ from ..machine.families import Family
 from .formats import Format, decode
 from .groupings import Grouping
 from .memory import Matrix, Span, spans
-from .pack import Block, column_of
+from .pack import PackArguments, column_of
 from .transpose import rows_of
 
 FLIP = 0x80
@@ -27,7 +27,7 @@ class PackRowGroups(NamedTuple):
     family: Family
     source: Format
     grouping: Grouping
-    known: Block
+    known: PackArguments
 
     def generate(self, code: Builder) -> None:
         block, grouping = records.read(code, self.known, code.params), self.grouping
@@ -51,7 +51,7 @@ class PackPanelGroups(NamedTuple):
     family: Family
     source: Format
     grouping: Grouping
-    known: Block
+    known: PackArguments
     width: int
     stored_width: int
 

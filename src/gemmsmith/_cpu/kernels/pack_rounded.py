@@ -16,7 +16,7 @@ from ..machine.families import Family
 from .activations import rounder
 from .formats import Format, cast, decode
 from .memory import Matrix, Span, spans
-from .pack import Block
+from .pack import PackArguments
 from .pack_groups import FLIP
 
 SPARE_BYTES = 16  # after a row's last group: for those two, and for the rest of its last vector
@@ -27,7 +27,7 @@ class PackRounded(NamedTuple):
     source: Format
     scale: Format
     flips: bool  # the instruction takes a unsigned
-    known: Block
+    known: PackArguments
 
     def generate(self, code: Builder) -> None:
         block, family = records.read(code, self.known, code.params), self.family

@@ -14,7 +14,7 @@ from ..machine.families import Family
 from .arithmetic import Arithmetic
 from .formula import Formula
 from .memory import Matrix, Span, spans
-from .pack import Block, copy_strip
+from .pack import PackArguments, copy_strip
 from .schemes import Panels
 
 _FRACTION_BITS = {32: 23, 64: 52}
@@ -39,7 +39,7 @@ class PackSums(NamedTuple):
 
     family: Family
     formula: Formula
-    known: Block
+    known: PackArguments
     panels: Panels
     is_a: bool
     is_conjugated: bool

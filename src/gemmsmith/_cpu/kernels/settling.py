@@ -52,8 +52,8 @@ def is_all_true(code: Builder, sums: Value, span: Span) -> Value:
     return _any_lane(code, is_false if span.is_whole else is_false & span.mask(code, 1)) ^ 1
 
 
-class Scan:
-    """Looks for a false one among a task's partial sums. It never goes back over true ones."""
+class FalseFinder:
+    """Looks for a partial sum of bools that is still false. A true one stays so, and is skipped."""
 
     def __init__(
         self,

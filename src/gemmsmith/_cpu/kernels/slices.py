@@ -31,7 +31,7 @@ class Entry(NamedTuple):
     places: Operands[Place] = Operands.filled(Place())  # by role
 
 
-class Run(NamedTuple):
+class SlicesParams(NamedTuple):
     slices: Any = AT_RUN_TIME
     slices_each: Any = AT_RUN_TIME  # for one task
     slices_a_round: Any = AT_RUN_TIME  # of those
@@ -45,7 +45,10 @@ class Slices(NamedTuple):
     family: Family
 
     def generate(self, code: Builder) -> None:
-        frame, run = records.read(code, Frame(), code.frame), records.read(code, Run(), code.params)
+        frame, run = (
+            records.read(code, Frame(), code.frame),
+            records.read(code, SlicesParams(), code.params),
+        )
         start = code.index * run.slices_each
         end = minimum(start + run.slices_each, run.slices)
         first = start + code.round * run.slices_a_round
@@ -60,7 +63,7 @@ class Slices(NamedTuple):
                 return base + moved
 
             for index in code.range(0, run.entries):
-                offset = records.size_of(Run()) + index * records.size_of(Entry())
+                offset = records.size_of(SlicesParams()) + index * records.size_of(Entry())
                 entry = records.read(code, Entry(), code.params + offset)
                 own = frame._replace(
                     addresses=entry.places.map(address), shared=code.scratch + entry.shared

@@ -127,7 +127,7 @@ class BlockedTuning(NamedTuple):
 class DotsTuning(NamedTuple):
     l2_share: float = 0.25  # for the block of a, which is read again for each tile of columns
     max_tile: tuple[int, int] = (6, 8)  # rows and columns
-    # Tiles are ranked by the cycles of one step. A load bounds it by the first, and adds the second.
+    # A step of a tile takes at least the first of these for each load, plus the second for each.
     load_cycles: tuple[float, float] = (1.5, 0.5)
     ahead_bytes: int = 512  # of prefetching; a matrix by a vector is 10% quicker with none
     max_copied_rows: int = 12

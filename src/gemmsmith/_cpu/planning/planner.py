@@ -113,7 +113,7 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
 
 
 def candidate(strategy: Strategy, request: Request, is_final: bool) -> Candidate:
-    def layout() -> steps.Layout:
+    def layout() -> steps.TaskLayout:
         return steps.lay_out(request.machine, strategy, request.threads)
 
     def work() -> Work:

@@ -10,7 +10,7 @@ from ..jit.compiler import address_of
 from ..jit.records import size_of
 from ..jit.values import ceil_div, round_up
 from ..kernels.abi import Base
-from ..kernels.slices import Entry, Place, Run, Slices
+from ..kernels.slices import Entry, Place, Slices, SlicesParams
 from ..machine.families import FAMILIES
 from ..machine.hardware import LINE
 from .assembly import Step, Work, assemble
@@ -43,7 +43,7 @@ def in_slices(
     rounds = [(stage, *pair) for stage in stages for pair in _in_order(stage.work)]
     shared = round_up(max(x.work.private_bytes for x in stages), LINE)
     intermediates = shared + round_up(max(x.work.shared_bytes for x in stages), LINE)
-    offset = size_of(Run()) + len(rounds) * size_of(Entry())
+    offset = size_of(SlicesParams()) + len(rounds) * size_of(Entry())
     entries: list[Any] = []
     for stage, step, round_ in rounds:
         places = stage.problem.operands.map(lambda x, y=stage: y.places[x.slot] if x else NOWHERE)
@@ -52,7 +52,7 @@ def in_slices(
     cycles = sum(x.work.cycles for x in stages)
     # A long task stops between rounds, so that Ctrl-C is noticed. Its sums keep their order.
     slices_a_round = min(slices_each, int(2 * LONGEST_TASK_CYCLES / max(cycles, 1)) + 1)
-    run = Run(slices, slices_each, slices_a_round, intermediates, len(entries))
+    run = SlicesParams(slices, slices_each, slices_a_round, intermediates, len(entries))
     params = (run, *entries, *(step.params for _, step, _ in rounds))
     tasks = ceil_div(slices, slices_each)
     work = Work(

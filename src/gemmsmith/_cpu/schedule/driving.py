@@ -8,7 +8,7 @@ from ..._core.problem import Problem
 from ..jit.compiler import Kernel, address_of
 from ..jit.values import ceil_div
 from ..kernels.abi import NO_STEPS, Geometry
-from ..kernels.driver import Axis, Driver, Extent, Packing, Partials, Schedule, Storage
+from ..kernels.driver import Driver, Extent, OuterAxis, Packing, Partials, PartialsPlace, Schedule
 from ..machine.families import FAMILIES
 from .assembly import Step
 from .groups import Tables
@@ -34,7 +34,7 @@ def schedule_of(
         outer_run=outer_run,
         a=NO_PACKING,
         b=NO_PACKING,
-        partials=Partials(Storage.PRIVATE, 0, NO_STEPS, 0),
+        partials=Partials(PartialsPlace.PRIVATE, 0, NO_STEPS, 0),
         is_lower=int(is_lower),
         axis_count=len(problem.batch[:-1]),
     )
@@ -47,7 +47,7 @@ def task_count(schedule: Schedule) -> int:
 def driven(problem: Problem, schedule: Schedule, tables: Tables, offset: int) -> tuple[Step, int]:
     """And the private scratch that it takes, of which `offset` bytes were taken before."""
     outer = reversed(batch_axes(problem)[:-1])
-    axes = (Axis(axis.size, Operands.of(axis.strides)) for axis in outer)
+    axes = (OuterAxis(axis.size, Operands.of(axis.strides)) for axis in outer)
     records, private_bytes = tables.placed(offset)
     # It does no arithmetic, so the plainest family serves.
     settles = problem.b is not None and problem.dtype.kind == "b"

@@ -14,7 +14,7 @@ from ..kernels.driver import Extent, Packing
 from ..kernels.formula import Input
 from ..kernels.microkernel import Microkernel
 from ..kernels.offsets import Tabled
-from ..kernels.pack import Block, Pack
+from ..kernels.pack import Pack, PackArguments
 from ..kernels.pack_groups import PackPanelGroups, PackRowGroups
 from ..kernels.pack_rounded import SPARE_BYTES, PackRounded
 from ..kernels.pack_sums import PackSums
@@ -103,8 +103,8 @@ def _odd(size: int) -> int:
     return round_up(size, LINE) | LINE
 
 
-def _block(steps: Steps, weight_step: Any = AT_RUN_TIME) -> Block:
-    unknown = Block(*[AT_RUN_TIME] * len(Block._fields))
+def _block(steps: Steps, weight_step: Any = AT_RUN_TIME) -> PackArguments:
+    unknown = PackArguments(*[AT_RUN_TIME] * len(PackArguments._fields))
     return unknown._replace(steps=steps, weight_step=weight_step)
 
 

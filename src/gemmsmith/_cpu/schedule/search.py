@@ -18,7 +18,7 @@ from ..kernels.search.admit import Admit
 from ..kernels.search.layout import Method, Offsets, Search, Tasks, Vectors
 from ..kernels.search.measure import Measure
 from ..kernels.search.rank import Rank
-from ..kernels.search.scan import Scan
+from ..kernels.search.scan import PointScan
 from ..kernels.selection import STATE_BYTES, Selection
 from ..kernels.slices import Place
 from ..machine.hardware import LINE
@@ -89,7 +89,7 @@ def work_of(sweep: Sweep) -> Work:
     rank = Rank(family, method.keeping, method.metric is not Metric.L2)
     return Work(
         [
-            Step(Scan(family, method), bands * slices, (search, *driver.params)),
+            Step(PointScan(family, method), bands * slices, (search, *driver.params)),
             Step(rank, bands, search),
         ],
         closing_steps=1,

@@ -6,7 +6,7 @@ from ..._core.operands import A, B
 from ..jit.records import AT_RUN_TIME
 from ..jit.values import ceil_div, round_up
 from ..kernels.abi import NO_STEPS, UNKNOWN_BOX, Box, Geometry, Steps
-from ..kernels.driver import Extent, Storage
+from ..kernels.driver import Extent, PartialsPlace
 from ..machine import Machine
 from . import packing, partial_sums
 from .aliasing import safe_in_place
@@ -19,26 +19,26 @@ from .groups import Tables, with_whole_runs
 from .strategy import Strategy
 
 
-class Layout(NamedTuple):
+class TaskLayout(NamedTuple):
     """A strategy, and the decisions that depend on threads and on which operands are `out`."""
 
     strategy: Strategy
     threads: int
     task: Extent
-    storage: Storage | None  # of partial sums
+    storage: PartialsPlace | None  # of partial sums
     in_place: tuple[int, ...]
 
     @property
     def has_rounds(self) -> bool:
         """Whether partial sums outlive a task, so that a long one can be run in parts."""
-        return self.storage in (Storage.OUT, Storage.SHARED)
+        return self.storage in (PartialsPlace.OUT, PartialsPlace.SHARED)
 
 
-def lay_out(machine: Machine, strategy: Strategy, max_threads: int) -> Layout:
+def lay_out(machine: Machine, strategy: Strategy, max_threads: int) -> TaskLayout:
     strategy, in_place = safe_in_place(machine, with_whole_runs(strategy))
     problem, storage = strategy.problem, partial_sums.storage_for(strategy)
     threads = useful_threads(machine, strategy.cycles, max_threads)
-    layout = Layout(strategy, threads, Extent(), storage, in_place)
+    layout = TaskLayout(strategy, threads, Extent(), storage, in_place)
     max_rows = partial_sums.max_rows(strategy, storage)
     task = task_size(machine, strategy, threads, max_rows, layout.has_rounds)
     # A task that overwrites a factor must own all the results that are made from its part of it.
@@ -49,7 +49,7 @@ def lay_out(machine: Machine, strategy: Strategy, max_threads: int) -> Layout:
     return layout._replace(task=task)
 
 
-def work_of(machine: Machine, layout: Layout, is_hot: bool) -> Work:
+def work_of(machine: Machine, layout: TaskLayout, is_hot: bool) -> Work:
     """With `is_hot`, sizes and strides are compiled into the kernel."""
     strategy, task = layout.strategy, layout.task
     problem, blocking = strategy.problem, strategy.blocking
@@ -97,7 +97,7 @@ def work_of(machine: Machine, layout: Layout, is_hot: bool) -> Work:
     )
 
 
-def story(layout: Layout) -> list[str]:
+def story(layout: TaskLayout) -> list[str]:
     problem, traits = layout.strategy.problem, layout.strategy.kernel.traits
     lines = []
     if problem.is_transposed:
@@ -117,7 +117,7 @@ def story(layout: Layout) -> list[str]:
     return lines
 
 
-def _known_box(machine: Machine, layout: Layout, call: Extent, is_hot: bool) -> Box:
+def _known_box(machine: Machine, layout: TaskLayout, call: Extent, is_hot: bool) -> Box:
     """What the kernel has compiled in: all that is the same in each of its calls, if it is hot."""
     strategy, problem = layout.strategy, layout.strategy.problem
     traits = strategy.kernel.traits
@@ -137,7 +137,7 @@ def _known_box(machine: Machine, layout: Layout, call: Extent, is_hot: bool) -> 
         return Box(geometry, panel=panel, diagonal=diagonal)
     steps = Steps(0, AT_RUN_TIME, partial_sums.format_for(strategy).size)
     box = UNKNOWN_BOX._replace(geometry=geometry, partial_steps=steps)
-    if layout.storage is Storage.SHARED and (is_hot or not problem.out.has_dense_rows):
+    if layout.storage is PartialsPlace.SHARED and (is_hot or not problem.out.has_dense_rows):
         # The merging step finishes the result, so this kernel needs no epilogue.
         return box._replace(geometry=geometry.with_steps(c=NO_STEPS, out=NO_STEPS), finishes=0)
     return box

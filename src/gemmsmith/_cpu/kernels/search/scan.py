@@ -16,7 +16,7 @@ from .layout import Addresses, Method, Progress, Search, shortlist_of
 from .scoring import folded, numbers
 
 
-class Scan(NamedTuple):
+class PointScan(NamedTuple):
     family: Family
     method: Method
 

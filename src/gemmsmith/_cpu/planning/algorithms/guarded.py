@@ -8,7 +8,7 @@ from ...jit.compiler import address_of
 from ...jit.records import size_of
 from ...jit.values import I64
 from ...kernels.abi import Steps
-from ...kernels.bounds import SCAN_TASKS, Choose, Lines, Option, Scan
+from ...kernels.bounds import SCAN_TASKS, Choose, GuardedKernel, Lines, MagnitudeScan
 from ...kernels.formats import format_of
 from ...schedule import steps
 from ...schedule.assembly import Step, Work
@@ -18,7 +18,7 @@ from ..request import Request
 
 
 class Limited(NamedTuple):
-    """A strategy, and the limits on what `Scan` finds within which it is right."""
+    """A strategy that is right only if the bounds that `MagnitudeScan` finds are within these."""
 
     strategy: Strategy
     max_element: int
@@ -34,11 +34,13 @@ def guarded_work(limited: Sequence[Limited], exact: Strategy, request: Request) 
     machine, problem, choices = request.machine, exact.problem, [*limited, Limited(exact, 0)]
     layouts = (steps.lay_out(machine, x.strategy, request.threads) for x in choices)
     parts = [steps.work_of(machine, layout, is_hot=False) for layout in layouts]
-    options, offset = [], len(choices) * size_of(Option())
+    options, offset = [], len(choices) * size_of(GuardedKernel())
     for part, (_, element, product) in zip(parts, choices, strict=True):
         main = part.steps[0]
         options.append(
-            Option(element, product, address_of(main.kernel), main.tasks, part.rounds, offset)
+            GuardedKernel(
+                element, product, address_of(main.kernel), main.tasks, part.rounds, offset
+            )
         )
         offset += size_of(main.params)
     params = (*options, *(part.steps[0].params for part in parts))
@@ -63,5 +65,7 @@ def _scanning(problem: Problem, request: Request, role: int) -> Step:
     step = x.batch[-1] if x.batch else 0
     lines = Lines(role, problem.count if step else 1, *shape, Steps(step, x.row, x.col))
     bits = 32 if format_of(problem.dtype).bits <= 32 else 64
-    scan = Scan(request.machine.family, format_of(x.dtype), Lines(steps=general_steps(x)), bits)
+    scan = MagnitudeScan(
+        request.machine.family, format_of(x.dtype), Lines(steps=general_steps(x)), bits
+    )
     return Step(scan, SCAN_TASKS, lines)
