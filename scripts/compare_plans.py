@@ -113,7 +113,7 @@ class Planned(BaseException):
 def intercept(gs: Any) -> None:
     """From now on a kernel's address is its fingerprint, and building a program raises it."""
     for module in pkgutil.walk_packages(gs.__path__, "gemmsmith."):
-        if module.name.startswith("gemmsmith._cpu"):
+        if module.name.startswith("gemmsmith._cpu") and not module.name.endswith(".windows"):
             importlib.import_module(module.name)
     modules = [x for name, x in sys.modules.items() if name.startswith("gemmsmith._cpu")]
     builder = next(x.Builder for x in modules if hasattr(x, "Builder"))
