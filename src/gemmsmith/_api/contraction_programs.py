@@ -18,6 +18,7 @@ from .._core.contraction.subscripts import Equation
 from .._core.dtypes import is_same_kind_cast, needs_numpy
 from .._core.stack import with_roomy_stack
 from .._core.tuning_file import Choice
+from .._core.tuning_key import Key
 from .._cpu.planning import planner, saved
 from .._cpu.planning.chains.arrangements import Link
 from .._cpu.planning.chains.planner import Chain, Option, Override, options_for, plan_chain
@@ -184,10 +185,10 @@ def _with_cast_operands(
         return _runtime.contract(raw, tuple(cast), out, None)
 
 
-def tuning_key(call: Call) -> str:
+def tuning_key(call: Call) -> Key:
     network = network_of(call)
-    key = saved.network_key(network, request_for(call, True))
-    return f"{key}, lastly {tree_of(network, Spec.from_runtime(call.spec).optimize)}"
+    root = tree_of(network, Spec.from_runtime(call.spec).optimize)
+    return saved.network_key(network, root, request_for(call, True))
 
 
 def choice_of(step: int, option: Option) -> Choice:

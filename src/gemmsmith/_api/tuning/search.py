@@ -16,6 +16,7 @@ from ..._core.operands import OUT, SLOT_NAMES, A, B
 from ..._core.plan_store import clear_every_cache
 from ..._core.settings import own_settings
 from ..._core.tuning_file import Choice
+from ..._core.tuning_key import Key
 from ..._cpu.machine import hardware
 from ..._cpu.planning import planner, saved
 from ..._cpu.planning.algorithms import small
@@ -42,7 +43,7 @@ class Outcome(NamedTuple):
     offered: int
     verdict: Verdict
     hardware: str
-    key: str
+    key: Key
 
     @property
     def choice(self) -> Choice | None:
@@ -98,7 +99,7 @@ def search(
 
 def best_of(
     ways: dict[Choice, Way],
-    key: str,
+    key: Key,
     threads: int,
     budget: Budget,
     started: float,

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..machine.hardware import LINE
-from ..machine.tuned import Memory
+from ..machine.tuned import MemoryTuning
 
 
 class Bounds(NamedTuple):
@@ -28,7 +28,7 @@ class Bounds(NamedTuple):
     min_side: int = 32
     depth_per_square: int = 6
     # Rows a multiple of this apart fall into the same cache sets, and get buckets of their own.
-    conflicting_stride: int = Memory().way_bytes // 2
+    conflicting_stride: int = MemoryTuning().way_bytes // 2
     line_bytes: int = LINE
     # What a compile, a plan and a call cost.
     compile_volume: int = 1 << 29
