@@ -137,6 +137,20 @@ def test_a_refusal_in_a_later_step_runs_the_chain_again(pretended, prefer):
     assert steps == [LT, LT, LT, "in_order"]
 
 
+@pytest.mark.parametrize("refused_step", [None, 5])
+def test_a_long_chain_holds_two_intermediate_results_at_a_time(pretended, prefer, refused_step):
+    prefer("cublaslt")
+    # By the fifth step, the room of the first results has been written again.
+    statuses = iter([0] * (refused_step - 1) + [15] if refused_step else [])
+    pretended.stand_in.blas.launch_status = lambda choice: next(statuses, 0)
+    tall, squares = whole((512, 4)), [whole((4, 4)) for _ in range(6)]
+    out, *operands = map(pretended.put, (poison((512, 4)), tall, *squares))
+    pretended.stand_in.memory.limit = 2.5 * tall.nbytes
+    gs.einsum("ab,bc,cd,de,ef,fg,gh->ah", *operands, out=out, optimize=False)
+    assert next(statuses, None) is None
+    assert_same(pretended.get(out), np.linalg.multi_dot([tall, *squares]))
+
+
 def test_plans_are_cached_and_tensors_versioned(torch_gpu, context):
     x, out = torch_gpu.put(whole((4, 4))), torch_gpu.put(whole((4, 4)))
     before = out._version

@@ -1,5 +1,6 @@
 """Runs a contraction's pairs through another einsum, for arrays that no kernel reads directly."""
 
+import functools
 import string
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -7,6 +8,7 @@ from typing import TypeVar
 from .network import Network
 from .pairs import Node
 from .subscripts import Equation, Labels, spelled
+from .walker import NodeMethod, Walker, at_operands
 
 _Array = TypeVar("_Array")
 
@@ -20,16 +22,18 @@ def pair_by_pair(
     """`contract` takes a step's equation, its inputs, and whether it is the last."""
     output = network.equation.output
 
-    def value_of(node: Node) -> tuple[_Array, Labels]:
-        if node.operand is not None:
-            return operands[node.operand], network.equation.inputs[node.operand]
-        values, inputs = zip(*map(value_of, node.inputs), strict=True)
+    def step(node: Node, given: list[tuple[_Array, Labels]]) -> tuple[_Array, Labels]:
+        values, inputs = zip(*given, strict=True)
         # A node leaves out labels of length one, but the result needs its own.
         carried = (x for x in output if x not in node.labels and any(x in y for y in inputs))
         labels = output if node is root else (*node.labels, *carried)
         return contract(Equation(inputs, labels), values, node is root), labels
 
-    return value_of(root)[0]
+    def methods(node: Node) -> list[NodeMethod[tuple[_Array, Labels]]]:
+        return [NodeMethod(node.inputs, functools.partial(step, node))]
+
+    given = at_operands(list(zip(operands, network.equation.inputs, strict=True)))
+    return Walker[None]().walk(root, given, methods)[0]
 
 
 def in_letters(equation: Equation) -> str:

@@ -6,11 +6,12 @@ broadcast.
 """
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..._core.axes import simplify_product, with_merged_batch
 from ..._core.call import DType
+from ..._core.contraction.labels import merging_runs, own_labels, summed_labels
 from ..._core.contraction.network import Sizes, Term, volume
 from ..._core.contraction.subscripts import Label, Labels
 from ..._core.operands import OUT, SLOT_NAMES, WEIGHTS, A, B
@@ -28,19 +29,17 @@ class Terms(NamedTuple):
     out: Term | None  # None if any layout will do
 
 
-class Arrangement(NamedTuple):
-    terms: Terms  # as the product takes them; one that is not the given object is a copy
-    problem: Problem
+def arranged(given: Terms, kept: Labels, sizes: Sizes, dtype: DType) -> tuple[Terms, Problem]:
+    """The cheapest product, and its terms. A term that is not the given object is a copy.
 
-
-def arranged(given: Terms, kept: Labels, sizes: Sizes, dtype: DType) -> Arrangement:
-    """`kept` are the result's labels. Among ways that cost as much, the one that copies least."""
+    `kept` are the result's labels. Among ways that cost as much, the one that copies least wins.
+    """
 
     def cost_of_copies(terms: Terms) -> float:
         copies = (x for x, old in zip(terms, given, strict=True) if x and old and x is not old)
         return sum(pass_seconds(2 * x.dtype.itemsize * volume(x.strides, sizes)) for x in copies)
 
-    best: tuple[float, Arrangement] | None = None
+    best: tuple[float, Terms, Problem] | None = None
     layouts = sorted(_layouts(given, kept, sizes, dtype), key=lambda x: cost_of_copies(x[0]))
     costs: dict[Problem, float] = {}
     for terms, depth in layouts:
@@ -50,9 +49,9 @@ def arranged(given: Terms, kept: Labels, sizes: Sizes, dtype: DType) -> Arrangem
         for problem in _products(terms, kept, depth, sizes, dtype):
             costs[problem] = costs.get(problem) or _cost(problem)
             if not best or copies + costs[problem] < best[0]:
-                best = copies + costs[problem], Arrangement(terms, problem)
+                best = copies + costs[problem], terms, problem
     assert best
-    return best[1]
+    return best[1:]
 
 
 def sum_of(a: Term | None, weights: Term | None, out: Term, sizes: Sizes, dtype: DType) -> Problem:
@@ -73,25 +72,18 @@ def all_stack(inputs: Sequence[Term], out: Term, sizes: Sizes, dtype: DType) -> 
     return with_merged_batch(problem.with_operands(problem.operands._replace(**operands)))
 
 
-def laid_out_like(inputs: Iterable[Term], kept: Labels, sizes: Sizes, dtype: DType) -> Term:
-    """A result in the order of `kept`, except that the largest input's labels are in its order."""
-    largest = max(inputs, key=lambda x: volume(x.strides, sizes))
-    own = iter(largest.by_stride(x for x in kept if x in largest.strides))
-    return Term.dense(dtype, [next(own) if x in largest.strides else x for x in kept], sizes)
-
-
 def _layouts(given: Terms, kept: Labels, sizes: Sizes, dtype: DType) -> Iterator[tuple[Terms, Run]]:
     """Each choice of terms to copy in which the summed labels merge, with those labels."""
     a, b, weights, out = given
-    summed = [x for x in dict.fromkeys([*a.strides, *b.strides]) if x not in kept]
-    rows, cols = _own(a, b, kept), _own(b, a, kept)
+    summed = summed_labels((a, b), kept)
+    rows, cols = own_labels(a, b, kept), own_labels(b, a, kept)
     stack = [x for x in kept if x not in rows and x not in cols]
     # Two int8 or half factors stay so, for the tensor cores. Others are converted on the way.
     copy_type = a.dtype if a.dtype == b.dtype else dtype
     depths = dict.fromkeys(tuple(x.by_stride(summed)) for x in (a, b))
     for depth, keeps_a, keeps_b, keeps_out in itertools.product(depths, *[(True, False)] * 3):
         fixed = [x for x, keeps in ((a, keeps_a), (b, keeps_b)) if keeps]
-        if (keeps_out and not out) or len(_runs(depth, fixed, sizes)) > 1:
+        if (keeps_out and not out) or len(merging_runs(depth, fixed, sizes)) > 1:
             continue
         # A copy's labels follow those of a term that stays, so that they merge in both.
         result = out if out and keeps_out else None
@@ -99,7 +91,7 @@ def _layouts(given: Terms, kept: Labels, sizes: Sizes, dtype: DType) -> Iterator
         own_cols = (b if keeps_b else result or b).by_stride(cols)
         shared = next(iter(fixed), result or a).by_stride(stack)
         scales = weights
-        if weights and len(_runs(depth, [weights], sizes)) > 1:
+        if weights and len(merging_runs(depth, [weights], sizes)) > 1:
             scales = _dense_like(weights, weights.dtype, shared, (), depth, sizes)
         terms = Terms(
             a if keeps_a else _dense_like(a, copy_type, shared, own_rows, depth, sizes),
@@ -110,26 +102,11 @@ def _layouts(given: Terms, kept: Labels, sizes: Sizes, dtype: DType) -> Iterator
         yield terms, depth
 
 
-def _own(term: Term, other: Term, kept: Labels) -> list[Label]:
-    return [x for x in kept if x in term.strides and x not in other.strides]
-
-
 def _dense_like(term: Term, dtype: DType, stack: Run, own: Run, depth: Run, sizes: Sizes) -> Term:
     """The term's fastest group stays so, which spares the copy a transposition."""
     is_deep = not own or term.by_stride([*own, *depth])[-1] in depth
     matrix = [*own, *depth] if is_deep else [*depth, *own]
     return Term.dense(dtype, [*(x for x in stack if x in term.strides), *matrix], sizes)
-
-
-def _runs(labels: Run, terms: Sequence[Term], sizes: Sizes) -> list[list[Label]]:
-    """Splits the labels wherever one stride stops describing them in any of the terms."""
-    runs: list[list[Label]] = []
-    for label in labels:
-        if runs and all(_stride(x, runs[-1]) == _stride(x, [label]) * sizes[label] for x in terms):
-            runs[-1].append(label)
-        else:
-            runs.append([label])
-    return runs
 
 
 def _products(
@@ -138,7 +115,7 @@ def _products(
     a, b, weights, out = terms
     assert out
     row_runs, col_runs = (
-        _runs(out.by_stride(_own(x, other, kept)), [x, out], sizes) or [[]]
+        merging_runs(out.by_stride(own_labels(x, other, kept)), [x, out], sizes) or [[]]
         for x, other in ((a, b), (b, a))
     )
     for rows, cols in itertools.product(row_runs, col_runs):

@@ -1,20 +1,22 @@
 """The products, copies and other passes that make up a contraction, in order."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._core.call import A_IS_B, DType
+from ..._core.contraction.labels import ordered_like_largest, summed_labels
 from ..._core.contraction.network import Network, Term, volume
 from ..._core.contraction.pairs import Node
+from ..._core.contraction.walker import NodeMethod, Walker, at_operands
 from ..._core.operands import OUT, Operands
 from ..._core.problem import Problem
-from ..draft import SCRATCH_ALIGNMENT, round_up
+from ..draft import SCRATCH_ALIGNMENT
 from ..nests.nest import Tree
 from ..words import NOWHERE, Base, Word, operand_address
-from .arrangements import Terms, all_stack, arranged, laid_out_like, sum_of
+from .arrangements import Terms, all_stack, arranged, sum_of
 
 _NO_ADDRESSES = Operands.filled(NOWHERE)
 
@@ -24,7 +26,14 @@ class Stored(NamedTuple):
     address: Word
 
 
-Given = Mapping[Node, Stored]
+class _Target(NamedTuple):
+    """What a result must have, if anything."""
+
+    layout: Term | None = None
+    address: Word | None = None
+
+
+_ANYWHERE = _Target()
 
 
 class Link(NamedTuple):
@@ -34,11 +43,6 @@ class Link(NamedTuple):
     makes_one: bool = False  # stores a one, for a sum to multiply by
     multiplies_by_one: bool = False
     tree: Tree | None = None  # then the problem is all stack, and runs as a nest
-
-
-class _Progress(NamedTuple):
-    links: tuple[Link, ...]
-    scratch_bytes: int
 
 
 class Chain:
@@ -56,91 +60,78 @@ class Chain:
         cost: Callable[[Link], float],
         is_apart: bool = False,
     ) -> None:
-        self._network, self._sizes, self._cost = network, network.sizes, functools.cache(cost)
-        self._inputs = list(map(Stored, network.terms, map(operand_address, twins)))
-        self.links: list[Link] = []
-        self.scratch_bytes = 0
+        self._network, self._sizes = network, network.sizes
+        self._walker: Walker[Link] = Walker(SCRATCH_ALIGNMENT, functools.cache(cost))
         address = operand_address(len(network.terms))
+        out = network.out
         if 0 in self._sizes.values():
-            self.result = network.out or Term.dense(network.dtype, network.kept, self._sizes)
+            self.result = out or Term.dense(network.dtype, network.kept, self._sizes)
             if 0 not in network.shape:
                 self._add_pass("zeros, for an empty sum", None, Stored(self.result, address))
-        elif is_apart and network.out:
-            self.result = network.out
-            self._add_pass("a copy into out", self._value(root), Stored(self.result, address))
+        elif is_apart and out:
+            self.result = out
+            self._add_pass("a copy into out", self._walk(root, twins), Stored(out, address))
         else:
-            self.result = self._value(root, network.out, address).term
+            self.result = self._walk(root, twins, _Target(out, address)).term
+        self.links, self.scratch_bytes = self._walker.steps, self._walker.workspace.size
 
-    def _value(self, node: Node, layout: Term | None = None, address: Word | None = None) -> Stored:
-        """Computes a node, with this layout and at this address if they are given."""
-        if node.operand is not None:
-            return self._inputs[node.operand]
-        before = self._progress()
-        inputs = {x: self._value(x) for x in node.inputs}
-        after_inputs = self._progress()
-        ways = [(after_inputs, self._by_matrices, inputs), (after_inputs, self._by_nest, inputs)]
-        leaves = {x: self._inputs[index] for x, index in _leaves(node)}
-        if len(leaves) <= OUT and leaves.keys() != inputs.keys():
-            ways.append((before, self._by_nest, leaves))
-        outcomes = []
-        for start, way, given in ways:
-            self._resume(start)
-            outcomes.append((way(node, given, layout, address), self._progress()))
-        result, best = min(outcomes, key=lambda x: sum(map(self._cost, x[1].links)))
-        self._resume(best)
-        return result
+    def _walk(self, root: Node, twins: tuple[int, ...], target: _Target = _ANYWHERE) -> Stored:
+        def methods(node: Node) -> Iterator[NodeMethod[Stored]]:
+            own, leaves = target if node is root else _ANYWHERE, tuple(_leaves(node))
+            yield NodeMethod(node.inputs, functools.partial(self._by_matrices, node, own))
+            # A nest's kernel has only so many slots for operands.
+            for reads in dict.fromkeys([node.inputs, leaves]):
+                if len(reads) <= OUT:
+                    yield NodeMethod(reads, functools.partial(self._by_nest, node, own, reads))
 
-    def _progress(self) -> _Progress:
-        return _Progress(tuple(self.links), self.scratch_bytes)
-
-    def _resume(self, progress: _Progress) -> None:
-        self.links, self.scratch_bytes = list(progress.links), progress.scratch_bytes
+        operands = list(map(Stored, self._network.terms, map(operand_address, twins)))
+        return self._walker.walk(root, at_operands(operands), methods)
 
     def _by_nest(
-        self, node: Node, given: Given, layout: Term | None, address: Word | None
+        self, node: Node, target: _Target, reads: tuple[Node, ...], inputs: list[Stored]
     ) -> Stored:
-        """One kernel does all that lies between the given nodes and this one."""
-        roles = {x: role for role, x in enumerate(given)}
+        """One kernel does all that lies between the nodes that it reads and this one."""
+        roles = {x: role for role, x in enumerate(reads)}
 
         def tree_of(x: Node) -> Tree:
             factors = tuple(roles[y] if y in roles else tree_of(y) for y in x.inputs)
             return Tree(factors[:-1], factors[-1]) if x.weights else Tree(factors)
 
-        dtype, terms = self._network.dtype, [x.term for x in given.values()]
-        out = self._place(layout or laid_out_like(terms, node.labels, self._sizes, dtype), address)
-        absent = [NOWHERE] * (OUT - len(given))
-        addresses = Operands.of([*(x.address for x in given.values()), *absent, out.address])
+        dtype, terms = self._network.dtype, [x.term for x in inputs]
+        labels = ordered_like_largest(node.labels, terms, self._sizes)
+        layout = target.layout or Term.dense(dtype, labels, self._sizes)
+        out = self._place(layout, target.address, node)
+        absent = [NOWHERE] * (OUT - len(inputs))
+        addresses = Operands.of([*(x.address for x in inputs), *absent, out.address])
         problem = all_stack(terms, out.term, self._sizes, dtype)
-        title = str(node._replace(factors=tuple(given), weights=None))
-        self.links.append(Link(title, problem, addresses, tree=tree_of(node)))
+        title = str(node._replace(factors=reads, weights=None))
+        self._walker.steps.append(Link(title, problem, addresses, tree=tree_of(node)))
         return out
 
-    def _by_matrices(
-        self, node: Node, given: Given, layout: Term | None, address: Word | None
-    ) -> Stored:
-        factors = [given[x] for x in node.factors]
-        if any(label not in node.labels for x in factors for label in x.term.strides):
-            return self._product(node, given, layout, address)
+    def _by_matrices(self, node: Node, target: _Target, inputs: list[Stored]) -> Stored:
+        factors, weights = (inputs[:-1], inputs[-1]) if node.weights else (inputs, None)
+        if summed_labels((x.term for x in factors), node.labels):
+            return self._product(node, target, factors, weights)
         a, *others = sorted(factors, key=lambda x: -volume(x.term.strides, self._sizes))
         labels = a.term.by_stride(node.labels)
-        out = self._place(layout or Term.dense(self._network.dtype, labels, self._sizes), address)
+        layout = target.layout or Term.dense(self._network.dtype, labels, self._sizes)
+        out = self._place(layout, target.address, node)
         self._add_pass(str(node), a, out, weights=others[0] if others else None)
         return out
 
     def _product(
-        self, node: Node, inputs: Given, layout: Term | None, address: Word | None
+        self, node: Node, target: _Target, factors: list[Stored], weights: Stored | None
     ) -> Stored:
-        dtype, factors = self._network.dtype, [inputs[x] for x in node.factors]
+        dtype, (layout, address) = self._network.dtype, target
         real_type = np.empty(0, dtype).real.dtype
         a, b = factors if len(factors) == 2 else (*factors, self._one(real_type))
-        weights = node.weights and inputs[node.weights]
         given = Terms(a.term, b.term, weights and weights.term, layout)
         terms, problem = arranged(given, node.labels, self._sizes, dtype)
         assert terms.out
         a, b = self._laid_out(a, terms.a), self._laid_out(b, terms.b)
         weights = weights and terms.weights and self._laid_out(weights, terms.weights)
         is_direct = layout is None or terms.out is layout
-        out = self._place(terms.out, address if is_direct else None)
+        out = self._place(terms.out, address if is_direct else None, node)
         addresses = _NO_ADDRESSES._replace(
             a=a.address,
             b=b.address,
@@ -148,14 +139,16 @@ class Chain:
             out=out.address,
         )
         problem = problem._replace(aliases=A_IS_B * (a.address == b.address))
-        self.links.append(Link(str(node), problem, addresses, multiplies_by_one=len(factors) == 1))
+        self._walker.steps.append(
+            Link(str(node), problem, addresses, multiplies_by_one=len(factors) == 1)
+        )
         return out if layout is None else self._laid_out(out, layout, address)
 
     def _one(self, dtype: DType) -> Stored:
         one = self._place(Term(dtype, {}))
         problem = sum_of(None, None, one.term, self._sizes, dtype)
         addresses = _NO_ADDRESSES._replace(out=one.address)
-        self.links.append(Link("a one, to sum with", problem, addresses, makes_one=True))
+        self._walker.steps.append(Link("a one, to sum with", problem, addresses, makes_one=True))
         return one
 
     def _laid_out(self, given: Stored, layout: Term, address: Word | None = None) -> Stored:
@@ -167,11 +160,11 @@ class Chain:
         self._add_pass("a copy in another layout", given, copy, dtype=dtype)
         return copy
 
-    def _place(self, term: Term, address: Word | None = None) -> Stored:
+    def _place(self, term: Term, address: Word | None = None, owner: Node | None = None) -> Stored:
+        """In the workspace, unless there is an address."""
         if address is None:
-            address = Word(Base.SCRATCH, self.scratch_bytes)
             size = volume(term.strides, self._sizes) * term.dtype.itemsize
-            self.scratch_bytes += round_up(size, SCRATCH_ALIGNMENT)
+            address = Word(Base.SCRATCH, self._walker.workspace.take(size, owner))
         return Stored(term, address)
 
     def _add_pass(
@@ -186,11 +179,11 @@ class Chain:
         problem = sum_of(a and a.term, weights and weights.term, out.term, self._sizes, dtype)
         given = {"a": a, "weights": weights, "out": out}
         addresses = _NO_ADDRESSES._replace(**{name: x.address for name, x in given.items() if x})
-        self.links.append(Link(title, problem, addresses))
+        self._walker.steps.append(Link(title, problem, addresses))
 
 
-def _leaves(node: Node) -> Iterator[tuple[Node, int]]:
+def _leaves(node: Node) -> Iterator[Node]:
     if node.operand is not None:
-        yield node, node.operand
+        yield node
     for x in node.inputs:
         yield from _leaves(x)

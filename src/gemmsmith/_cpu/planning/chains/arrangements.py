@@ -11,6 +11,12 @@ from typing import NamedTuple
 
 from ...._core.axes import merged_group, with_groups
 from ...._core.call import DType
+from ...._core.contraction.labels import (
+    merging_runs,
+    ordered_like_largest,
+    own_labels,
+    summed_labels,
+)
 from ...._core.contraction.network import Sizes, Term, volume
 from ...._core.contraction.subscripts import Label, Labels, spelled
 from ...._core.operands import OUT, WEIGHTS, A, B, C
@@ -38,8 +44,7 @@ class Link(NamedTuple):
 
     @property
     def summed(self) -> list[Label]:
-        labels = dict.fromkeys(label for term in self.inputs for label in term.strides)
-        return [label for label in labels if label not in self.kept]
+        return summed_labels(self.inputs, self.kept)
 
 
 class Arrangement(NamedTuple):
@@ -67,7 +72,7 @@ def arrangements(link: Link) -> Iterator[Arrangement]:
 
 
 def _elementwise(link: Link) -> Arrangement:
-    labels = _like_largest(link.kept, link)
+    labels = ordered_like_largest(link.kept, link.inputs, link.sizes)
     out = link.out or Term.dense(link.out_dtype, labels, link.out_sizes)
     # The epilogue scales a by the other, and a real factor must not be made complex first.
     terms = [(slot, term) for slot, term in ((A, link.a), (B, link.b)) if term]
@@ -79,13 +84,13 @@ def _elementwise(link: Link) -> Arrangement:
 
 def _products(link: Link, left: tuple[int, Term], right: tuple[int, Term]) -> Iterator[Arrangement]:
     a, b, sizes = left[1], right[1], link.sizes
-    only_a = [x for x in link.kept if x in a.strides and x not in b.strides]
-    only_b = [x for x in link.kept if x in b.strides and x not in a.strides]
+    only_a, only_b = own_labels(a, b, link.kept), own_labels(b, a, link.kept)
     if not (link.summed or (only_a and only_b)):
         return
     choices = _sides(only_a, a, link), _sides(only_b, b, link), _depths(link, a, b)
     for m, n, k in itertools.product(*choices):
-        stack = _like_largest([x for x in link.kept if x not in m and x not in n], link)
+        others = [x for x in link.kept if x not in m and x not in n]
+        stack = ordered_like_largest(others, link.inputs, sizes)
         layouts = {"": [*stack, *m, *n]}
         is_stack_dense = any(x.strides.get(y) == x.dtype.itemsize for x in (a, b) for y in stack)
         if is_stack_dense and (m or n) and not link.out:
@@ -111,12 +116,8 @@ def _sides(labels: list[Label], factor: Term, link: Link) -> list[Labels]:
     """What m or n could be, from the labels that this factor alone gives the result."""
     terms, found = [factor, link.out] if link.out else [factor], []
     for leader in terms:
-        order, runs = leader.by_stride(labels), list[list[Label]]()
-        for label in order:
-            continues = runs and all(
-                x.strides[runs[-1][-1]] == link.sizes[label] * x.strides[label] for x in terms
-            )
-            runs += [[*(runs.pop() if continues else ()), label]]
+        order = leader.by_stride(labels)
+        runs = merging_runs(order, terms, link.sizes)
         longest = max(runs, key=lambda run: volume(run, link.sizes), default=[])
         found += [*runs[-1:], longest, order]
     return list(dict.fromkeys(map(tuple, found)))
@@ -138,15 +139,6 @@ def _depths(link: Link, a: Term, b: Term) -> list[list[_Piece]]:
             orders[index] = [*outer, other, _Piece(own.label, inner)]
     merges = [k for k in orders if all(len(merged_group(_group(x, k))) < 2 for x in (a, b))]
     return merges[:1] or (orders[:1] if orders[0] == orders[1] else orders)
-
-
-def _like_largest(labels: Sequence[Label], link: Link) -> list[Label]:
-    """In their own order, except that those of the largest input are in its order."""
-    if not link.inputs:
-        return list(labels)
-    largest = max(link.inputs, key=lambda term: volume(term.strides, link.sizes))
-    own = iter(largest.by_stride(label for label in labels if label in largest.strides))
-    return [next(own) if label in largest.strides else label for label in labels]
 
 
 def _group(term: Term, pieces: list[_Piece]) -> Group:

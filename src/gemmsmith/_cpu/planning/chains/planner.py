@@ -1,4 +1,4 @@
-"""Walks a contraction's tree, and plans each step with the planner of products and sums."""
+"""Plans each step of a contraction with the planner of products and sums."""
 
 import functools
 from collections.abc import Callable
@@ -10,11 +10,13 @@ from ...._core.call import DType
 from ...._core.contraction.network import MAX_BYTES, Network, Sizes, Term, volume
 from ...._core.contraction.pairs import Node
 from ...._core.contraction.subscripts import Label, spelled
+from ...._core.contraction.walker import NodeMethod, Walker, at_operands
 from ...._core.dtypes import kind_of
 from ...._core.operands import OUT, WEIGHTS, A, B, C
 from ...jit.values import ceil_div
 from ...kernels.abi import Base
 from ...kernels.slices import Place
+from ...machine.hardware import LINE
 from ...schedule.chains import NOWHERE, Stage, in_slices
 from ...schedule.division import LONGEST_TASK_CYCLES, useful_threads
 from .. import planner
@@ -22,7 +24,6 @@ from ..request import Candidate, Request
 from .arrangements import Arrangement, Link, arrangements
 from .locality import stall_cycles
 from .slicing import Slicing, slicing_for, steps_along
-from .workspace import Workspace
 
 _MIN_GAIN = 0.97  # an estimate must be this much better to beat a plainer arrangement
 _MAX_PARTIAL_BYTES = 32 << 20
@@ -91,11 +92,16 @@ def plan_chain(
     if 0 in network.shape:
         result = network.out or Term.dense(network.dtype, network.kept, network.sizes)
         return Chain([], list, 0, result)
-    walk = _Walk(network, root, request, override)
-    result = walk.value_of(root).term
-    if walk.workspace.size > MAX_BYTES:
+    steps = _StepPlanner(network, root, request, override)
+    walker = steps.whole.walker
+    operands = [
+        _Value(term, NOWHERE._replace(base=Base.FIRST_OPERAND + index))
+        for index, term in enumerate(network.terms)
+    ]
+    result = walker.walk(root, at_operands(operands), lambda node: [steps.method(node)]).term
+    if walker.workspace.size > MAX_BYTES:
         raise MemoryError("einsum: the intermediate results are too big for any memory")
-    return Chain(walk.choices, lambda: [x() for x in walk.stages], walk.workspace.size, result)
+    return Chain(steps.choices, lambda: [x() for x in walker.steps], walker.workspace.size, result)
 
 
 class _Value(NamedTuple):
@@ -108,39 +114,34 @@ class _Scope(NamedTuple):
 
     sizes: Sizes
     request: Request
-    workspace: Workspace
-    base: Base  # of the workspace
-    stages: list[Callable[[], Stage]]
+    walker: Walker[Callable[[], Stage]]
+    base: Base  # of the walker's workspace
     repeats: int = 1
 
 
-class _Walk:
+class _StepPlanner:
     def __init__(
         self, network: Network, root: Node, request: Request, override: Override | None
     ) -> None:
         self.network, self.root, self.request, self.override = network, root, request, override
         self.choices: list[Choice] = []
-        self.stages: list[Callable[[], Stage]] = []
-        self.workspace = Workspace()
-        self.whole = _Scope(network.sizes, request, self.workspace, Base.WORKSPACE, self.stages)
+        self.whole = _Scope(network.sizes, request, Walker(LINE), Base.WORKSPACE)
         is_half = kind_of(network.dtype) == "f" and network.dtype.itemsize == 2
         has_intermediates = any(node.factors for node in root.inputs)
         # Halves are rounded once, at the end.
         self.working = np.dtype(np.float32) if is_half and has_intermediates else network.dtype
 
-    def value_of(self, node: Node) -> _Value:
-        if node.operand is not None:
-            place = NOWHERE._replace(base=Base.FIRST_OPERAND + node.operand)
-            return _Value(self.network.terms[node.operand], place)
+    def method(self, node: Node) -> NodeMethod[_Value]:
+        """A step's options are ranked by themselves, so the walker is offered only one."""
+        step = functools.partial(self._step, node=node, scope=self.whole, target=self._target(node))
         if 0 in self.network.sizes.values():
-            return self._step("zeros", node, [], self.whole, self._target(node))
+            return NodeMethod((), lambda inputs: step("zeros", inputs=inputs))
         slicing = slicing_for(node, self.network, self.request, self.working.itemsize)
-        if slicing:
-            return self._sliced(node, slicing)
-        inputs = [self.value_of(x) for x in node.inputs]
-        value = self._step(str(node), node, inputs, self.whole, self._target(node))
-        _release(inputs, self.whole)
-        return value
+        if not slicing:
+            return NodeMethod(node.inputs, lambda inputs: step(str(node), inputs=inputs))
+        sliced = list(steps_along(node, slicing.label))
+        reads = [x for y in (*sliced, node) for x in y.inputs if not _is_among(x, sliced)]
+        return NodeMethod(reads, functools.partial(self._sliced, node, slicing, reads))
 
     def _target(self, node: Node) -> tuple[Term | None, Place | None]:
         """The layout and the place that a result must have, if any."""
@@ -177,38 +178,36 @@ class _Walk:
 
         out, candidate = option.arrangement.out, option.candidate
         if place is None:
-            offset = home.workspace.take(volume(node.labels, home.sizes) * out.dtype.itemsize)
-            place = Place(home.base, offset, 0, 0)
+            size = volume(node.labels, home.sizes) * out.dtype.itemsize
+            place = Place(home.base, home.walker.workspace.take(size, node), 0, 0)
         places = {slot: x.place for slot, x in values.items()} | {OUT: place, C: place}
-        scope.stages.append(lambda: Stage(candidate.problem, candidate.work(), places))
+        scope.walker.steps.append(lambda: Stage(candidate.problem, candidate.work(), places))
         return _Value(out, place)
 
-    def _sliced(self, root: Node, slicing: Slicing) -> _Value:
+    def _sliced(
+        self, root: Node, slicing: Slicing, reads: list[Node], inputs: list[_Value]
+    ) -> _Value:
+        """Runs all the steps between `reads` and `root` on one slice after another."""
         label, length, sizes = slicing.label, slicing.length, self.network.sizes
-        steps = list(steps_along(root, label))
-        inputs = [x for step in (*steps, root) for x in step.inputs if not _is_among(x, steps)]
-        given = {id(node): self.value_of(node) for node in inputs}
-        count = sizes[label] // length
-        each = _Scope(
-            {**sizes, label: length},
-            self.request._replace(threads=1),
-            *(Workspace(), Base.PRIVATE, [], count),
-        )
+        count, one_thread = sizes[label] // length, self.request._replace(threads=1)
+        each = _Scope({**sizes, label: length}, one_thread, Walker(LINE), Base.PRIVATE, count)
         is_summed = label not in root.labels
         first_choice = len(self.choices)
 
         def run(scope: _Scope, start: int, target: tuple[Term | None, Place | None]) -> _Value:
-            values = {key: _slice_of(x, label, start, length) for key, x in given.items()}
+            pairs = zip(reads, inputs, strict=True)
+            given = {id(node): _slice_of(x, label, start, length) for node, x in pairs}
             note = f", {scope.sizes[label]} of {spelled([label])} at a time"
-            for node in steps:
-                own = [values[id(x)] for x in node.inputs]
-                values[id(node)] = self._step(f"{node}{note}", node, own, scope)
-                _release([values[id(x)] for x in node.inputs if id(x) not in given], scope)
-            own = [values[id(x)] for x in root.inputs]
-            how = {"accumulates": is_summed, "whole_result": True}
-            value = self._step(f"{root}{note}", root, own, scope, target, **how)
-            _release([values[id(x)] for x in root.inputs if id(x) not in given], scope)
-            return value
+
+            def methods(node: Node) -> list[NodeMethod[_Value]]:
+                step = functools.partial(self._step, f"{node}{note}", node, scope=scope)
+                if node is root:
+                    step = functools.partial(
+                        step, target=target, accumulates=is_summed, whole_result=True
+                    )
+                return [NodeMethod(node.inputs, step)]
+
+            return scope.walker.walk(root, lambda node: given.get(id(node)), methods)
 
         # Planning the first slice settles the result's layout, and so how far apart slices are.
         result = run(each, 0, (None, NOWHERE) if is_summed else self._target(root))
@@ -222,41 +221,38 @@ class _Walk:
             tasks = threads * self.request.machine.tuned.threads.max_tasks_each
         tasks = min(count, max(tasks, 2, int(cycles / LONGEST_TASK_CYCLES) * (not is_summed)))
         slices_each = ceil_div(count, tasks)
+        partials = Node((_TASKS, *root.labels))  # one partial result for each task
+        with_tasks = self.whole._replace(sizes={**sizes, _TASKS: ceil_div(count, slices_each)})
         if is_summed:
-            result = self._zeroed_partials(root, result.term, ceil_div(count, slices_each))
+            result = self._zeroed(partials, result.term, with_tasks)
             place = result.place._replace(per_task=result.term.strides[_TASKS])
         else:
             place = _slice_of(result, label, 0, length).place
 
         def stage() -> Stage:
-            *earlier, last = (make() for make in each.stages)
+            *earlier, last = (make() for make in each.walker.steps)
             last = last._replace(places={**last.places, OUT: place, C: place})
-            return in_slices([*earlier, last], count, slices_each, each.workspace.size, threads)
+            private_bytes = each.walker.workspace.size
+            return in_slices([*earlier, last], count, slices_each, private_bytes, threads)
 
-        self.stages.append(stage)
+        self.whole.walker.steps.append(stage)
         if rest := sizes[label] - count * length:
             tail = self.whole._replace(sizes={**sizes, label: rest})
             run(tail, count * length, _slice_of(result, label, count * length, length))
-        _release(list(given.values()), self.whole)
-        return (
-            self._total_of_partials(root, result, ceil_div(count, slices_each))
-            if is_summed
-            else result
-        )
-
-    def _zeroed_partials(self, root: Node, one: Term, tasks: int) -> _Value:
-        size = volume(root.labels, self.network.sizes) * one.dtype.itemsize
-        term = one._replace(strides={_TASKS: size, **one.strides})
-        place = Place(Base.WORKSPACE, self.workspace.take(tasks * size), 0, 0)
-        scope = self.whole._replace(sizes={**self.network.sizes, _TASKS: tasks})
-        return self._step("zeros", Node((_TASKS, *root.labels)), [], scope, (term, place))
-
-    def _total_of_partials(self, root: Node, partials: _Value, tasks: int) -> _Value:
-        scope = self.whole._replace(sizes={**self.network.sizes, _TASKS: tasks})
-        title = f"the sum of {tasks} partial results"
-        total = self._step(title, root, [partials], scope, self._target(root))
-        _release([partials], self.whole)
+        if not is_summed:
+            return result
+        self.whole.walker.workspace.release(reads)  # now, so that the total can take their room
+        title = f"the sum of {with_tasks.sizes[_TASKS]} partial results"
+        total = self._step(title, root, [result], with_tasks, self._target(root))
+        self.whole.walker.workspace.release([partials])
         return total
+
+    def _zeroed(self, partials: Node, one: Term, scope: _Scope) -> _Value:
+        """`one` is the layout of a single task's partial result."""
+        size = volume(partials.labels[1:], scope.sizes) * one.dtype.itemsize
+        term = one._replace(strides={_TASKS: size, **one.strides})
+        offset = scope.walker.workspace.take(scope.sizes[_TASKS] * size, partials)
+        return self._step("zeros", partials, [], scope, (term, Place(scope.base, offset, 0, 0)))
 
 
 def _is_among(node: Node, nodes: list[Node]) -> bool:
@@ -267,12 +263,6 @@ def _slice_of(value: _Value, label: Label, start: int, length: int) -> _Value:
     stride, place = value.term.strides.get(label, 0), value.place
     moved = place._replace(offset=place.offset + start * stride, per_slice=length * stride)
     return value._replace(place=moved)
-
-
-def _release(values: list[_Value], scope: _Scope) -> None:
-    for value in values:
-        if value.place.base == scope.base:
-            scope.workspace.give_back(value.place.offset)
 
 
 def _real(dtype: DType) -> DType:
