@@ -11,7 +11,7 @@ from gemmsmith._core.operands import Operands
 def _aligned_draft():
     from gemmsmith._cuda.draft import Draft, Request
 
-    return Draft(Request(device=None, alignments=Operands.filled(16), tf32=False))
+    return Draft(Request(device=None, handles=None, alignments=Operands.filled(16), tf32=False))
 
 
 def dot_kernel(dtype, m, n=None, order="C", stack=(), weighted=False):
@@ -34,7 +34,7 @@ def nest_kernel(function, *operands, variant=""):
     from gemmsmith._cuda.nests.boxes import volume
     from gemmsmith._cuda.nests.nest import flattened
 
-    request = Request(None, Operands.filled(16), tf32=False, choice=Choice("nest", variant))
+    request = Request(None, None, Operands.filled(16), tf32=False, choice=Choice("nest", variant))
     boxed = nest.boxed_for(*flattened(problem_of(function, *operands)), request)
     moved = sum(x.itemsize * volume(x.axes, boxed.box) for x in boxed.nest.operands)
     return nest.kernel_of(boxed).source, moved

@@ -110,6 +110,33 @@ def test_the_oldest_plan_goes_and_takes_its_descriptors(pretended, monkeypatch):
     assert destroyed == [0, 0]
 
 
+def handles_used_by(gpu, function, *args):
+    gpu.stand_in.blas.used_handles.clear()
+    function(*args)
+    return set(gpu.stand_in.blas.used_handles)
+
+
+@pytest.mark.parametrize(("function", "algorithm"), [(gs.matmul, "cublaslt"), (gs.add, "geam")])
+def test_handles_stay_with_a_context_and_its_plans_and_then_pass_on(
+    pretended, prefer, function, algorithm
+):
+    prefer(algorithm)
+    x, y = pretended.put(whole((4, 4))), pretended.put(whole((5, 5)))
+    with gs.Context():
+        plan = gs.plan(function, x, x)
+        first = handles_used_by(pretended, function, y, y)
+    gc.collect()
+    assert len(first) == 1 and handles_used_by(pretended, plan, x, x) == first
+    second = gs.Context()  # kept alive, with its own handles
+    with second:
+        assert handles_used_by(pretended, function, x, x).isdisjoint(first)
+    del plan
+    for _ in range(3):
+        gc.collect()
+        with gs.Context():
+            assert handles_used_by(pretended, function, x, x) == first
+
+
 def test_a_plan_is_called_like_its_function(any_gpu):
     a, b, c = whole((5, 7)), whole((7, 3)), whole((5, 3))
     x, y, z = map(any_gpu.put, (a, b, c))

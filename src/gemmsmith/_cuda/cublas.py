@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import threading
 from collections.abc import Callable
 from ctypes import byref, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from enum import IntEnum
@@ -102,12 +101,3 @@ def create(function: Callable[..., int], *arguments: int) -> int:
     check(function(byref(made), *arguments), "create a handle or descriptor")
     assert made.value
     return made.value
-
-
-class Handles:
-    """For the device that is current when they are made."""
-
-    def __init__(self) -> None:
-        self.lt = create(api().cublasLtCreate)
-        self.classic = create(api().cublasCreate_v2)
-        self.classic_lock = threading.Lock()  # this handle holds its stream as state

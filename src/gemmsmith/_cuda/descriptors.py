@@ -80,7 +80,7 @@ class Matmul:
         # Freed with the last reference, so eviction cannot pull them from under a running call.
         owned = contextlib.ExitStack()
         weakref.finalize(self, owned.close).atexit = False
-        self.recipe, self._handle = recipe, request.device.handles.lt
+        self.recipe, self._handle = recipe, request.handles.lt
         self._operation = _operation(recipe, owned)
         types = (recipe.factor_type,) * 2 + (recipe.result_type,) * 2
         pairs = list(zip(recipe.matrices, types, strict=True))

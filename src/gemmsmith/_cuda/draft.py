@@ -15,6 +15,7 @@ from .._core.problem import Operand, Problem
 from .._core.tuning_file import Choice
 from .binding import address_of
 from .driver import Device
+from .handles import Handles
 from .words import FULL_ALIGNMENT, NOWHERE, Argument, Base, Word, encoded, operand_address
 
 # A draft's slots are the call's own, then a null, then places in scratch memory or in operands.
@@ -25,6 +26,7 @@ NO_CHOICE = Choice("", "")
 
 class Request(NamedTuple):
     device: Device
+    handles: Handles  # held here, so that a plan keeps them after its context has gone
     alignments: tuple[int, ...]  # of each operand's address, up to FULL_ALIGNMENT
     tf32: bool
     refused: frozenset[Hashable] = frozenset()  # choices that have failed to launch
@@ -57,7 +59,7 @@ class Draft:
     """
 
     def __init__(self, request: Request) -> None:
-        self.device, self._request = request.device, request
+        self.device, self.handles, self._request = request.device, request.handles, request
         self.calls = b""
         self.scratch_bytes = 0
         self.lock: threading.Lock | None = None  # for calls that pass state through a shared object

@@ -1,7 +1,6 @@
-"""A GPU: its properties, its context, its loaded kernels and its cuBLAS handles.
+"""A GPU: its properties, its CUDA context and its loaded kernels.
 
-These last as long as the process, because a captured graph may refer to them at any time, and
-because destroying a handle stalls every stream.
+These last as long as the process, because a captured graph may refer to them at any time.
 """
 
 import contextlib
@@ -15,7 +14,7 @@ from typing import Any
 
 from cupy.cuda import driver, runtime
 
-from . import compiler, cublas
+from . import compiler
 from .binding import address_of, declared
 from .words import ContextSwitch
 
@@ -46,7 +45,7 @@ def check(status: int) -> None:
 
 
 class Device:
-    """`handles`, `kernel` and `resident_blocks` need this device to be current."""
+    """`kernel` and `resident_blocks` need this device to be current."""
 
     def __init__(self, index: int) -> None:
         properties = runtime.getDeviceProperties(index)
@@ -55,7 +54,7 @@ class Device:
         self.architecture: int = 10 * properties["major"] + properties["minor"]
         self.multiprocessors: int = properties["multiProcessorCount"]
         self._kernels: dict[compiler.Source, int] = {}
-        self._handles: cublas.Handles | None = None
+        self.spare_handles: list[dict[str, int]] = []  # see handles.py
 
     @property
     def model(self) -> str:
@@ -92,12 +91,6 @@ class Device:
             yield
         finally:
             check(api().cuCtxSetCurrent(previous))
-
-    @property
-    def handles(self) -> cublas.Handles:
-        with _lock:
-            self._handles = self._handles or cublas.Handles()
-            return self._handles
 
     def kernel(self, source: compiler.Source) -> int:
         with _lock:

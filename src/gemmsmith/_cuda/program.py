@@ -9,6 +9,7 @@ from .._core.axes import overlaps_itself
 from .._core.call import Array
 from . import driver
 from .draft import Draft, Request
+from .handles import current_handles
 from .libraries import Allocator, Library
 from .words import packed
 
@@ -22,9 +23,10 @@ class Placement(NamedTuple):
 
     @classmethod
     def from_runtime(cls, description: tuple[Any, ...]) -> Self:
-        library, device, tf32, pairs = description
+        library, index, tf32, pairs = description
         alignments, twins = zip(*pairs, strict=True)
-        return cls(library, Request(driver.device(device), alignments, bool(tf32)), twins)
+        device = driver.device(index)
+        return cls(library, Request(device, current_handles(device), alignments, bool(tf32)), twins)
 
 
 class Schedule(abc.ABC):

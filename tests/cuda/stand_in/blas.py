@@ -111,6 +111,7 @@ class Blas:
         self._gpu = gpu
         self._handles, self._streams = [None], {}
         self.choices = []
+        self.used_handles = []  # one for each call that takes a handle
         self.refusal = lambda product: None  # "status", "count" or "state"
         self.launch_status = lambda choice: 0
 
@@ -133,6 +134,7 @@ class Blas:
         self._handles.append(self._gpu.bound())
 
     def _require_current(self, handle):
+        self.used_handles.append(handle)
         assert self._handles[handle] == self._gpu.bound(), "the handle's device is not current"
 
     def _set_stream(self, handle, stream):

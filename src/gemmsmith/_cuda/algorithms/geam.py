@@ -67,7 +67,7 @@ def _build(
     draft: Draft, problem: Problem, terms: tuple[tuple[Operand, Matrix], ...], out: Matrix
 ) -> None:
     (first, x), (second, y) = terms
-    handles, dtype = draft.device.handles, problem.dtype
+    handles, dtype = draft.handles, problem.dtype
     alpha = scalar_words(Base.ALPHA, problem.alpha if problem.a else Scale.ZERO)
     beta = scalar_words(Base.BETA, problem.beta if problem.c else Scale.ZERO)
     arguments = (
