@@ -8,10 +8,12 @@ from gemmsmith._core.axes import simplify_sum
 from gemmsmith._core.operands import Operands
 
 
-def _aligned_draft():
-    from gemmsmith._cuda.draft import Draft, Request
+def _aligned_commands():
+    from gemmsmith._cuda.commands import CommandList, DeviceRequest
 
-    return Draft(Request(device=None, handles=None, alignments=Operands.filled(16), tf32=False))
+    return CommandList(
+        DeviceRequest(device=None, handles=None, alignments=Operands.filled(16), tf32=False)
+    )
 
 
 def dot_kernel(dtype, m, n=None, order="C", stack=(), weighted=False):
@@ -23,18 +25,20 @@ def dot_kernel(dtype, m, n=None, order="C", stack=(), weighted=False):
         problem = problem_of(gs.matmul, a.mT, b)
     else:
         problem = problem_of(gs.gram, a, weights=a[..., 0].real.copy() if weighted else None)
-    return dot.kernel_of(_aligned_draft(), problem)
+    return dot.kernel_of(_aligned_commands(), problem)
 
 
 def nest_kernel(function, *operands, variant=""):
     """Its source, and the bytes that one block moves. Takes a product or a sum."""
     from gemmsmith._core.tuning_file import Choice
     from gemmsmith._cuda.algorithms import nest
-    from gemmsmith._cuda.draft import Request
+    from gemmsmith._cuda.commands import DeviceRequest
     from gemmsmith._cuda.nests.boxes import volume
     from gemmsmith._cuda.nests.nest import flattened
 
-    request = Request(None, None, Operands.filled(16), tf32=False, choice=Choice("nest", variant))
+    request = DeviceRequest(
+        None, None, Operands.filled(16), tf32=False, choice=Choice("nest", variant)
+    )
     boxed = nest.boxed_for(*flattened(problem_of(function, *operands)), request)
     moved = sum(x.itemsize * volume(x.axes, boxed.box) for x in boxed.nest.operands)
     return nest.kernel_of(boxed).source, moved
@@ -46,4 +50,4 @@ def sum_kernel(a, b):
     problem = simplify_sum(problem_of(gs.add, a, b, np.empty(a.shape, a.dtype)))
     if a.strides[-1] > a.itemsize == a.strides[0]:
         return passes.by_tiles(problem)
-    return passes.in_order(problem, passes._vector(_aligned_draft(), problem))
+    return passes.in_order(problem, passes._vector(_aligned_commands(), problem))

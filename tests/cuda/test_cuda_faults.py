@@ -97,8 +97,8 @@ def test_a_fault_in_what_cublaslt_is_told(pretended, monkeypatch, check, fault):
     from gemmsmith._cuda.algorithms import cublaslt
 
     check(pretended)
-    sound = cublaslt.Matmul
-    monkeypatch.setattr(cublaslt, "Matmul", lambda recipe, *rest: sound(fault(recipe), *rest))
+    sound = cublaslt.LtMatmul
+    monkeypatch.setattr(cublaslt, "LtMatmul", lambda recipe, *rest: sound(fault(recipe), *rest))
     with pytest.raises(AssertionError):
         check(pretended)
 

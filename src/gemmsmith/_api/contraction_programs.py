@@ -20,7 +20,13 @@ from .._core.stack import with_roomy_stack
 from .._core.tuning_file import Choice
 from .._cpu.planning import planner, saved
 from .._cpu.planning.chains.arrangements import Link
-from .._cpu.planning.chains.planner import Chain, Option, Override, options_for, plan_chain
+from .._cpu.planning.chains.planner import (
+    Override,
+    PlannedChain,
+    StepOption,
+    options_for,
+    plan_chain,
+)
 from .._cpu.planning.request import Request
 from .._cpu.schedule.assembly import assemble_chain
 from .._cpu.schedule.chains import chain_of
@@ -45,7 +51,7 @@ class Handover(NamedTuple):
 class Planned(NamedTuple):
     call: Contraction
     network: Network
-    way: Chain | Handover
+    way: PlannedChain | Handover
     is_final: bool = True  # it gains nothing from being planned again
     is_tuned: bool = False
 
@@ -105,7 +111,7 @@ def _planned(
     if not request.is_hot and chain.cycles > planner.COMPILE_CYCLES:
         request = request._replace(is_hot=True)
         chain = plan_chain(network, root, request, override)
-    is_tuned = any(choice == choice_of(index, x.option) for index, x in enumerate(chain.choices))
+    is_tuned = any(choice == choice_of(index, x.option) for index, x in enumerate(chain.steps))
     return Planned(call, network, chain, request.is_hot, is_tuned)
 
 
@@ -200,18 +206,18 @@ def tuning_key(call: Contraction) -> str:
     return f"{key}, lastly {tree_of(network, call.spec.optimize)}"
 
 
-def choice_of(step: int, option: Option) -> Choice:
+def choice_of(step: int, option: StepOption) -> Choice:
     parts = f"step {step + 1}", option.arrangement.name, option.candidate.variant
     return Choice(option.candidate.name, ", ".join(filter(None, parts)))
 
 
-def explored(link: Link, request: Request) -> list[Option]:
+def explored(link: Link, request: Request) -> list[StepOption]:
     """All that tuning chooses among."""
     return options_for(link, request._replace(is_hot=True, is_exploring=True))
 
 
 def choosing(choice: Choice) -> Override:
-    def override(step: int, link: Link, request: Request) -> Option | None:
+    def override(step: int, link: Link, request: Request) -> StepOption | None:
         is_its_step = choice.variant.startswith(f"step {step + 1},")
         offered = explored(link, request) if is_its_step else []
         return next((x for x in offered if choice_of(step, x) == choice), None)

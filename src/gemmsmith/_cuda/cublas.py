@@ -19,7 +19,7 @@ class Operation(IntEnum):
     ADJOINT = 2
 
 
-class Matrix(NamedTuple):
+class BlasMatrix(NamedTuple):
     """A column-major matrix as it is stored, and what is done to it. Steps count elements."""
 
     operation: Operation

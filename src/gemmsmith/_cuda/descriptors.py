@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from .._core.call import Activation, DType
 from . import cublas
-from .cublas import Matrix, api, check
-from .draft import Draft, Request, Step
+from .arguments import STREAM, PointerTo, Relative, ScalarArguments
+from .commands import CommandList, DeviceRequest, OnFailure
+from .cublas import BlasMatrix, api, check
 from .driver import Device
-from .words import STREAM, PointerTo, ScalarWords, Word
 
 _COMPUTE_32F, _COMPUTE_64F, _COMPUTE_32I, _COMPUTE_TF32 = 68, 70, 72, 77
 _TRANSA, _TRANSB, _EPILOGUE, _BIAS_POINTER = 3, 4, 7, 8
@@ -32,7 +32,7 @@ MAX_ALGORITHMS = 8  # that the heuristic is asked for
 class Recipe(NamedTuple):
     """d = activation(alpha * a @ b + beta * c + bias)"""
 
-    matrices: tuple[Matrix, ...]  # a, b, c and d
+    matrices: tuple[BlasMatrix, ...]  # a, b, c and d
     alignments: tuple[int, ...]  # of those four, in bytes
     count: int  # type: ignore[assignment]
     factor_type: DType
@@ -51,7 +51,7 @@ class Recipe(NamedTuple):
         return _COMPUTE_TF32 if self.tf32 and self.factor_type.char in "fF" else _COMPUTE_32F
 
 
-class _Choice(ctypes.Structure):
+class _OfferedAlgorithm(ctypes.Structure):
     _fields_ = (
         ("algorithm", c_uint64 * 8),
         ("workspace", c_size_t),
@@ -61,22 +61,22 @@ class _Choice(ctypes.Structure):
     )
 
 
-class Addresses(NamedTuple):
-    a: Word
-    b: Word
-    c: Word
-    d: Word
-    bias: Word
-    workspace: Word
+class MatmulAddresses(NamedTuple):
+    a: Relative
+    b: Relative
+    c: Relative
+    d: Relative
+    bias: Relative
+    workspace: Relative
 
 
-class Matmul:
+class LtMatmul:
     """Takes the heuristic's best algorithm that has not been refused, if `is_supported`.
 
     Tuning may have found that the one of rank `preferred` is quicker still.
     """
 
-    def __init__(self, recipe: Recipe, request: Request, preferred: int = 0) -> None:
+    def __init__(self, recipe: Recipe, request: DeviceRequest, preferred: int = 0) -> None:
         # Freed with the last reference, so eviction cannot pull them from under a running call.
         owned = contextlib.ExitStack()
         weakref.finalize(self, owned.close).atexit = False
@@ -89,18 +89,18 @@ class Matmul:
         self._layouts = [made[pair] for pair in pairs]
         usable = [
             (rank, choice)
-            for rank, choice in enumerate(self._choices(request.device))
+            for rank, choice in enumerate(self._offered(request.device))
             if not choice.state and (recipe, rank) not in request.refused
         ]
         self.is_supported = bool(usable)
-        self._rank, self._choice = min(
-            usable, key=lambda x: x[0] != preferred, default=(0, _Choice())
+        self._rank, self._algorithm = min(
+            usable, key=lambda x: x[0] != preferred, default=(0, _OfferedAlgorithm())
         )
-        self.workspace_bytes: int = self._choice.workspace
+        self.workspace_bytes: int = self._algorithm.workspace
         self._bias_lock = threading.Lock()
 
-    def _choices(self, device: Device) -> list[_Choice]:
-        choices, found = (_Choice * MAX_ALGORITHMS)(), c_int()
+    def _offered(self, device: Device) -> list[_OfferedAlgorithm]:
+        choices, found = (_OfferedAlgorithm * MAX_ALGORITHMS)(), c_int()
         with contextlib.ExitStack() as brief:
             status = api().cublasLtMatmulAlgoGetHeuristic(
                 *(self._handle, self._operation, *self._layouts),
@@ -111,29 +111,35 @@ class Matmul:
         check(status, "choose an algorithm")
         return choices[: found.value]
 
-    def add_to(self, draft: Draft, at: Addresses, alpha: ScalarWords, beta: ScalarWords) -> None:
-        draft.owned.append(self)
+    def add_to(
+        self,
+        commands: CommandList,
+        at: MatmulAddresses,
+        alpha: ScalarArguments,
+        beta: ScalarArguments,
+    ) -> None:
+        commands.owned.append(self)
         fail = functools.partial(check, action="launch a product")
         if self.recipe.bias_alignment:
             # The bias's address lives in the descriptor, which threads share.
-            draft.lock = draft.lock or self._bias_lock
+            commands.lock = commands.lock or self._bias_lock
             attribute = (
                 self._operation,
                 _BIAS_POINTER,
                 PointerTo([at.bias]),
                 ctypes.sizeof(c_void_p),
             )
-            draft.add_call(api().cublasLtMatmulDescSetAttribute, attribute, Step(fail))
+            commands.add_call(api().cublasLtMatmulDescSetAttribute, attribute, OnFailure(fail))
         in_a, in_b, in_c, in_d = self._layouts
         scale_type = self.recipe.scale_type
         arguments = (
             self._handle, self._operation,
             alpha.as_type(scale_type), at.a, in_a, at.b, in_b,
             beta.as_type(scale_type), at.c, in_c, at.d, in_d,
-            ctypes.addressof(self._choice), at.workspace, self.workspace_bytes, STREAM,
+            ctypes.addressof(self._algorithm), at.workspace, self.workspace_bytes, STREAM,
         )  # fmt: skip
-        step = Step(fail, choice=(self.recipe, self._rank), refusals=_LAUNCH_REFUSALS)
-        draft.add_call(api().cublasLtMatmul, arguments, step)
+        on_failure = OnFailure(fail, choice=(self.recipe, self._rank), refusals=_LAUNCH_REFUSALS)
+        commands.add_call(api().cublasLtMatmul, arguments, on_failure)
 
 
 def _make(kind: str, owner: contextlib.ExitStack, *arguments: int) -> int:
@@ -160,7 +166,7 @@ def _operation(recipe: Recipe, owner: contextlib.ExitStack) -> int:
     return made
 
 
-def _layout(matrix: Matrix, dtype: DType, count: int, owner: contextlib.ExitStack) -> int:
+def _layout(matrix: BlasMatrix, dtype: DType, count: int, owner: contextlib.ExitStack) -> int:
     data_type = cublas.DATA_TYPES[dtype.name]
     made = _make("MatrixLayout", owner, data_type, matrix.rows, matrix.cols, matrix.ld)
     if count > 1:

@@ -15,8 +15,8 @@ from typing import Any
 from cupy.cuda import driver, runtime
 
 from . import compiler
+from .arguments import ContextSwitch
 from .binding import address_of, declared
-from .words import ContextSwitch
 
 THREADS = 256  # in a block, unless its kernel chooses otherwise
 

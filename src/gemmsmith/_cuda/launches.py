@@ -9,12 +9,12 @@ import numpy as np
 from .._core.operands import SLOT_NAMES
 from .._core.problem import Operand, Problem
 from . import driver
+from .arguments import STREAM, Base, PointerTo, packed, scalar_arguments
 from .binding import address_of
+from .commands import CommandList, OnFailure, accumulator, round_up
 from .compiler import Source
-from .draft import Draft, Step, accumulator, round_up
 from .driver import THREADS
-from .parameters import Frame, Geometry, Grid, Layout, Scalar, Slicing, words_of
-from .words import STREAM, Base, PointerTo, packed, scalar_words
+from .parameters import DepthSplit, Frame, Geometry, Grid, OperandLayout, Scalar, values_of
 
 VECTOR_BYTES = 16  # the widest load
 _MAX_BLOCKS = 2**31 - 1
@@ -30,7 +30,7 @@ class Piece(NamedTuple):
     stack: tuple[int, ...] = ()  # its extent along each axis, fastest first; otherwise one matrix
 
 
-class Kernel(NamedTuple):
+class BoundKernel(NamedTuple):
     source: Source
     problem: Problem
     grid: Grid
@@ -47,7 +47,7 @@ def steps_of(operand: Operand) -> tuple[int, ...]:
 
 def kernel_for(
     name: str, problem: Problem, piece: Piece, generated: str = "", /, **constants: int
-) -> Kernel:
+) -> BoundKernel:
     """Sizes and strides are not compiled in, so one source serves many problems."""
     grid = _grid(problem, piece)
     roles = list(zip(SLOT_NAMES, problem.operands, strict=True))
@@ -65,31 +65,35 @@ def kernel_for(
         **{f"HAS_{role.upper()}": x is not None for role, x in roles},
         **constants,
     }
-    return Kernel(Source(name, types, tuple(defined.items()), generated), problem, grid)
+    return BoundKernel(Source(name, types, tuple(defined.items()), generated), problem, grid)
 
 
-def add_launch(draft: Draft, kernel: Kernel, blocks: int, slicing: Slicing | None = None) -> None:
+def add_launch(
+    commands: CommandList, kernel: BoundKernel, blocks: int, split: DepthSplit | None = None
+) -> None:
     problem = kernel.problem
     if blocks > _MAX_BLOCKS:
         elements = problem.count * problem.m * problem.n
         raise ValueError(f"a result of {elements} elements is too big for one launch")
 
-    def layout(x: Operand | None) -> Layout:
+    def layout(x: Operand | None) -> OperandLayout:
         steps = steps_of(x) if x else ()
-        return Layout(bool(x and x.is_conjugated), _per_axis(steps, len(kernel.grid.counts), 0))
+        return OperandLayout(
+            bool(x and x.is_conjugated), _per_axis(steps, len(kernel.grid.counts), 0)
+        )
 
     layouts = problem.operands.map(layout)
-    geometry = Geometry(problem.k, layouts, kernel.grid, slicing or Slicing())
-    fixed = ctypes.create_string_buffer(packed(list(words_of(geometry))))
-    draft.owned.append(fixed)
-    scalars = scalar_words(Base.ALPHA, problem.alpha), scalar_words(Base.BETA, problem.beta)
+    geometry = Geometry(problem.k, layouts, kernel.grid, split or DepthSplit())
+    fixed = ctypes.create_string_buffer(packed(list(values_of(geometry))))
+    commands.owned.append(fixed)
+    scalars = scalar_arguments(Base.ALPHA, problem.alpha), scalar_arguments(Base.BETA, problem.beta)
     alpha, beta = (Scalar(x.real, x.imag, x.whole) for x in scalars)
-    frame = Frame(problem.operands.map(draft.address), alpha, beta)
+    frame = Frame(problem.operands.map(commands.address), alpha, beta)
     arguments = (
-        draft.device.kernel(kernel.source), blocks, 1, 1, kernel.source.threads, 1, 1, 0, STREAM,
-        PointerTo([PointerTo(list(words_of(frame))), address_of(fixed)]), 0,
+        commands.device.kernel(kernel.source), blocks, 1, 1, kernel.source.threads, 1, 1, 0, STREAM,
+        PointerTo([PointerTo(list(values_of(frame))), address_of(fixed)]), 0,
     )  # fmt: skip
-    draft.add_call(driver.api().cuLaunchKernel, arguments, Step(driver.check))
+    commands.add_call(driver.api().cuLaunchKernel, arguments, OnFailure(driver.check))
 
 
 def _grid(problem: Problem, piece: Piece) -> Grid:

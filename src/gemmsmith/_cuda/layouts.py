@@ -3,29 +3,29 @@
 from collections.abc import Sequence
 
 from .._core.problem import Operand
-from .cublas import Matrix, Operation
+from .cublas import BlasMatrix, Operation
 
 
-def as_matrix(operand: Operand, batch: Sequence[int], rows: int, cols: int) -> Matrix | None:
+def as_matrix(operand: Operand, batch: Sequence[int], rows: int, cols: int) -> BlasMatrix | None:
     """None if it needs a copy. cuBLAS conjugates only what it also transposes."""
     step = _batch_step(operand, batch)
     if step is None:
         return None
     if not operand.is_conjugated and (ld := _leading_dimension(operand, rows, cols)):
-        return Matrix(Operation.PLAIN, rows, cols, ld, step)
+        return BlasMatrix(Operation.PLAIN, rows, cols, ld, step)
     if ld := _leading_dimension(operand.T, cols, rows):
         operation = Operation.ADJOINT if operand.is_conjugated else Operation.TRANSPOSE
-        return Matrix(operation, cols, rows, ld, step)
+        return BlasMatrix(operation, cols, rows, ld, step)
     return None
 
 
-def as_plain(operand: Operand, batch: Sequence[int], rows: int, cols: int) -> Matrix | None:
+def as_plain(operand: Operand, batch: Sequence[int], rows: int, cols: int) -> BlasMatrix | None:
     """For a matrix that cuBLAS cannot transpose, such as the result."""
     matrix = as_matrix(operand, batch, rows, cols)
     return matrix if matrix and matrix.operation is Operation.PLAIN else None
 
 
-def as_addend(operand: Operand, batch: Sequence[int], rows: int, cols: int) -> Matrix | None:
+def as_addend(operand: Operand, batch: Sequence[int], rows: int, cols: int) -> BlasMatrix | None:
     """For cuBLASLt's C, which may also repeat one column, by a leading dimension of zero."""
     if cols > 1 and operand.col == 0:
         column = as_plain(operand, batch, rows, 1)

@@ -1,13 +1,13 @@
 """The two records that every kernel is given. Their C++ declarations are generated from these.
 
-Every field is made of 64-bit words, so a record's layout is the order of its fields.
+Every field is made of 64-bit values, so a record's layout is the order of its fields.
 """
 
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, NamedTuple, get_type_hints
 
 from .._core.operands import SLOT_NAMES, Operands
-from .words import Word
+from .arguments import Relative
 
 _Number = Annotated[int, "i64 {}"]
 # Axis 0 counts columns, axis 1 rows, and the rest the stack, fastest first.
@@ -15,20 +15,20 @@ _PerAxis = Annotated[Sequence[int], "i64 {}[AXES]"]
 
 
 class Scalar(NamedTuple):
-    real: Annotated[int | Word, "double {}"]
-    imag: Annotated[int | Word, "double {}"]
-    whole: Annotated[int | Word, "u64 {}"]
+    real: Annotated[int | Relative, "double {}"]
+    imag: Annotated[int | Relative, "double {}"]
+    whole: Annotated[int | Relative, "u64 {}"]
 
 
 class Frame(NamedTuple):
     """What changes from call to call."""
 
-    addresses: Annotated[Operands[Word], f"char *{', *'.join(SLOT_NAMES)}"]
+    addresses: Annotated[Operands[Relative], f"char *{', *'.join(SLOT_NAMES)}"]
     alpha: Annotated[Scalar, "Scalar {}"]
     beta: Annotated[Scalar, "Scalar {}"]
 
 
-class Layout(NamedTuple):
+class OperandLayout(NamedTuple):
     is_conjugated: _Number
     steps: _PerAxis  # in bytes
 
@@ -43,7 +43,7 @@ class Grid(NamedTuple):
     shifts: _PerAxis
 
 
-class Slicing(NamedTuple):
+class DepthSplit(NamedTuple):
     """Partial sums of a product, each over its own slice of the depth."""
 
     slices: _Number = 1
@@ -55,9 +55,9 @@ class Geometry(NamedTuple):
     """What a plan fixes."""
 
     depth: _Number
-    layouts: Annotated[Operands[Layout], f"Layout {', '.join(SLOT_NAMES)}"]
+    layouts: Annotated[Operands[OperandLayout], f"OperandLayout {', '.join(SLOT_NAMES)}"]
     grid: Annotated[Grid, "Grid {}"]
-    slicing: Annotated[Slicing, "Slicing {}"]
+    split: Annotated[DepthSplit, "DepthSplit {}"]
 
 
 def declarations() -> str:
@@ -66,12 +66,12 @@ def declarations() -> str:
         members = " ".join(f"{hint.__metadata__[0].format(name)};" for name, hint in fields)
         return f"struct {record.__name__} {{ {members} }};"
 
-    return "\n".join(map(declaration, (Scalar, Frame, Layout, Grid, Slicing, Geometry)))
+    return "\n".join(map(declaration, (Scalar, Frame, OperandLayout, Grid, DepthSplit, Geometry)))
 
 
-def words_of(record: Any) -> Iterator[Any]:
-    if isinstance(record, int | Word):
+def values_of(record: Any) -> Iterator[Any]:
+    if isinstance(record, int | Relative):
         yield record
     else:
         for field in record:
-            yield from words_of(field)
+            yield from values_of(field)

@@ -7,10 +7,10 @@ from .._core.call import Activation, Scale
 from .._core.operands import SLOT_NAMES
 from .._core.problem import NO_OPERANDS, Operand, Problem
 from . import costs, estimates
-from .draft import Draft, floor_power_of_two, round_up, runs_down
+from .commands import CommandList, floor_power_of_two, round_up, runs_down
 from .driver import THREADS
-from .launches import VECTOR_BYTES, Kernel, Piece, add_launch, kernel_for
-from .parameters import Slicing
+from .launches import VECTOR_BYTES, BoundKernel, Piece, add_launch, kernel_for
+from .parameters import DepthSplit
 
 _SMALL_TILE, _LARGE_TILE = 32, 64
 # With thinner matrices most of a tile would be idle, and the caches absorb the strides.
@@ -20,22 +20,22 @@ _MIN_SPLIT = 1 << 20
 _MAX_SLICE_LANES = 32
 
 
-def add_sum(draft: Draft, problem: Problem) -> str:
+def add_sum(commands: CommandList, problem: Problem) -> str:
     """Launches a problem that has no `b`, and says how."""
     problem = simplify_sum(problem)
     if _is_tiled(problem):
         kernel = by_tiles(problem)
-        add_launch(draft, kernel, kernel.grid.total)
+        add_launch(commands, kernel, kernel.grid.total)
         return f"Inputs are transposed in shared memory, in squares of {_tile(problem)}."
-    vector = _vector(draft, problem)
+    vector = _vector(commands, problem)
     ragged = problem.n % vector
     if ragged and problem.count * problem.m * problem.n < _MIN_SPLIT:
         vector, ragged = math.gcd(vector, ragged), 0
     whole = problem.n - ragged
-    _add_in_order(draft, problem._replace(n=whole), vector)
+    _add_in_order(commands, problem._replace(n=whole), vector)
     if ragged:
-        ends = problem.operands.map(lambda x: x and draft.shifted(x, whole * x.col))
-        _add_in_order(draft, problem.with_operands(ends, n=ragged), 1)
+        ends = problem.operands.map(lambda x: x and commands.shifted(x, whole * x.col))
+        _add_in_order(commands, problem.with_operands(ends, n=ragged), 1)
     return f"Elements in each load: {vector}."
 
 
@@ -55,7 +55,7 @@ def sum_seconds(problem: Problem) -> float:
 
 
 def add_copy(
-    draft: Draft,
+    commands: CommandList,
     model: Problem,
     source: Operand | None,
     target: Operand,
@@ -63,16 +63,16 @@ def add_copy(
 ) -> None:
     """Stores `source`, or else zeros, as `target`, by way of the model's dtype and at its sizes."""
     operands = NO_OPERANDS._replace(a=source, weights=weights, out=target)
-    add_sum(draft, model.with_operands(operands, alpha=Scale.ONE, activation=Activation.NONE))
+    add_sum(commands, model.with_operands(operands, alpha=Scale.ONE, activation=Activation.NONE))
 
 
-def add_one(draft: Draft, problem: Problem) -> None:
+def add_one(commands: CommandList, problem: Problem) -> None:
     """Stores a one in `out`, which is a single element."""
-    add_launch(draft, in_order(problem, 1, FILL=1), 1)
+    add_launch(commands, in_order(problem, 1, FILL=1), 1)
 
 
 def add_finish(
-    draft: Draft, problem: Problem, sums: Operand, slices: int = 1, slice_bytes: int = 0
+    commands: CommandList, problem: Problem, sums: Operand, slices: int = 1, slice_bytes: int = 0
 ) -> None:
     """Completes a product whose bare sums lie in scratch memory, perhaps in several slices."""
     problem = problem._replace(a=sums, b=None, weights=None)
@@ -81,10 +81,10 @@ def add_finish(
     kernel = kernel_for("finish", problem, Piece(1, 1))
     lanes = min(_MAX_SLICE_LANES, floor_power_of_two(slices))
     blocks = -(-kernel.grid.total * lanes // THREADS)
-    add_launch(draft, kernel, blocks, Slicing(slices, slice_bytes, lanes))
+    add_launch(commands, kernel, blocks, DepthSplit(slices, slice_bytes, lanes))
 
 
-def in_order(problem: Problem, vector: int, **constants: int) -> Kernel:
+def in_order(problem: Problem, vector: int, **constants: int) -> BoundKernel:
     """`vector` neighbours in a row are loaded at once. It must divide the number of columns."""
     roles = zip(SLOT_NAMES, problem.operands, strict=True)
     return kernel_for(
@@ -99,15 +99,15 @@ def in_order(problem: Problem, vector: int, **constants: int) -> Kernel:
     )
 
 
-def by_tiles(problem: Problem) -> Kernel:
+def by_tiles(problem: Problem) -> BoundKernel:
     tile = _tile(problem)
     crossed = {"A_IS_CROSSED": _is_crossed(problem.a), "C_IS_CROSSED": _is_crossed(problem.c)}
     return kernel_for("by_tiles", problem, Piece(tile, tile), TILE=tile, **crossed)
 
 
-def _add_in_order(draft: Draft, problem: Problem, vector: int) -> None:
+def _add_in_order(commands: CommandList, problem: Problem, vector: int) -> None:
     kernel = in_order(problem, vector)
-    add_launch(draft, kernel, -(-kernel.grid.total // (THREADS * _packs_each(problem, vector))))
+    add_launch(commands, kernel, -(-kernel.grid.total // (THREADS * _packs_each(problem, vector))))
 
 
 def _is_tiled(problem: Problem) -> bool:
@@ -135,13 +135,13 @@ def _packs_each(problem: Problem, vector: int) -> int:
     return min(8, 2 * VECTOR_BYTES // (vector * _widest(problem)))
 
 
-def _vector(draft: Draft, problem: Problem) -> int:
+def _vector(commands: CommandList, problem: Problem) -> int:
     """The most neighbours in a row that every operand allows in one aligned load or store."""
     # Eight keeps the registers of a byte's sums, which are 32 bits wide, within bounds.
     vector = min(8, VECTOR_BYTES // _widest(problem), floor_power_of_two(problem.n))
     for x in filter(None, problem.operands):
         if x.has_dense_rows:
-            alignment = math.gcd(draft.alignment(x), x.row, *x.batch)
+            alignment = math.gcd(commands.alignment(x), x.row, *x.batch)
             vector = min(vector, alignment // x.dtype.itemsize)
         elif x.col:  # whereas one element serves a whole row
             return 1

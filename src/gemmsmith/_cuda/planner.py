@@ -9,10 +9,10 @@ from .._core.operands import OUT, SLOT_NAMES
 from .._core.problem import Problem
 from . import saved
 from .algorithms import ALGORITHMS, nest
+from .commands import Candidate, CommandList, DeviceRequest, bytes_of, like_out
 from .compiler import has_kernels
-from .draft import Candidate, Draft, Request, bytes_of, like_out
 from .passes import add_copy
-from .program import Placement, Program, Schedule
+from .program import LaunchSchedule, Placement, Program
 
 
 def program_for(call: Call, placement: Placement) -> Program:
@@ -24,13 +24,13 @@ def program_for(call: Call, placement: Placement) -> Program:
     new_result = None if call.arrays.out else library.allocator(problem.result)
     key = saved.problem_key(problem, request)
     request = saved.with_saved_choice(request, key)
-    return Program(functools.partial(_Single, problem), request, new_result, key)
+    return Program(functools.partial(_ProblemSchedule, problem), request, new_result, key)
 
 
-class _Single(Schedule):
+class _ProblemSchedule(LaunchSchedule):
     """Of one product or sum."""
 
-    def __init__(self, problem: Problem, request: Request) -> None:
+    def __init__(self, problem: Problem, request: DeviceRequest) -> None:
         self._problem, self._chosen = problem, choose(problem, request)
         super().__init__(request, problem.result, _hazards(problem, self._chosen))
 
@@ -45,24 +45,24 @@ class _Single(Schedule):
     def algorithms(self) -> list[str]:
         return [x.name for x in candidates(self._problem, self.request)]
 
-    def build(self, draft: Draft) -> None:
-        draft.notes.append(self._chosen.reason)
-        self._chosen.build(draft)
+    def build(self, commands: CommandList) -> None:
+        commands.notes.append(self._chosen.reason)
+        self._chosen.build(commands)
 
-    def build_apart(self, draft: Draft) -> None:
+    def build_apart(self, commands: CommandList) -> None:
         problem = self._problem
         layout = like_out(problem.dtype, problem)
-        copy = draft.place(layout, bytes_of(layout, problem, problem.m, problem.n))
+        copy = commands.place(layout, bytes_of(layout, problem, problem.m, problem.n))
         aliases = problem.aliases & A_IS_B  # no input starts where the copy does
-        choose(problem._replace(out=copy, aliases=aliases), self.request).build(draft)
-        add_copy(draft, problem, copy, problem.out)
+        choose(problem._replace(out=copy, aliases=aliases), self.request).build(commands)
+        add_copy(commands, problem, copy, problem.out)
 
 
-def candidates(problem: Problem, request: Request) -> Iterator[Candidate]:
+def candidates(problem: Problem, request: DeviceRequest) -> Iterator[Candidate]:
     return filter(None, (algorithm.candidate(problem, request) for algorithm in ALGORITHMS))
 
 
-def choose(problem: Problem, request: Request) -> Candidate:
+def choose(problem: Problem, request: DeviceRequest) -> Candidate:
     """An algorithm that is asked for can stop applying, for instance when alpha is zero."""
     name = request.choice.algorithm
     found: list[Candidate] = []
@@ -76,7 +76,7 @@ def choose(problem: Problem, request: Request) -> Candidate:
 
 
 def require_readable(
-    function: str, dtype: DType, named: Iterable[tuple[str, Array | None]], request: Request
+    function: str, dtype: DType, named: Iterable[tuple[str, Array | None]], request: DeviceRequest
 ) -> None:
     if not has_kernels(dtype):
         raise TypeError(f"{function}: a GPU cannot compute in {dtype}")

@@ -8,34 +8,37 @@ from typing import Any, NamedTuple, Self
 from .._core.axes import overlaps_itself
 from .._core.call import Array
 from . import driver
-from .draft import Draft, Request
+from .arguments import packed
+from .commands import CommandList, DeviceRequest
 from .handles import current_handles
 from .libraries import Allocator, Library
-from .words import packed
 
 
 class Placement(NamedTuple):
     """What a plan may know of where the operands lie."""
 
     library: Library
-    request: Request
-    twins: tuple[int, ...]  # for each operand of a contraction, the first at the same address
+    request: DeviceRequest
+    aliases: tuple[int, ...]  # for each operand of a contraction, the first with its address
 
     @classmethod
     def from_runtime(cls, description: tuple[Any, ...]) -> Self:
         library, index, tf32, pairs = description
-        alignments, twins = zip(*pairs, strict=True)
+        alignments, aliases = zip(*pairs, strict=True)
         device = driver.device(index)
-        return cls(library, Request(device, current_handles(device), alignments, bool(tf32)), twins)
+        return cls(
+            library, DeviceRequest(device, current_handles(device), alignments, bool(tf32)), aliases
+        )
 
 
-class Schedule(abc.ABC):
+class LaunchSchedule(abc.ABC):
     """The launches for a call. Everything here needs the device to be current.
 
-    The C runtime runs `direct`, or `apart` if one of the `hazards` overlaps `out`.
+    `hazards` has a bit for each input that must not overlap `out`. The C runtime runs `direct`, or
+    `apart` if one of them does.
     """
 
-    def __init__(self, request: Request, result: Array | None, hazards: int) -> None:
+    def __init__(self, request: DeviceRequest, result: Array | None, hazards: int) -> None:
         self.request, self.hazards = request, hazards
         self._overlaps_itself = bool(result and 0 not in result.shape and overlaps_itself(result))
 
@@ -53,24 +56,24 @@ class Schedule(abc.ABC):
         """All that apply."""
 
     @abc.abstractmethod
-    def build(self, draft: Draft) -> None: ...
+    def build(self, commands: CommandList) -> None: ...
 
     @abc.abstractmethod
-    def build_apart(self, draft: Draft) -> None:
+    def build_apart(self, commands: CommandList) -> None:
         """For an `out` that overlaps an input or itself: compute in scratch, then copy."""
 
     @functools.cached_property
-    def direct(self) -> Draft:
+    def direct(self) -> CommandList:
         if self._overlaps_itself:
             return self.apart
-        self.build(draft := Draft(self.request))
-        return draft
+        self.build(commands := CommandList(self.request))
+        return commands
 
     @functools.cached_property
-    def apart(self) -> Draft:
-        self.build_apart(draft := Draft(self.request))
-        draft.notes.append("The result is computed in scratch memory and then copied to out.")
-        return draft
+    def apart(self) -> CommandList:
+        self.build_apart(commands := CommandList(self.request))
+        commands.notes.append("The result is computed in scratch memory and then copied to out.")
+        return commands
 
 
 class Program:
@@ -78,8 +81,8 @@ class Program:
 
     def __init__(
         self,
-        make_schedule: Callable[[Request], Schedule],
-        request: Request,
+        make_schedule: Callable[[DeviceRequest], LaunchSchedule],
+        request: DeviceRequest,
         new_result: Allocator | None,
         tuning_key: str = "",
     ) -> None:
@@ -89,14 +92,17 @@ class Program:
         with self.device.current():
             self.schedule = self._first = make_schedule(request)
 
-    def recover(self, schedule: Schedule, draft: Draft, index: int, status: int) -> None:
-        """Takes the library call that failed. Raises, or plans anew so that all can be run again.
+    def recover(
+        self, schedule: LaunchSchedule, commands: CommandList, index: int, status: int
+    ) -> None:
+        """Library call number `index` has failed. Raises, or plans anew for a second attempt.
 
-        Running again is safe, because no input is overwritten before a call that may be refused.
+        That starts from the first call. It is safe, because no input is overwritten before a call
+        that may be refused.
         """
-        step, request = draft.steps[index], schedule.request
-        if status in step.refusals:
-            request = request._replace(refused=request.refused | {step.choice})
+        on_failure, request = commands.on_failure[index], schedule.request
+        if status in on_failure.refusals:
+            request = request._replace(refused=request.refused | {on_failure.choice})
             other = self._make_schedule(request)
             is_free = not (request.is_forced and request.choice.algorithm)
             if is_free or other.algorithm == schedule.algorithm:
@@ -104,4 +110,4 @@ class Program:
                 return
         # The fault may lie with the stream or the device, so the best choice gets another chance.
         self.schedule = self._first
-        step.fail(status)
+        on_failure.fail(status)

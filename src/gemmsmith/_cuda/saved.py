@@ -8,7 +8,7 @@ from .._core.contraction.subscripts import spelled
 from .._core.operands import SLOT_NAMES
 from .._core.problem import Problem
 from . import algorithms, cublas
-from .draft import Request
+from .commands import DeviceRequest
 from .driver import Device
 
 
@@ -17,7 +17,7 @@ def hardware_key(device: Device) -> str:
     return f"{device.model}; cuBLAS {cublas.version()}"
 
 
-def problem_key(problem: Problem, request: Request) -> str:
+def problem_key(problem: Problem, request: DeviceRequest) -> str:
     sizes = "x".join(str(x) for x in (*problem.batch, problem.m, problem.n, problem.k) if x)
     operands = (
         f"{name} {_described(x.dtype, x.is_conjugated)} {[*x.batch, x.row, x.col]}"
@@ -27,7 +27,7 @@ def problem_key(problem: Problem, request: Request) -> str:
     return _key(f"{problem.dtype} {sizes} of {', '.join(operands)}", request)
 
 
-def network_key(network: Network, root: Node, request: Request) -> str:
+def network_key(network: Network, root: Node, request: DeviceRequest) -> str:
     def described(term: Term) -> str:
         strides = " ".join(f"{spelled([label])}:{x}" for label, x in term.strides.items())
         return f"{_described(term.dtype, term.is_conjugated)} [{strides}]"
@@ -42,7 +42,7 @@ def network_key(network: Network, root: Node, request: Request) -> str:
     return _key(call, request)
 
 
-def with_saved_choice(request: Request, key: str) -> Request:
+def with_saved_choice(request: DeviceRequest, key: str) -> DeviceRequest:
     if request.is_forced:
         return request
     choice = tuning_file.choices(lambda: hardware_key(request.device)).get(key)
@@ -53,5 +53,5 @@ def _described(dtype: DType, is_conjugated: bool) -> str:
     return f"{dtype}{' conjugated' * is_conjugated}"
 
 
-def _key(call: str, request: Request) -> str:
+def _key(call: str, request: DeviceRequest) -> str:
     return f"{call}, aligned to {list(request.alignments)}{', tf32' * request.tf32}"

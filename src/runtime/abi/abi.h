@@ -19,9 +19,9 @@ enum { SMALL_VOLUME = 16777216, SMALL_ELEMENTS = 262144, SMALL_DEPTH = 256, SMAL
        TINY_VOLUME = 262144, STORE_VOLUME = 16, FEW_LINES = 2, LONG_DOT = 16, SOME_LINES = 8, LONGER_DOT = 64,
        COPIED_LINES = 4, MIN_SIDE = 32, DEPTH_PER_SQUARE = 6, COMPILE_VOLUME = 536870912,
        PLAN_VOLUME = 16777216, CALL_VOLUME = 8192 };
-enum { WORD_NOTHING = 0, WORD_SCRATCH = 1, WORD_STREAM = 2, WORD_WORDS = 3, WORD_ALPHA = 4, WORD_BETA = 8,
-       WORD_FIRST_OPERAND = 12 };
-enum { FULL_ALIGNMENT = 16, MAX_ARGUMENTS = 16, MAX_WORDS = 32 };
+enum { ARGUMENT_NOTHING = 0, ARGUMENT_SCRATCH = 1, ARGUMENT_STREAM = 2, ARGUMENT_VALUES = 3,
+       ARGUMENT_ALPHA = 4, ARGUMENT_BETA = 8, ARGUMENT_FIRST_OPERAND = 12 };
+enum { FULL_ALIGNMENT = 16, MAX_ARGUMENTS = 16, MAX_ARGUMENT_VALUES = 32 };
 
 #define ACTIVATION_NAMES "relu", "gelu", "gelu_erf", "silu", "sigmoid", "tanh"
 #define ACTIVATION_LIST "'relu', 'gelu', 'gelu_erf', 'silu', 'sigmoid', 'tanh'"
@@ -58,7 +58,7 @@ typedef struct {
     double imag;
     uint64_t whole;
     int64_t singles;
-} ScalarWords;
+} ScalarArguments;
 
 typedef struct {
     int64_t get_current;

@@ -122,8 +122,8 @@ static PyObject *run_function(const Arguments *arguments, PyObject *library, Pla
         memcpy(call.operands, read->operands, sizeof call.operands);
         call.aliases = aliases_of(call.operands);
         read->overlapping = read->out ? overlapping_inputs(&call) : 0;
-        set_scalar(read->bases + WORD_ALPHA, call.alpha);
-        set_scalar(read->bases + WORD_BETA, call.beta);
+        set_scalar(read->bases + ARGUMENT_ALPHA, call.alpha);
+        set_scalar(read->bases + ARGUMENT_BETA, call.beta);
     }
     PyObject *result = finish(&request, status, launches);
     Py_XDECREF(call.dtype);

@@ -1,6 +1,6 @@
 /* Calls on arrays that lie on a GPU. The runtime knows no CUDA: Python writes down which library
- * functions to call with which words, and the runtime fills in addresses, scalars and the stream.
- * The Python objects that it reads are in _cuda/: a Library, a Program, its Schedule and Drafts. */
+ * functions to call with which arguments, and the runtime fills in addresses, scalars and the stream.
+ * The Python objects that it reads are in _cuda/: a Library, a Program, its LaunchSchedule and CommandLists. */
 #ifndef GEMMSMITH_DEVICE_H
 #define GEMMSMITH_DEVICE_H
 
@@ -27,7 +27,7 @@ typedef struct {
     Py_ssize_t count;
     Operand *operands;
     Reading *readings; /* what the operands point into */
-    uint64_t *bases;   /* by the Base of _cuda/words.py */
+    uint64_t *bases;   /* by the Base of _cuda/arguments.py */
     int overlapping;   /* with `out`: a bit for each slot, or 1 for any input of a contraction */
 } DeviceCall;
 

@@ -61,7 +61,7 @@ static int read_array(DeviceCall *call, Py_ssize_t i, PyObject *given, bool stri
     Operand *operand = &call->operands[i];
     if (unpack(operand, &call->readings[i], strides_count_elements) < 0) return CALL_FAILED;
     if (given != array) operand->flags ^= ((Wrapper *)given)->flags & CONJUGATED;
-    call->bases[WORD_FIRST_OPERAND + i] = (uintptr_t)operand->data;
+    call->bases[ARGUMENT_FIRST_OPERAND + i] = (uintptr_t)operand->data;
     long device = PyLong_AsLong(PyTuple_GET_ITEM(fields, READ_DEVICE));
     if (device == -1 && PyErr_Occurred()) return CALL_FAILED;
     if (!call->first) call->first = array, call->device = device;
@@ -72,7 +72,7 @@ static int read_array(DeviceCall *call, Py_ssize_t i, PyObject *given, bool stri
 int read_device_call(DeviceCall *call, PyObject *library, PyObject *const *inputs, Py_ssize_t count, PyObject *out) {
     *call = (DeviceCall){.library = library, .out = out};
     call->operands = PyMem_Calloc(count + 1, sizeof *call->operands);
-    call->bases = PyMem_Calloc(WORD_FIRST_OPERAND + count + 1, sizeof *call->bases);
+    call->bases = PyMem_Calloc(ARGUMENT_FIRST_OPERAND + count + 1, sizeof *call->bases);
     call->readings = PyMem_New(Reading, count + 1); /* too large for a small stack */
     if (!call->operands || !call->bases || !call->readings) return PyErr_NoMemory(), CALL_FAILED;
     while (call->count <= count) call->readings[call->count++].fields = NULL;

@@ -11,7 +11,7 @@ from ..._core.contraction.call import Contraction, Spec
 from ..._core.settings import current_settings
 from ..._core.stack import with_roomy_stack
 from ..._cpu.planning.chains.arrangements import Link
-from ..._cpu.planning.chains.planner import Option, Override, options_for
+from ..._cpu.planning.chains.planner import Override, StepOption, options_for
 from ..._cpu.planning.request import Request
 from ..contraction_programs import Handover, Planned, planned
 from ..contractions import host_out, on_host
@@ -63,7 +63,7 @@ class ContractionPlan(Plan):
         way = self._planned.way
         if isinstance(way, Handover):
             return [way.name]
-        costliest_first = sorted(way.choices, key=lambda choice: -choice.cycles)
+        costliest_first = sorted(way.steps, key=lambda step: -step.cycles)
         options = (
             option
             for x in costliest_first
@@ -87,9 +87,9 @@ class ContractionPlan(Plan):
         if isinstance(way, Handover):
             return "\n  ".join([*lines, way.reason])
         lines.append(f"result: {network.result(way.result)}")
-        for number, choice in enumerate(way.choices, 1):
-            arrangement, candidate = choice.option.arrangement, choice.option.candidate
-            lines.append(f"Step {number}: {choice.title}, by algorithm {candidate.name}")
+        for number, step in enumerate(way.steps, 1):
+            arrangement, candidate = step.option.arrangement, step.option.candidate
+            lines.append(f"Step {number}: {step.title}, by algorithm {candidate.name}")
             lines += [f"  {x}" for x in (arrangement.name, *candidate.explain())]
         return "\n  ".join(lines + [TUNED] * self._planned.is_tuned)
 
@@ -107,7 +107,7 @@ def default_keywords(spec: Spec) -> dict[str, Any]:
 def _forcing(algorithm: str | None) -> Override | None:
     """In each step that it applies to."""
 
-    def override(_step: int, link: Link, request: Request) -> Option | None:
+    def override(_step: int, link: Link, request: Request) -> StepOption | None:
         return next((x for x in options_for(link, request) if x.candidate.name == algorithm), None)
 
     return override if algorithm else None

@@ -164,7 +164,7 @@ class GpuContractionPlan(GpuPlan):
 
     def _arrays(self) -> list[tuple[Array | None, int]]:
         arrays = *self._model.arrays, self._model.out
-        return list(zip(arrays, self._first_placement.twins, strict=True))
+        return list(zip(arrays, self._first_placement.aliases, strict=True))
 
     def _program_with(self, choice: Choice) -> Program:
         return contraction_planner.program_for(self._model, _forcing(self._first_placement, choice))

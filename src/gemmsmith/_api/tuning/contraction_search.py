@@ -7,7 +7,7 @@ from collections.abc import Callable
 from ... import _runtime
 from ..._core.call import CONJUGATED
 from ..._core.contraction.call import Contraction
-from ..._cpu.planning.chains.planner import Chain, Override
+from ..._cpu.planning.chains.planner import Override, PlannedChain
 from ..._interop.views import View
 from ..contraction_programs import Handover, choice_of, choosing, explored, planned, tuning_key
 from ..plans.contraction import Bound
@@ -21,12 +21,12 @@ def _untuned(*_: object) -> None:
     """An override that changes no step, and so sets aside what was saved."""
 
 
-def require_tunable(bound: Bound) -> Chain:
+def require_tunable(bound: Bound) -> PlannedChain:
     """Returns the default. Allocates nothing. Raises NothingToTune."""
     chain = planned(bound.call, True, _untuned).way
     if isinstance(chain, Handover):
         raise NothingToTune("it does not run on gemmsmith's kernels")
-    if not any(choice.link.a for choice in chain.choices):
+    if not any(step.link.a for step in chain.steps):
         raise NothingToTune("it has no arithmetic to do")
     return chain
 
@@ -41,7 +41,7 @@ def search(bound: Bound, budget: Budget, on_step: Callable[[], None] = lambda: N
     )
     scratch = Bound(bound.spec, tuple(operands), call.out and random_like(call.out))
 
-    index, step = max(enumerate(chain.choices), key=lambda x: x[1].cycles)
+    index, step = max(enumerate(chain.steps), key=lambda x: x[1].cycles)
     default = Way(chain.cycles, functools.partial(_compiled, scratch, call, _untuned))
     ways = {choice_of(index, step.option): default}
     for option in explored(step.link, step.request):

@@ -10,9 +10,9 @@ from cupy.cuda import runtime
 from ..._core.call import CONJUGATED, Array
 from ..._core.tuning_file import Choice
 from ..._cuda import algorithms, saved
-from ..._cuda.draft import NO_CHOICE
+from ..._cuda.arguments import FULL_ALIGNMENT
+from ..._cuda.commands import NO_CHOICE
 from ..._cuda.libraries import Library
-from ..._cuda.words import FULL_ALIGNMENT
 from ..._interop.views import View
 from ..plans.gpu import GpuPlan
 from .race import Budget, race
@@ -54,19 +54,19 @@ def _seconds(plan: GpuPlan, choice: Choice) -> float:
 
 
 def _scratch(plan: GpuPlan, like: Any) -> list[Any]:
-    """An array for each planned one, with its strides and alignment. Twins stay twins."""
+    """An array for each planned one, with its strides and alignment. Aliases stay aliases."""
     library, request, _ = plan._first_placement
     made: list[Any] = []
     arrays, firsts = zip(*plan._arrays(), strict=True)
-    twins = [
+    aliases = [
         first if x and arrays[first] and x.dtype == arrays[first].dtype else index
         for index, (x, first) in enumerate(zip(arrays, firsts, strict=True))
     ]
     for index, array in enumerate(arrays):
-        if array is None or twins[index] != index:
-            made.append(array and library.view(made[twins[index]], array))
+        if array is None or aliases[index] != index:
+            made.append(array and library.view(made[aliases[index]], array))
         else:
-            family = [x for x, twin in zip(arrays, twins, strict=True) if x and twin == index]
+            family = [x for x, alias in zip(arrays, aliases, strict=True) if x and alias == index]
             made.append(_random_like(family, request.alignments[index], library, like))
     conjugated = (array and array.flags & CONJUGATED for array in arrays)
     return [View(x, flags) if flags else x for x, flags in zip(made, conjugated, strict=True)]

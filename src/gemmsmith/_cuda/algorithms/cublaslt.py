@@ -13,12 +13,21 @@ from ..._core.dtypes import kind_of
 from ..._core.operands import BIAS, SLOT_NAMES, WEIGHTS, A, B, C
 from ..._core.problem import NO_OPERANDS, Operand, Problem
 from .. import costs, estimates
-from ..descriptors import MAX_ALGORITHMS, Addresses, Matmul, Recipe
-from ..draft import NULL, Candidate, Draft, Request, accumulator, by_columns, bytes_of, round_up
+from ..arguments import FULL_ALIGNMENT, Base, scalar_arguments
+from ..commands import (
+    NULL,
+    Candidate,
+    CommandList,
+    DeviceRequest,
+    accumulator,
+    by_columns,
+    bytes_of,
+    round_up,
+)
+from ..descriptors import MAX_ALGORITHMS, LtMatmul, MatmulAddresses, Recipe
 from ..layouts import as_addend, as_matrix, as_plain
 from ..passes import add_copy, add_finish, add_sum
 from ..stacks import Stacking, stackings
-from ..words import FULL_ALIGNMENT, Base, scalar_words
 
 NAME = "cublaslt"
 VARIANTS = tuple(f"its algorithm {rank + 1}" for rank in range(1, MAX_ALGORITHMS))
@@ -88,7 +97,7 @@ class Route(NamedTuple):
         return estimates.CUBLAS_MATRIX_SECONDS + products / rate
 
 
-def candidate(problem: Problem, request: Request) -> Candidate | None:
+def candidate(problem: Problem, request: DeviceRequest) -> Candidate | None:
     if not problem.b or 0 in problem.result.shape:
         return None
     problem = simplify_product(problem)
@@ -99,7 +108,7 @@ def candidate(problem: Problem, request: Request) -> Candidate | None:
     for route in sorted(dict.fromkeys(_routes(problem, factor_type)), key=lambda x: x.seconds):
         if recipe := _recipe(route, request):
             counts = route.stacking.counts
-            products = {x: Matmul(recipe._replace(count=x), request, rank) for x in counts}
+            products = {x: LtMatmul(recipe._replace(count=x), request, rank) for x in counts}
             if all(x.is_supported for x in products.values()):
                 return _candidate(route, recipe, products)
     return None
@@ -112,13 +121,18 @@ def min_seconds(problem: Problem) -> float:
     return min((route.seconds for route in routes), default=math.inf)
 
 
-def _candidate(route: Route, recipe: Recipe, products: dict[int, Matmul]) -> Candidate:
+def _candidate(route: Route, recipe: Recipe, products: dict[int, LtMatmul]) -> Candidate:
     reason = f"cuBLASLt multiplies {recipe.factor_type} and accumulates in {recipe.scale_type}"
     reason += ", and may use TF32." if recipe.tf32 and recipe.factor_type.char in "fF" else "."
     late = (A, B, C, BIAS, WEIGHTS) if route.is_fused else (C, BIAS)
     in_place = (C,) if route.is_fused else late
     return Candidate(
-        NAME, route.seconds, reason, lambda draft: _build(draft, route, products), late, in_place
+        NAME,
+        route.seconds,
+        reason,
+        lambda commands: _build(commands, route, products),
+        late,
+        in_place,
     )
 
 
@@ -199,7 +213,7 @@ def _can_fuse(problem: Problem, stacking: Stacking, factor_type: DType) -> bool:
     )
 
 
-def _recipe(route: Route, request: Request) -> Recipe | None:
+def _recipe(route: Route, request: DeviceRequest) -> Recipe | None:
     problem = route.problem
     m, n, k = route.m, problem.n, route.k
     c, bias = (problem.c, problem.bias) if route.is_fused else (None, None)
@@ -228,41 +242,45 @@ def _recipe(route: Route, request: Request) -> Recipe | None:
     )
 
 
-def _build(draft: Draft, route: Route, products: dict[int, Matmul]) -> None:
+def _build(commands: CommandList, route: Route, products: dict[int, LtMatmul]) -> None:
     """`products` are by the number of matrices that they take."""
     problem, is_fused, d = route.problem, route.is_fused, route.d
     # Weights scale the rows of the caller's right factor, which transposing puts on the left.
     left, right = problem.factors
     on_a, on_b = (problem.weights, None) if problem.is_transposed else (None, problem.weights)
-    a = _staged(draft, route, left.T, route.a.T, (problem.m, route.m), on_a)
-    b = _staged(draft, route, right, route.b, (problem.n, problem.n), on_b)
+    a = _staged(commands, route, left.T, route.a.T, (problem.m, route.m), on_a)
+    b = _staged(commands, route, right, route.b, (problem.n, problem.n), on_b)
     if not is_fused:
-        d = draft.place(d, bytes_of(d, problem, route.m, problem.n))
+        d = commands.place(d, bytes_of(d, problem, route.m, problem.n))
     c, bias = (problem.c, problem.bias) if is_fused else (None, None)
-    alpha = scalar_words(Base.ALPHA, problem.alpha if is_fused else Scale.ONE)
-    beta = scalar_words(Base.BETA, problem.beta if c else Scale.ZERO)
+    alpha = scalar_arguments(Base.ALPHA, problem.alpha if is_fused else Scale.ONE)
+    beta = scalar_arguments(Base.BETA, problem.beta if c else Scale.ZERO)
     workspace_bytes = max(x.workspace_bytes for x in products.values())
-    workspace = draft.reserve(workspace_bytes) if workspace_bytes else draft.address(None)
+    workspace = commands.reserve(workspace_bytes) if workspace_bytes else commands.address(None)
     for part in route.stacking.parts():
-        starts = (draft.address(draft.shifted(x, part.distance(x))) for x in (a, b, c or d, d))
-        at = Addresses._make([*starts, draft.address(bias), workspace])
-        products[part.count].add_to(draft, at, alpha, beta)
+        starts = (
+            commands.address(commands.shifted(x, part.distance(x))) for x in (a, b, c or d, d)
+        )
+        at = MatmulAddresses._make([*starts, commands.address(bias), workspace])
+        products[part.count].add_to(commands, at, alpha, beta)
 
     if route.stacking.launches > 1:
-        draft.notes.append(f"The stack takes {route.stacking.launches} launches.")
+        commands.notes.append(f"The stack takes {route.stacking.launches} launches.")
     if not is_fused:
-        add_finish(draft, problem, d)
-        draft.notes.append("It writes to scratch memory, and a second pass completes the result.")
+        add_finish(commands, problem, d)
+        commands.notes.append(
+            "It writes to scratch memory, and a second pass completes the result."
+        )
     elif route.activates_in_place:
         in_place = NO_OPERANDS._replace(a=d, out=d)
-        add_sum(draft, problem.with_operands(in_place, alpha=Scale.ONE, k=0))
-        draft.notes.append("A second pass applies the activation in place.")
+        add_sum(commands, problem.with_operands(in_place, alpha=Scale.ONE, k=0))
+        commands.notes.append("A second pass applies the activation in place.")
     elif bias or route.activation is not Activation.NONE:
-        draft.notes.append("Its epilogue applies the bias and activation.")
+        commands.notes.append("Its epilogue applies the bias and activation.")
 
 
 def _staged(
-    draft: Draft,
+    commands: CommandList,
     route: Route,
     given: Operand,
     wanted: Operand,
@@ -275,8 +293,8 @@ def _staged(
     problem, (width, padded_width) = route.problem, widths
     dtype = wanted.dtype if wanted.dtype == _INT8 or weights else problem.dtype
     model = problem._replace(batch=_stack(wanted, problem), m=problem.k, n=width, dtype=dtype)
-    copy = draft.place(wanted, bytes_of(wanted, model, route.k, padded_width))
-    add_copy(draft, model, given, copy, weights)
+    copy = commands.place(wanted, bytes_of(wanted, model, route.k, padded_width))
+    add_copy(commands, model, given, copy, weights)
     margins = (
         (model._replace(m=route.k - problem.k), problem.k * copy.row),
         (model._replace(m=route.k, n=padded_width - width), width * copy.col),
@@ -284,7 +302,7 @@ def _staged(
     how = "weighted" if weights else "copied"
     for margin, distance in margins:
         if margin.m and margin.n:
-            add_copy(draft, margin, None, draft.shifted(copy, distance))
+            add_copy(commands, margin, None, commands.shifted(copy, distance))
             how = "copied, with a margin of zeros,"
-    draft.notes.append(f"First {SLOT_NAMES[given.slot]} is {how} into dense {copy.dtype}.")
+    commands.notes.append(f"First {SLOT_NAMES[given.slot]} is {how} into dense {copy.dtype}.")
     return copy

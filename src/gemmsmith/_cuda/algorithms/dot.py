@@ -12,10 +12,10 @@ from ..._core.call import A_IS_B, Activation
 from ..._core.operands import BIAS, C
 from ..._core.problem import Operand, Problem
 from .. import costs, estimates
-from ..draft import (
+from ..commands import (
     Candidate,
-    Draft,
-    Request,
+    CommandList,
+    DeviceRequest,
     accumulator,
     bytes_of,
     floor_power_of_two,
@@ -24,8 +24,8 @@ from ..draft import (
     runs_down,
 )
 from ..driver import THREADS
-from ..launches import VECTOR_BYTES, Kernel, Piece, add_launch, kernel_for
-from ..parameters import Slicing
+from ..launches import VECTOR_BYTES, BoundKernel, Piece, add_launch, kernel_for
+from ..parameters import DepthSplit
 from ..passes import add_finish
 
 NAME = "dot"
@@ -41,7 +41,7 @@ _REGISTER_BYTES = 4  # what even the narrowest load takes up
 _MAX_UNROLLED_PRODUCTS = 640  # of real numbers; more would overflow the instruction cache
 
 
-class Order(IntEnum):
+class ChunkOrder(IntEnum):
     """How a factor's chunk lies in memory. kernels/dot.cu has the same names."""
 
     DEEP = 0  # a run along the depth for each line of the panel
@@ -49,10 +49,10 @@ class Order(IntEnum):
     FLAT = 2  # the same, with no gap between the runs
 
 
-class Reading(NamedTuple):
+class FactorLoads(NamedTuple):
     """How a block reads one factor, or the weights."""
 
-    order: Order
+    order: ChunkOrder
     width: int  # lines in a panel
     vector: int  # elements in a load
     itemsize: int
@@ -65,9 +65,9 @@ class Reading(NamedTuple):
     def lanes(self, chunk: int) -> int:
         """Threads side by side along a run: the power of two that leaves the fewest idle."""
         runs, length = {
-            Order.DEEP: (self.width, chunk),
-            Order.WIDE: (chunk, self.width),
-            Order.FLAT: (1, chunk * self.width),
+            ChunkOrder.DEEP: (self.width, chunk),
+            ChunkOrder.WIDE: (chunk, self.width),
+            ChunkOrder.FLAT: (1, chunk * self.width),
         }[self.order]
         loads = length // self.vector
         # Fewer than eight neighbours would split cache lines.
@@ -75,7 +75,7 @@ class Reading(NamedTuple):
         return min(reversed(options), key=lambda x: -(-loads // x) * -(-runs * x // THREADS))
 
 
-class Tiling(NamedTuple):
+class DotTiling(NamedTuple):
     tile_rows: int
     tile_cols: int
     group_rows: int
@@ -93,7 +93,7 @@ class Tiling(NamedTuple):
         return self.panel.rows * self.panel.cols * self.chunk // THREADS
 
 
-def candidate(problem: Problem, _request: Request) -> Candidate | None:
+def candidate(problem: Problem, _request: DeviceRequest) -> Candidate | None:
     if not problem.b or 0 in problem.result.shape:
         return None
     problem = simplify_product(problem)
@@ -101,7 +101,7 @@ def candidate(problem: Problem, _request: Request) -> Candidate | None:
     # Only the second pass writes, and by then the factors have been read.
     late = (C, BIAS)
     return Candidate(
-        NAME, seconds(problem), reason, lambda draft: _build(draft, problem), late, late
+        NAME, seconds(problem), reason, lambda commands: _build(commands, problem), late, late
     )
 
 
@@ -122,13 +122,13 @@ def seconds(problem: Problem) -> float:
     return estimates.LAUNCH_SECONDS + max(moving, multiplying) + closing
 
 
-def kernel_of(draft: Draft, problem: Problem) -> tuple[Kernel, Tiling]:
+def kernel_of(commands: CommandList, problem: Problem) -> tuple[BoundKernel, DotTiling]:
     """The first pass. Its `out` is the layout of one slice's sums, and has no memory yet."""
     a, b = problem.factors
     readings = {
-        "A": _reading(draft, problem, a.T, problem.m),
-        "B": _reading(draft, problem, b, problem.n),
-        "WEIGHTS": _reading(draft, problem, problem.weights or b, 1),
+        "A": _reading(commands, problem, a.T, problem.m),
+        "B": _reading(commands, problem, b, problem.n),
+        "WEIGHTS": _reading(commands, problem, problem.weights or b, 1),
     }
     reads_once = _reads_once(problem)
     is_read = {"A": not reads_once, "B": True, "WEIGHTS": bool(problem.weights)}
@@ -166,20 +166,20 @@ def _reads_once(problem: Problem) -> bool:
     )
 
 
-def _reading(draft: Draft, problem: Problem, x: Operand, lines: int) -> Reading:
+def _reading(commands: CommandList, problem: Problem, x: Operand, lines: int) -> FactorLoads:
     """Takes an operand whose rows are the depth."""
     size, width = x.dtype.itemsize, min(lines, _WIDEST_PANEL)
     if lines == width and x.row == width * size and (width == 1 or x.has_dense_rows):
-        order, is_dense, between_runs = Order.FLAT, True, []
+        order, is_dense, between_runs = ChunkOrder.FLAT, True, []
     elif runs_down(x, problem.k, lines):
-        order, is_dense, between_runs = Order.DEEP, x.has_dense_columns, [x.col]
+        order, is_dense, between_runs = ChunkOrder.DEEP, x.has_dense_columns, [x.col]
     else:
-        order, is_dense, between_runs = Order.WIDE, x.has_dense_rows, [x.row, lines * size]
-    alignment = math.gcd(VECTOR_BYTES, draft.alignment(x), *x.batch, *between_runs)
-    return Reading(order, width, alignment // size if is_dense else 1, size)
+        order, is_dense, between_runs = ChunkOrder.WIDE, x.has_dense_rows, [x.row, lines * size]
+    alignment = math.gcd(VECTOR_BYTES, commands.alignment(x), *x.batch, *between_runs)
+    return FactorLoads(order, width, alignment // size if is_dense else 1, size)
 
 
-def _tiling(problem: Problem, readings: list[Reading]) -> Tiling:
+def _tiling(problem: Problem, readings: list[FactorLoads]) -> DotTiling:
     widest = max(x.itemsize for x in readings)
     max_rows, max_cols = _TILES[max(4, widest, accumulator(problem.dtype).itemsize)]
     tile_rows, group_rows = _split(problem.m, max_rows)
@@ -187,11 +187,11 @@ def _tiling(problem: Problem, readings: list[Reading]) -> Tiling:
     groups = THREADS // (group_rows * group_cols)
     steps = -(-CHUNK_BYTES // sum(x.bytes_held for x in readings))
     turn = 1
-    if all(x.order is Order.DEEP or x.width == 1 for x in readings):
+    if all(x.order is ChunkOrder.DEEP or x.width == 1 for x in readings):
         # Then one load from shared memory brings several steps of a line.
         turn = min(4, VECTOR_BYTES // widest, floor_power_of_two(max(1, steps // groups)))
     chunk = round_up(steps, max(groups * turn, *(x.vector for x in readings)))
-    return Tiling(tile_rows, tile_cols, group_rows, group_cols, turn, chunk)
+    return DotTiling(tile_rows, tile_cols, group_rows, group_cols, turn, chunk)
 
 
 def _split(width: int, most: int) -> tuple[int, int]:
@@ -201,18 +201,18 @@ def _split(width: int, most: int) -> tuple[int, int]:
     return -(-width // threads), threads
 
 
-def _build(draft: Draft, problem: Problem) -> None:
-    kernel, tiling = kernel_of(draft, problem)
+def _build(commands: CommandList, problem: Problem) -> None:
+    kernel, tiling = kernel_of(commands, problem)
     panels, chunks = kernel.grid.total, -(-problem.k // tiling.chunk)
     # All blocks run at once and end together. One more would run alone, after the others.
-    slices = max(1, min(chunks, draft.device.resident_blocks(kernel.source) // panels))
+    slices = max(1, min(chunks, commands.device.resident_blocks(kernel.source) // panels))
 
     slice_bytes = bytes_of(kernel.problem.out, problem, problem.m, problem.n)
-    sums = draft.place(kernel.problem.out, slices * slice_bytes)
+    sums = commands.place(kernel.problem.out, slices * slice_bytes)
     kernel = kernel._replace(problem=kernel.problem._replace(out=sums))
-    add_launch(draft, kernel, panels * slices, Slicing(slices, slice_bytes))
-    add_finish(draft, problem, sums, slices, slice_bytes)
-    draft.notes += [
+    add_launch(commands, kernel, panels * slices, DepthSplit(slices, slice_bytes))
+    add_finish(commands, problem, sums, slices, slice_bytes)
+    commands.notes += [
         f"A block sums a panel of {tiling.panel.rows} by {tiling.panel.cols}, in register tiles "
         f"of {tiling.tile_rows} by {tiling.tile_cols}, {tiling.chunk} terms at a time.",
         *["Both factors are the same memory, which is read once."] * _reads_once(problem),

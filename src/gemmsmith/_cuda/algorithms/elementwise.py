@@ -2,23 +2,23 @@
 
 from ..._core.operands import BIAS, A, C
 from ..._core.problem import Problem
-from ..draft import Candidate, Draft, Request
+from ..commands import Candidate, CommandList, DeviceRequest
 from ..passes import add_sum, sum_seconds
 
 NAME = "elementwise"
 VARIANTS = ()
 
 
-def candidate(problem: Problem, _request: Request) -> Candidate | None:
+def candidate(problem: Problem, _request: DeviceRequest) -> Candidate | None:
     is_empty = 0 in problem.result.shape
     if problem.b and not is_empty:
         return None
 
-    def build(draft: Draft) -> None:
+    def build(commands: CommandList) -> None:
         if is_empty:
-            draft.notes.append("The result is empty, so nothing is launched.")
+            commands.notes.append("The result is empty, so nothing is launched.")
         else:
-            draft.notes.append(add_sum(draft, problem))
+            commands.notes.append(add_sum(commands, problem))
 
     reason = "One pass of gemmsmith's own kernel, which takes any dtype, strides and stack."
     seconds = 0 if is_empty else sum_seconds(problem)

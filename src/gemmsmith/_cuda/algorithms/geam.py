@@ -8,16 +8,16 @@ from ..._core.call import Activation, Scale
 from ..._core.operands import A, C
 from ..._core.problem import Operand, Problem
 from .. import costs, cublas, estimates
-from ..cublas import Matrix, Operation
-from ..draft import Candidate, Draft, Request, Step
+from ..arguments import STREAM, Base, scalar_arguments
+from ..commands import Candidate, CommandList, DeviceRequest, OnFailure
+from ..cublas import BlasMatrix, Operation
 from ..layouts import as_matrix, as_plain
-from ..words import STREAM, Base, scalar_words
 
 NAME = "geam"
 VARIANTS = ()
 
 
-def candidate(problem: Problem, _request: Request) -> Candidate | None:
+def candidate(problem: Problem, _request: DeviceRequest) -> Candidate | None:
     present = [x for x in problem.operands if x]
     if (
         problem.b
@@ -56,7 +56,7 @@ def _in_column_order(problem: Problem) -> Candidate | None:
         NAME,
         seconds=math.inf if spoils_infinities else estimates.CUBLAS_CALL_SECONDS + moving,
         reason="cuBLAS geam reads each matrix in its own storage order.",
-        build=lambda draft: _build(draft, problem, terms, out),
+        build=lambda commands: _build(commands, problem, terms, out),
         late_readers=(A, C),
         # A conjugated vector is laid out like `out`, and yet goes to geam as an adjoint.
         in_place=[role for role, z in ((A, x), (C, y)) if z.operation is Operation.PLAIN],
@@ -64,20 +64,23 @@ def _in_column_order(problem: Problem) -> Candidate | None:
 
 
 def _build(
-    draft: Draft, problem: Problem, terms: tuple[tuple[Operand, Matrix], ...], out: Matrix
+    commands: CommandList,
+    problem: Problem,
+    terms: tuple[tuple[Operand, BlasMatrix], ...],
+    out: BlasMatrix,
 ) -> None:
     (first, x), (second, y) = terms
-    handles, dtype = draft.handles, problem.dtype
-    alpha = scalar_words(Base.ALPHA, problem.alpha if problem.a else Scale.ZERO)
-    beta = scalar_words(Base.BETA, problem.beta if problem.c else Scale.ZERO)
+    handles, dtype = commands.handles, problem.dtype
+    alpha = scalar_arguments(Base.ALPHA, problem.alpha if problem.a else Scale.ZERO)
+    beta = scalar_arguments(Base.BETA, problem.beta if problem.c else Scale.ZERO)
     arguments = (
         handles.classic, x.operation, y.operation, problem.m, problem.n,
-        alpha.as_type(dtype), draft.address(first), x.ld,
-        beta.as_type(dtype), draft.address(second), y.ld,
-        draft.address(problem.out), out.ld,
+        alpha.as_type(dtype), commands.address(first), x.ld,
+        beta.as_type(dtype), commands.address(second), y.ld,
+        commands.address(problem.out), out.ld,
     )  # fmt: skip
     geam = getattr(cublas.api(), f"cublas{cublas.GEAM_PREFIXES[dtype.name]}geam_64")
-    step = Step(functools.partial(cublas.check, action="launch a sum"))
-    draft.lock = handles.classic_lock
-    draft.add_call(cublas.api().cublasSetStream_v2, (handles.classic, STREAM), step)
-    draft.add_call(geam, arguments, step)
+    on_failure = OnFailure(functools.partial(cublas.check, action="launch a sum"))
+    commands.lock = handles.classic_lock
+    commands.add_call(cublas.api().cublasSetStream_v2, (handles.classic, STREAM), on_failure)
+    commands.add_call(geam, arguments, on_failure)

@@ -5,13 +5,13 @@ from typing import NamedTuple
 from ..._core.operands import BIAS, WEIGHTS, A, B, C
 from ..._core.problem import Problem
 from .. import costs, estimates
-from ..draft import Candidate, Draft, Request, accumulator
-from ..launches import Kernel, Piece, add_launch, kernel_for, sizes_of, steps_of
-from ..nests.boxes import Box, Limits, arithmetic, box_for, counts_of, traffic, volume
+from ..commands import Candidate, CommandList, DeviceRequest, accumulator
+from ..launches import BoundKernel, Piece, add_launch, kernel_for, sizes_of, steps_of
+from ..nests.boxes import BoxExtents, Limits, arithmetic, box_for, counts_of, traffic, volume
 from ..nests.nest import Nest, Tree, flattened, nest_of
 from ..nests.source import kernel_text
 from ..nests.tiles import tiling_for
-from ..parameters import Slicing
+from ..parameters import DepthSplit
 
 NAME = "nest"
 _LIMITS = {
@@ -23,10 +23,10 @@ _DEFAULTS = VARIANTS[:2]
 
 
 class Boxed(NamedTuple):
-    problem: Problem  # all stack
+    problem: Problem  # with every axis in its stack
     nest: Nest
     limits: Limits
-    box: Box
+    box: BoxExtents
 
     @property
     def seconds(self) -> float:
@@ -41,7 +41,7 @@ class Boxed(NamedTuple):
 
     @property
     def turns(self) -> int:
-        """That a block takes along the depth."""
+        """How many boxes along the depth one block goes through."""
         return 1 if self.nest.depth_axis is None else self.counts[self.nest.depth_axis]
 
     @property
@@ -50,7 +50,7 @@ class Boxed(NamedTuple):
         return counts_of(sizes_of(self.problem), self.box)
 
 
-def candidate(problem: Problem, request: Request) -> Candidate | None:
+def candidate(problem: Problem, request: DeviceRequest) -> Candidate | None:
     if not problem.a or 0 in problem.result.shape:
         return None
     if any(
@@ -65,7 +65,7 @@ def candidate(problem: Problem, request: Request) -> Candidate | None:
 
 
 def lower_bound(problem: Problem) -> float:
-    """What no box can beat. The search for one takes milliseconds, and this often spares it."""
+    """Seconds that no box can beat, which often spares the milliseconds of searching for one."""
     cost = estimates.MULTIPLICATION_COSTS[accumulator(problem.dtype).name]
     multiplications = problem.count * problem.m * problem.n * problem.k * cost
     moving = costs.seconds_to_move(costs.moved_bytes(problem))
@@ -73,22 +73,22 @@ def lower_bound(problem: Problem) -> float:
     return estimates.LAUNCH_SECONDS + estimates.NEST_MIN_SAVING_SECONDS + working
 
 
-def of_tree(problem: Problem, tree: Tree, request: Request) -> Candidate | None:
-    """Takes a problem that is all stack, and whose operands the tree multiplies."""
+def of_tree(problem: Problem, tree: Tree, request: DeviceRequest) -> Candidate | None:
+    """Takes a problem whose axes are all in its stack, and whose operands the tree multiplies."""
     if not (boxed := boxed_for(problem, tree, request)):
         return None
     return Candidate(
         NAME,
         boxed.seconds + estimates.NEST_MIN_SAVING_SECONDS,
         "One pass of a kernel that is generated for these short axes.",
-        lambda draft: _build(draft, boxed),
+        lambda commands: _build(commands, boxed),
         late_readers=(A, B, C, BIAS, WEIGHTS),
         in_place=(),
     )
 
 
-def boxed_for(problem: Problem, tree: Tree, request: Request) -> Boxed | None:
-    """The first limits that the nest fits, unless a larger box saves much on reading again."""
+def boxed_for(problem: Problem, tree: Tree, request: DeviceRequest) -> Boxed | None:
+    """Uses the first limits that the nest fits, unless a larger box cuts the traffic by much."""
     nest, best = nest_of(problem, tree, request.alignment), None
     asked = request.variant_of(NAME, VARIANTS)
     for limits in map(_LIMITS.__getitem__, [asked] if asked else _DEFAULTS):
@@ -100,11 +100,11 @@ def boxed_for(problem: Problem, tree: Tree, request: Request) -> Boxed | None:
     return best
 
 
-def kernel_of(boxed: Boxed) -> Kernel:
+def kernel_of(boxed: Boxed) -> BoundKernel:
     problem, nest, limits, box = boxed
     # A block takes all of a summed axis, if need be in several turns.
     _, _, *stack = (box[i] if i in nest.out.axes else x for i, x in enumerate(sizes_of(problem)))
-    # A third or fourth factor travels in the slot of c or the bias, and is no addend for that.
+    # A third or fourth factor is passed in the slot of c or the bias, and must not be added.
     addends = [x.role for x in nest.addends]
     return kernel_for(
         NAME,
@@ -117,18 +117,18 @@ def kernel_of(boxed: Boxed) -> Kernel:
     )
 
 
-def _build(draft: Draft, boxed: Boxed) -> None:
+def _build(commands: CommandList, boxed: Boxed) -> None:
     _, nest, limits, box = boxed
     kernel, depth, turns = kernel_of(boxed), nest.depth_axis, boxed.turns
-    add_launch(draft, kernel, kernel.grid.total, Slicing(turns))
+    add_launch(commands, kernel, kernel.grid.total, DepthSplit(turns))
 
     def shape(extents: tuple[int, ...]) -> str:
         return " by ".join(str(extents[axis]) for axis in reversed(nest.out.axes)) or "1"
 
     tile = tiling_for(nest, box, limits).tiles[-1]
-    draft.notes.append(
+    commands.notes.append(
         f"A block of {limits.threads} threads makes {shape(box)} of the result in shared memory, "
         f"in register tiles of {shape(tile)}."
     )
     if depth is not None and turns > 1:
-        draft.notes.append(f"It takes {turns} turns, of {box[depth]} terms each.")
+        commands.notes.append(f"It takes {turns} turns, of {box[depth]} terms each.")

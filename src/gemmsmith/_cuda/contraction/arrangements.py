@@ -19,7 +19,7 @@ from ..._core.problem import Operand, Problem
 from ..algorithms import cublaslt, dot
 from ..costs import pass_seconds
 
-Run = Sequence[Label]  # slowest first
+_SlowestFirst = Sequence[Label]
 
 
 class Terms(NamedTuple):
@@ -72,7 +72,9 @@ def all_stack(inputs: Sequence[Term], out: Term, sizes: Sizes, dtype: DType) -> 
     return with_merged_batch(problem.with_operands(problem.operands._replace(**operands)))
 
 
-def _layouts(given: Terms, kept: Labels, sizes: Sizes, dtype: DType) -> Iterator[tuple[Terms, Run]]:
+def _layouts(
+    given: Terms, kept: Labels, sizes: Sizes, dtype: DType
+) -> Iterator[tuple[Terms, _SlowestFirst]]:
     """Each choice of terms to copy in which the summed labels merge, with those labels."""
     a, b, weights, out = given
     summed = summed_labels((a, b), kept)
@@ -102,7 +104,14 @@ def _layouts(given: Terms, kept: Labels, sizes: Sizes, dtype: DType) -> Iterator
         yield terms, depth
 
 
-def _dense_like(term: Term, dtype: DType, stack: Run, own: Run, depth: Run, sizes: Sizes) -> Term:
+def _dense_like(
+    term: Term,
+    dtype: DType,
+    stack: _SlowestFirst,
+    own: _SlowestFirst,
+    depth: _SlowestFirst,
+    sizes: Sizes,
+) -> Term:
     """The term's fastest group stays so, which spares the copy a transposition."""
     is_deep = not own or term.by_stride([*own, *depth])[-1] in depth
     matrix = [*own, *depth] if is_deep else [*depth, *own]
@@ -110,7 +119,7 @@ def _dense_like(term: Term, dtype: DType, stack: Run, own: Run, depth: Run, size
 
 
 def _products(
-    terms: Terms, kept: Labels, depth: Run, sizes: Sizes, dtype: DType
+    terms: Terms, kept: Labels, depth: _SlowestFirst, sizes: Sizes, dtype: DType
 ) -> Iterator[Problem]:
     a, b, weights, out = terms
     assert out
@@ -135,11 +144,13 @@ def _cost(problem: Problem) -> float:
     return min(dot.seconds(problem), cublaslt.min_seconds(problem))
 
 
-def _stride(term: Term, run: Run) -> int:
+def _stride(term: Term, run: _SlowestFirst) -> int:
     return term.strides.get(run[-1], 0) if run else 0
 
 
-def _operand(slot: int, term: Term, stack: Run, rows: Run = (), cols: Run = ()) -> Operand:
+def _operand(
+    slot: int, term: Term, stack: _SlowestFirst, rows: _SlowestFirst = (), cols: _SlowestFirst = ()
+) -> Operand:
     batch = tuple(_stride(term, [label]) for label in stack)
     row, col = _stride(term, rows), _stride(term, cols)
     return Operand(slot, term.dtype, batch, row, col, is_conjugated=term.is_conjugated)

@@ -13,39 +13,41 @@ from ..._core.contraction.pairs import Node
 from ..._core.contraction.walker import NodeMethod, Walker, at_operands
 from ..._core.operands import OUT, Operands
 from ..._core.problem import Problem
-from ..draft import SCRATCH_ALIGNMENT
+from ..arguments import NOWHERE, Base, Relative, operand_address
+from ..commands import SCRATCH_ALIGNMENT
 from ..nests.nest import Tree
-from ..words import NOWHERE, Base, Word, operand_address
 from .arrangements import Terms, all_stack, arranged, sum_of
 
 _NO_ADDRESSES = Operands.filled(NOWHERE)
 
 
-class Stored(NamedTuple):
+class PlacedTerm(NamedTuple):
     term: Term
-    address: Word
+    address: Relative
 
 
 class _Target(NamedTuple):
-    """What a result must have, if anything."""
+    """Where a result must go. None leaves that part free."""
 
     layout: Term | None = None
-    address: Word | None = None
+    address: Relative | None = None
 
 
 _ANYWHERE = _Target()
 
 
-class Link(NamedTuple):
+class DeviceLink(NamedTuple):
+    """One step: a product, a nest, or an element-wise pass such as a copy."""
+
     title: str
     problem: Problem
-    addresses: Operands[Word]  # of the problem's slots
+    addresses: Operands[Relative]  # of the problem's slots
     makes_one: bool = False  # stores a one, for a sum to multiply by
     multiplies_by_one: bool = False
-    tree: Tree | None = None  # then the problem is all stack, and runs as a nest
+    tree: Tree | None = None  # for a nest, whose problem has every axis in its stack
 
 
-class Chain:
+class DeviceChain:
     """Its intermediate results take the first `scratch_bytes` of the scratch memory.
 
     Each node is computed in the way whose links have the least `cost`. With `is_apart`, the result
@@ -56,27 +58,29 @@ class Chain:
         self,
         network: Network,
         root: Node,
-        twins: tuple[int, ...],
-        cost: Callable[[Link], float],
+        aliases: tuple[int, ...],
+        cost: Callable[[DeviceLink], float],
         is_apart: bool = False,
     ) -> None:
         self._network, self._sizes = network, network.sizes
-        self._walker: Walker[Link] = Walker(SCRATCH_ALIGNMENT, functools.cache(cost))
+        self._walker: Walker[DeviceLink] = Walker(SCRATCH_ALIGNMENT, functools.cache(cost))
         address = operand_address(len(network.terms))
         out = network.out
         if 0 in self._sizes.values():
             self.result = out or Term.dense(network.dtype, network.kept, self._sizes)
             if 0 not in network.shape:
-                self._add_pass("zeros, for an empty sum", None, Stored(self.result, address))
+                self._add_pass("zeros, for an empty sum", None, PlacedTerm(self.result, address))
         elif is_apart and out:
             self.result = out
-            self._add_pass("a copy into out", self._walk(root, twins), Stored(out, address))
+            self._add_pass("a copy into out", self._walk(root, aliases), PlacedTerm(out, address))
         else:
-            self.result = self._walk(root, twins, _Target(out, address)).term
+            self.result = self._walk(root, aliases, _Target(out, address)).term
         self.links, self.scratch_bytes = self._walker.steps, self._walker.workspace.size
 
-    def _walk(self, root: Node, twins: tuple[int, ...], target: _Target = _ANYWHERE) -> Stored:
-        def methods(node: Node) -> Iterator[NodeMethod[Stored]]:
+    def _walk(
+        self, root: Node, aliases: tuple[int, ...], target: _Target = _ANYWHERE
+    ) -> PlacedTerm:
+        def methods(node: Node) -> Iterator[NodeMethod[PlacedTerm]]:
             own, leaves = target if node is root else _ANYWHERE, tuple(_leaves(node))
             yield NodeMethod(node.inputs, functools.partial(self._by_matrices, node, own))
             # A nest's kernel has only so many slots for operands.
@@ -84,12 +88,12 @@ class Chain:
                 if len(reads) <= OUT:
                     yield NodeMethod(reads, functools.partial(self._by_nest, node, own, reads))
 
-        operands = list(map(Stored, self._network.terms, map(operand_address, twins)))
+        operands = list(map(PlacedTerm, self._network.terms, map(operand_address, aliases)))
         return self._walker.walk(root, at_operands(operands), methods)
 
     def _by_nest(
-        self, node: Node, target: _Target, reads: tuple[Node, ...], inputs: list[Stored]
-    ) -> Stored:
+        self, node: Node, target: _Target, reads: tuple[Node, ...], inputs: list[PlacedTerm]
+    ) -> PlacedTerm:
         """One kernel does all that lies between the nodes that it reads and this one."""
         roles = {x: role for role, x in enumerate(reads)}
 
@@ -105,10 +109,10 @@ class Chain:
         addresses = Operands.of([*(x.address for x in inputs), *absent, out.address])
         problem = all_stack(terms, out.term, self._sizes, dtype)
         title = str(node._replace(factors=reads, weights=None))
-        self._walker.steps.append(Link(title, problem, addresses, tree=tree_of(node)))
+        self._walker.steps.append(DeviceLink(title, problem, addresses, tree=tree_of(node)))
         return out
 
-    def _by_matrices(self, node: Node, target: _Target, inputs: list[Stored]) -> Stored:
+    def _by_matrices(self, node: Node, target: _Target, inputs: list[PlacedTerm]) -> PlacedTerm:
         factors, weights = (inputs[:-1], inputs[-1]) if node.weights else (inputs, None)
         if summed_labels((x.term for x in factors), node.labels):
             return self._product(node, target, factors, weights)
@@ -120,8 +124,8 @@ class Chain:
         return out
 
     def _product(
-        self, node: Node, target: _Target, factors: list[Stored], weights: Stored | None
-    ) -> Stored:
+        self, node: Node, target: _Target, factors: list[PlacedTerm], weights: PlacedTerm | None
+    ) -> PlacedTerm:
         dtype, (layout, address) = self._network.dtype, target
         real_type = np.empty(0, dtype).real.dtype
         a, b = factors if len(factors) == 2 else (*factors, self._one(real_type))
@@ -140,18 +144,22 @@ class Chain:
         )
         problem = problem._replace(aliases=A_IS_B * (a.address == b.address))
         self._walker.steps.append(
-            Link(str(node), problem, addresses, multiplies_by_one=len(factors) == 1)
+            DeviceLink(str(node), problem, addresses, multiplies_by_one=len(factors) == 1)
         )
         return out if layout is None else self._laid_out(out, layout, address)
 
-    def _one(self, dtype: DType) -> Stored:
+    def _one(self, dtype: DType) -> PlacedTerm:
         one = self._place(Term(dtype, {}))
         problem = sum_of(None, None, one.term, self._sizes, dtype)
         addresses = _NO_ADDRESSES._replace(out=one.address)
-        self._walker.steps.append(Link("a one, to sum with", problem, addresses, makes_one=True))
+        self._walker.steps.append(
+            DeviceLink("a one, to sum with", problem, addresses, makes_one=True)
+        )
         return one
 
-    def _laid_out(self, given: Stored, layout: Term, address: Word | None = None) -> Stored:
+    def _laid_out(
+        self, given: PlacedTerm, layout: Term, address: Relative | None = None
+    ) -> PlacedTerm:
         if layout is given.term:
             return given
         copy = self._place(layout, address)
@@ -160,26 +168,28 @@ class Chain:
         self._add_pass("a copy in another layout", given, copy, dtype=dtype)
         return copy
 
-    def _place(self, term: Term, address: Word | None = None, owner: Node | None = None) -> Stored:
+    def _place(
+        self, term: Term, address: Relative | None = None, owner: Node | None = None
+    ) -> PlacedTerm:
         """In the workspace, unless there is an address."""
         if address is None:
             size = volume(term.strides, self._sizes) * term.dtype.itemsize
-            address = Word(Base.SCRATCH, self._walker.workspace.take(size, owner))
-        return Stored(term, address)
+            address = Relative(Base.SCRATCH, self._walker.workspace.take(size, owner))
+        return PlacedTerm(term, address)
 
     def _add_pass(
         self,
         title: str,
-        a: Stored | None,
-        out: Stored,
-        weights: Stored | None = None,
+        a: PlacedTerm | None,
+        out: PlacedTerm,
+        weights: PlacedTerm | None = None,
         dtype: DType | None = None,
     ) -> None:
         dtype = self._network.dtype if dtype is None else dtype
         problem = sum_of(a and a.term, weights and weights.term, out.term, self._sizes, dtype)
         given = {"a": a, "weights": weights, "out": out}
         addresses = _NO_ADDRESSES._replace(**{name: x.address for name, x in given.items() if x})
-        self._walker.steps.append(Link(title, problem, addresses))
+        self._walker.steps.append(DeviceLink(title, problem, addresses))
 
 
 def _leaves(node: Node) -> Iterator[Node]:

@@ -15,33 +15,35 @@ from ..._interop import tensors
 from ..._interop.conversion import as_dtype
 from .. import saved
 from ..algorithms import NAMES, dot, elementwise, nest
-from ..draft import Candidate, Draft, Request
+from ..commands import Candidate, CommandList, DeviceRequest
 from ..libraries import PYTORCH, Library
 from ..passes import add_one
 from ..planner import choose, require_readable
-from ..program import Placement, Program, Schedule
-from .chain import Chain, Link
+from ..program import LaunchSchedule, Placement, Program
+from .chain import DeviceChain, DeviceLink
 
 _ANY_INPUT = 1  # as the C entry reports an overlap with `out`
 _UNWANTED_SECONDS = 1e6
-_MakeChain = Callable[..., Chain]
+_MakeChain = Callable[..., DeviceChain]
 
 
 def program_for(call: Contraction, placement: Placement) -> Program:
-    library, request, twins = placement
+    library, request, aliases = placement
     network = _checked_network(call, placement)
     root = tree_of(network, call.spec.optimize)
     if is_view(call, network) and not network.terms[0].is_conjugated:
         view = functools.partial(_view, library, network.result(network.terms[0]))
-        return Program(_View, request, view)
+        return Program(_ViewSchedule, request, view)
     key = saved.network_key(network, root, request)
     request = saved.with_saved_choice(request, key)
-    make_chain = functools.partial(_chain, network, root, twins)
+    make_chain = functools.partial(_chain, network, root, aliases)
     with request.device.current():
         chain = make_chain(request)
     result = network.result(chain.result)
     new_result = None if call.out else library.allocator(result)
-    return Program(functools.partial(_Linked, make_chain, chain, result), request, new_result, key)
+    return Program(
+        functools.partial(_ChainSchedule, make_chain, chain, result), request, new_result, key
+    )
 
 
 def _checked_network(call: Contraction, placement: Placement) -> Network:
@@ -66,8 +68,8 @@ def _view(library: Library, layout: Array, operand: Any) -> tuple[Any, int]:
     return library.view(operand, layout), 0
 
 
-class _View(Schedule):
-    def __init__(self, request: Request) -> None:
+class _ViewSchedule(LaunchSchedule):
+    def __init__(self, request: DeviceRequest) -> None:
         super().__init__(request, result=None, hazards=0)
 
     @property
@@ -81,15 +83,15 @@ class _View(Schedule):
     def algorithms(self) -> list[str]:
         return [self.algorithm]
 
-    def build(self, draft: Draft) -> None:
-        draft.notes.append("There is nothing to sum, so the result is a view.")
+    def build(self, commands: CommandList) -> None:
+        commands.notes.append("There is nothing to sum, so the result is a view.")
 
     build_apart = build
 
 
-class _Linked(Schedule):
+class _ChainSchedule(LaunchSchedule):
     def __init__(
-        self, make_chain: _MakeChain, chain: Chain, result: Array, request: Request
+        self, make_chain: _MakeChain, chain: DeviceChain, result: Array, request: DeviceRequest
     ) -> None:
         super().__init__(request, result, _ANY_INPUT)
         self._chain, self._make_chain = chain, make_chain
@@ -120,44 +122,48 @@ class _Linked(Schedule):
                 names.append(name)
         return names or [self.algorithm]
 
-    def _steps(self, chain: Chain) -> list[Candidate]:
+    def _steps(self, chain: DeviceChain) -> list[Candidate]:
         return [x for link in chain.links if (x := _candidate(link, self.request))]
 
-    def build(self, draft: Draft) -> None:
-        self._add_chain(draft, self._chain)
+    def build(self, commands: CommandList) -> None:
+        self._add_chain(commands, self._chain)
 
-    def build_apart(self, draft: Draft) -> None:
-        self._add_chain(draft, self._make_chain(self.request, is_apart=True))
+    def build_apart(self, commands: CommandList) -> None:
+        self._add_chain(commands, self._make_chain(self.request, is_apart=True))
 
-    def _add_chain(self, draft: Draft, chain: Chain) -> None:
-        draft.reserve(chain.scratch_bytes)
+    def _add_chain(self, commands: CommandList, chain: DeviceChain) -> None:
+        commands.reserve(chain.scratch_bytes)
         for number, (link, step) in enumerate(zip(chain.links, self._steps(chain), strict=True), 1):
-            start = len(draft.notes)
-            with draft.with_slots(link.addresses):
-                step.build(draft)
+            start = len(commands.notes)
+            with commands.with_slots(link.addresses):
+                step.build(commands)
             title = f"Step {number}: {link.title}, by algorithm {step.name}"
-            draft.notes[start:] = [title, *(f"  {note}" for note in draft.notes[start:])]
+            commands.notes[start:] = [title, *(f"  {note}" for note in commands.notes[start:])]
 
 
 def _chain(
-    network: Network, root: Node, twins: tuple[int, ...], request: Request, is_apart: bool = False
-) -> Chain:
+    network: Network,
+    root: Node,
+    aliases: tuple[int, ...],
+    request: DeviceRequest,
+    is_apart: bool = False,
+) -> DeviceChain:
     wanted = request.choice.algorithm
 
-    def cost(link: Link) -> float:
+    def cost(link: DeviceLink) -> float:
         if not (step := _candidate(link, request)):
             return math.inf
         # A nest stands in for other algorithms' steps, so asking for one of them rules it out.
         is_unwanted = wanted and bool(link.tree) != (wanted == nest.NAME)
         return step.seconds + (_UNWANTED_SECONDS if is_unwanted else 0)
 
-    return Chain(network, root, twins, cost, is_apart)
+    return DeviceChain(network, root, aliases, cost, is_apart)
 
 
-def _candidate(link: Link, request: Request) -> Candidate | None:
+def _candidate(link: DeviceLink, request: DeviceRequest) -> Candidate | None:
     """None for a nest that no box fits."""
     problem = link.problem
-    with Draft(request).with_slots(link.addresses) as own:
+    with CommandList(request).with_slots(link.addresses) as own:
         if link.tree:
             return nest.of_tree(problem, link.tree, own)
         if link.multiplies_by_one and problem.dtype.kind == "c":
@@ -165,5 +171,7 @@ def _candidate(link: Link, request: Request) -> Candidate | None:
             return dot.candidate(problem, own)
         chosen = choose(problem, own)
     return (
-        chosen._replace(build=lambda draft: add_one(draft, problem)) if link.makes_one else chosen
+        chosen._replace(build=lambda commands: add_one(commands, problem))
+        if link.makes_one
+        else chosen
     )

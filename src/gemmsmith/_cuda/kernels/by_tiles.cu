@@ -11,7 +11,7 @@ template <class Stored, bool IS_PRESENT, bool IS_CROSSED> struct Strip {
     int runs; // those from `across` on that lie within the result
     Stored held[EACH] = {};
 
-    __device__ Strip(char *data, const Layout &layout, const Index &square, int rows, int cols) {
+    __device__ Strip(char *data, const OperandLayout &layout, const Index &square, int rows, int cols) {
         const i64 run_step = layout.steps[!IS_CROSSED];
         first = address(data, layout, square, TILE, TILE) + along * layout.steps[IS_CROSSED] + across * run_step;
         step = SIDE * run_step;

@@ -9,7 +9,7 @@ constexpr int ROWS = GROUP_ROWS * TILE_ROWS, COLS = GROUP_COLS * TILE_COLS;
 constexpr int GROUP = GROUP_ROWS * GROUP_COLS, GROUPS = THREADS / GROUP;
 static_assert(GROUP * GROUPS == THREADS && CHUNK % (GROUPS * TURN) == 0, "every group gets an equal share");
 
-enum Order { DEEP, WIDE, FLAT };
+enum ChunkOrder { DEEP, WIDE, FLAT };
 
 // One factor's chunk in shared memory, in the type and the order in which it is stored.
 // Lines past the factor's edge hold anything at all, which reaches only sums that are dropped.
@@ -175,7 +175,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_RESIDENT_BLOCKS) dot(F
     char *const shared = (char *)memory;
     const Chunks chunks = {*(ChunkA *)(shared + START_OF_A), *(ChunkB *)shared, *(ChunkWeights *)(shared + START_OF_WEIGHTS)};
 
-    const unsigned slices = geometry.slicing.slices, slice = blockIdx.x % slices;
+    const unsigned slices = geometry.split.slices, slice = blockIdx.x % slices;
     const Index panel = index_of(blockIdx.x / slices, geometry.grid);
     const int rows = inside(geometry.grid.sizes[1], panel.at[1], ROWS), cols = inside(geometry.grid.sizes[0], panel.at[0], COLS);
     Reader<ChunkA, A_ORDER, A_WIDTH, A_VECTOR, A_LANES, !A_IS_B> a = {
@@ -210,7 +210,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_RESIDENT_BLOCKS) dot(F
         __syncthreads(); // nobody still needs the short chunk
     }
 
-    char *const corner = address(frame.out + slice * geometry.slicing.step, geometry.out, panel, ROWS, COLS);
+    char *const corner = address(frame.out + slice * geometry.split.step, geometry.out, panel, ROWS, COLS);
 #pragma unroll
     for (int i = 0; i < TILE_ROWS; i++) {
         add_groups(sums[i], (Sum *)shared);

@@ -4,8 +4,8 @@
 extern "C" __global__ void __launch_bounds__(THREADS) finish(Frame frame, Geometry geometry) {
     __shared__ Sum totals[THREADS];
     // Several threads share each element, so that a small result still fills the block.
-    const Slicing &slicing = geometry.slicing;
-    const int lanes = slicing.lanes, elements = THREADS / lanes, lane = threadIdx.x / elements;
+    const DepthSplit &split = geometry.split;
+    const int lanes = split.lanes, elements = THREADS / lanes, lane = threadIdx.x / elements;
     const Count number = (Count)blockIdx.x * elements + threadIdx.x % elements;
     const bool exists = number < (Count)geometry.grid.total;
     const Index index = index_of(exists ? number : 0, geometry.grid);
@@ -13,8 +13,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) finish(Frame frame, Geomet
     const char *partial = address(frame.a, geometry.a, index);
     Sum total = Sum();
 #pragma unroll 4
-    for (int slice = lane; slice < (int)slicing.slices; slice += lanes)
-        total = plus(total, *(const Sum *)(partial + slice * slicing.step));
+    for (int slice = lane; slice < (int)split.slices; slice += lanes)
+        total = plus(total, *(const Sum *)(partial + slice * split.step));
     totals[threadIdx.x] = total;
     __syncthreads(); // every lane has published
 

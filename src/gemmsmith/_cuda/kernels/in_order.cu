@@ -10,7 +10,7 @@ template <class Stored, int N, bool IS_PRESENT> struct Input {
     typedef Pack<Stored, N> Elements;
     Bits<sizeof(Elements)> bits = {};
 
-    __device__ void load(char *data, const Layout &layout, const Index &index) {
+    __device__ void load(char *data, const OperandLayout &layout, const Index &index) {
         if (IS_PRESENT) bits = *(const decltype(bits) *)address(data, layout, index, 1, VECTOR);
     }
     __device__ Stored operator[](int i) const { return recast<Elements>(bits).at[i % N]; }

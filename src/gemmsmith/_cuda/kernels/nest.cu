@@ -7,7 +7,7 @@
 
 // Axes from `first` to `last` that one stride describes. All but the last are whole. Of the last,
 // a box takes `extent`, and if that axis `is_cut`, the final box along it may be short.
-struct Run { int first, last, length, extent; bool is_cut; };
+struct AxisRun { int first, last, length, extent; bool is_cut; };
 
 // Blocks are numbered along the axes that have a bit in CUT.
 template <u64 CUT> __device__ Index box_of(Count number, const Grid &grid) {
@@ -44,13 +44,14 @@ template <class Box> struct Pieces {
     };
 
     char *corner;
-    const Layout &layout;
+    const OperandLayout &layout;
     int lengths[Box::RUNS]; // of each run, in this box
 
-    __device__ Pieces(char *data, const Layout &layout, const Grid &grid, const Index &box) : corner(data), layout(layout) {
+    __device__ Pieces(char *data, const OperandLayout &layout, const Grid &grid, const Index &box)
+        : corner(data), layout(layout) {
 #pragma unroll
         for (int r = 0; r < Box::RUNS; r++) {
-            const Run run = Box::run(r);
+            const AxisRun run = Box::run(r);
             const int extent = run.is_cut ? inside(grid.sizes[run.last], box.at[run.last], run.extent) : run.extent;
             lengths[r] = run.length / run.extent * extent;
             if (run.is_cut) corner += (i64)box.at[run.last] * run.extent * layout.steps[run.last];
@@ -64,7 +65,7 @@ template <class Box> struct Pieces {
         unsigned rest = number * Box::VECTOR;
 #pragma unroll
         for (int r = 0; r < Box::RUNS; r++) {
-            const Run run = Box::run(r);
+            const AxisRun run = Box::run(r);
             const int index = r == Box::RUNS - 1 ? rest : rest % run.length;
             rest /= run.length;
             place.global += index * (r == 0 && Box::VECTOR > 1 ? (i64)sizeof(Element) : layout.steps[run.first]);
@@ -104,7 +105,8 @@ template <int BYTES> __device__ void copy_later(char *, const char *) {}
 __device__ inline void await_copies() {}
 #endif
 
-template <class Box> __device__ void load(char *shared, char *data, const Layout &layout, const Grid &grid, const Index &box) {
+template <class Box>
+__device__ void load(char *shared, char *data, const OperandLayout &layout, const Grid &grid, const Index &box) {
     typedef Pieces<Box> Own;
     typedef typename Own::Piece Piece;
     constexpr bool IS_ASYNCHRONOUS = sizeof(Piece) >= MIN_ASYNCHRONOUS_BYTES;
@@ -130,7 +132,8 @@ template <class Box> __device__ void load(char *shared, char *data, const Layout
     pieces.move_short_pieces(shared, true);
 }
 
-template <class Box> __device__ void store(char *shared, char *data, const Layout &layout, const Grid &grid, const Index &box) {
+template <class Box>
+__device__ void store(char *shared, char *data, const OperandLayout &layout, const Grid &grid, const Index &box) {
     typedef typename Pieces<Box>::Piece Piece;
     const Pieces<Box> pieces(data, layout, grid, box);
 #pragma unroll 8

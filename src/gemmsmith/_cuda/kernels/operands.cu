@@ -29,7 +29,8 @@ __device__ inline Index index_of(Count number, const Grid &grid) {
 }
 
 // Of the first element of a piece of `rows` by `cols`.
-__device__ inline char *address(char *data, const Layout &layout, const Index &index, int rows = 1, int cols = 1) {
+__device__ inline char *address(char *data, const OperandLayout &layout, const Index &index,
+                                int rows = 1, int cols = 1) {
 #pragma unroll
     for (int axis = 0; axis < AXES; axis++)
         data += (i64)index.at[axis] * (layout.steps[axis] * (axis == 0 ? cols : axis == 1 ? rows : 1));

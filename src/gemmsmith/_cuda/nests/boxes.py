@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from .. import estimates
 from ..launches import VECTOR_BYTES
-from .nest import MAX_WHOLE, Nest, Stage, Tensor
+from .nest import MAX_WHOLE, Nest, NestStage, Tensor
 
-Box = tuple[int, ...]  # an extent for each axis
+BoxExtents = tuple[int, ...]  # an extent for each axis
 
 _REGISTER_BYTES = 4
 
@@ -23,7 +23,7 @@ class Limits(NamedTuple):
         return self.sum_registers // -(-nest.sum_type.itemsize // _REGISTER_BYTES)
 
 
-class Run(NamedTuple):
+class AxisRun(NamedTuple):
     """Axes of a tensor that one stride describes within a box. All but the last are whole."""
 
     axes: tuple[int, ...]
@@ -34,31 +34,31 @@ def volume(axes: Iterable[int], extents: Sequence[int]) -> int:
     return math.prod(extents[axis] for axis in axes)
 
 
-def counts_of(sizes: Sequence[int], box: Box) -> list[int]:
+def counts_of(sizes: Sequence[int], box: BoxExtents) -> list[int]:
     return [-(-size // extent) for size, extent in zip(sizes, box, strict=True)]
 
 
-def is_cut(nest: Nest, box: Box, axis: int) -> bool:
+def is_cut(nest: Nest, box: BoxExtents, axis: int) -> bool:
     return box[axis] < nest.sizes[axis] or nest.sizes[axis] > MAX_WHOLE
 
 
-def runs_of(tensor: Tensor, nest: Nest, box: Box) -> list[Run]:
+def runs_of(tensor: Tensor, nest: Nest, box: BoxExtents) -> list[AxisRun]:
     """Fastest first."""
-    runs: list[Run] = []
+    runs: list[AxisRun] = []
     for axis, continues in zip(tensor.axes, tensor.continues, strict=True):
         if runs and continues and not is_cut(nest, box, runs[-1].axes[-1]):
-            runs[-1] = Run((*runs[-1].axes, axis), runs[-1].length * box[axis])
+            runs[-1] = AxisRun((*runs[-1].axes, axis), runs[-1].length * box[axis])
         else:
-            runs.append(Run((axis,), box[axis]))
+            runs.append(AxisRun((axis,), box[axis]))
     return runs
 
 
-def dense_bytes(tensor: Tensor, runs: list[Run]) -> int:
+def dense_bytes(tensor: Tensor, runs: list[AxisRun]) -> int:
     """How many of its bytes in a box lie side by side."""
     return tensor.itemsize * (runs[0].length if runs and tensor.continues[0] else 1)
 
 
-def copy_width(tensor: Tensor, nest: Nest, box: Box) -> int:
+def copy_width(tensor: Tensor, nest: Nest, box: BoxExtents) -> int:
     """The bytes that one instruction can move between global and shared memory."""
     if tensor.is_intermediate:
         return tensor.itemsize
@@ -68,11 +68,11 @@ def copy_width(tensor: Tensor, nest: Nest, box: Box) -> int:
 
 
 def multiplications(nest: Nest) -> int:
-    """Of 32-bit floats, that take as long as one of the nest's."""
+    """How many float32 multiplications take as long as one in the nest's type."""
     return estimates.MULTIPLICATION_COSTS[nest.sum_type.name]
 
 
-def traffic(nest: Nest, box: Box) -> float:
+def traffic(nest: Nest, box: BoxExtents) -> float:
     """Bytes that a copy would move in the time that the blocks take to move theirs."""
     counts = counts_of(nest.sizes, box)
     turns, inputs = math.prod(counts), nest.inputs
@@ -85,11 +85,11 @@ def traffic(nest: Nest, box: Box) -> float:
     return total
 
 
-def arithmetic(nest: Nest, box: Box) -> float:
+def arithmetic(nest: Nest, box: BoxExtents) -> float:
     """The same measure for the multiplications. Too few sums leave a multiprocessor waiting."""
     turns = math.prod(counts_of(nest.sizes, box))
 
-    def work(stage: Stage) -> int:
+    def work(stage: NestStage) -> int:
         sums = volume(stage.result.axes, box) * multiplications(nest)
         return volume(stage.summed, box) * max(sums, estimates.MIN_PARALLEL_SUMS)
 
@@ -97,7 +97,7 @@ def arithmetic(nest: Nest, box: Box) -> float:
     return seconds * estimates.COPIED_BYTES_PER_SECOND
 
 
-def shared_bytes(nest: Nest, box: Box) -> int:
+def shared_bytes(nest: Nest, box: BoxExtents) -> int:
     """The result takes the place of the inputs, which have all been read by then."""
 
     def size(*tensors: Tensor) -> int:
@@ -107,17 +107,17 @@ def shared_bytes(nest: Nest, box: Box) -> int:
 
 
 @functools.lru_cache(1024)
-def box_for(nest: Nest, limits: Limits) -> Box | None:
+def box_for(nest: Nest, limits: Limits) -> BoxExtents | None:
     """Grows the box along whichever axis saves most. None if the summed axes do not fit."""
     free = [*nest.out.axes, *([] if nest.depth_axis is None else [nest.depth_axis])]
     box = tuple(1 if axis in free else size for axis, size in enumerate(nest.sizes))
     max_sums = limits.threads * limits.max_tile(nest)
 
-    def fits(box: Box) -> bool:
+    def fits(box: BoxExtents) -> bool:
         sums = max(volume(stage.result.axes, box) for stage in nest.stages)
         return sums <= max_sums and shared_bytes(nest, box) <= limits.shared_bytes
 
-    def cost(box: Box) -> float:
+    def cost(box: BoxExtents) -> float:
         return traffic(nest, box) + arithmetic(nest, box)
 
     if not fits(box) or max(box) > MAX_WHOLE:

@@ -9,7 +9,7 @@ from ..._core.axes import with_merged_batch
 from ..._core.call import DType
 from ..._core.operands import BIAS, OUT, WEIGHTS, A, B, C, Operands
 from ..._core.problem import Operand, Problem
-from ..draft import accumulator
+from ..commands import accumulator
 from ..launches import VECTOR_BYTES, sizes_of, steps_of
 
 # A longer axis is always cut, so its size is not compiled in.
@@ -40,7 +40,7 @@ class Tensor(NamedTuple):
     role: int  # past OUT for an intermediate result
     itemsize: int
     axes: tuple[int, ...]  # those that it varies along, fastest first
-    # For each of them, whether it goes on where the one before ends, or else is dense.
+    # For each of them, whether it starts where the one before ends. The first does if it is dense.
     continues: tuple[bool, ...] = ()
     alignments: tuple[int, ...] = ()  # of each one's stride
     alignment: int = VECTOR_BYTES  # of the first element
@@ -51,7 +51,7 @@ class Tensor(NamedTuple):
         return self.role > OUT
 
 
-class Stage(NamedTuple):
+class NestStage(NamedTuple):
     """One multiplication, and the sum over the axes that nothing later needs."""
 
     factors: tuple[Tensor, ...]
@@ -66,7 +66,7 @@ class Stage(NamedTuple):
 
 class Nest(NamedTuple):
     sizes: tuple[int, ...]
-    stages: tuple[Stage, ...]
+    stages: tuple[NestStage, ...]
     addends: tuple[Tensor, ...]  # c and the bias, which join the last stage's sums
     sum_type: DType
 
@@ -107,7 +107,7 @@ def flattened(problem: Problem) -> tuple[Problem, Tree]:
 
 
 def nest_of(problem: Problem, tree: Tree, alignment: Callable[[Operand], int]) -> Nest:
-    """Takes a problem that is all stack. It sums over the axes along which `out` does not move."""
+    """Takes a problem whose axes are all in its stack. Those that `out` lacks are summed."""
     sizes = list(sizes_of(problem))
     given = Operands.of(
         x and _tensor(role, x, sizes, alignment(x)) for role, x in enumerate(problem.operands)
@@ -118,7 +118,7 @@ def nest_of(problem: Problem, tree: Tree, alignment: Callable[[Operand], int]) -
         sizes[batch] = LONG
 
     addends = tuple(tensors[x] for x in (C, BIAS) if x in tensors and x not in tree.roles)
-    stages: list[Stage] = []
+    stages: list[NestStage] = []
     numbers = itertools.count(OUT + 1)
 
     def value(node: int | Tree) -> Tensor:
@@ -138,7 +138,7 @@ def nest_of(problem: Problem, tree: Tree, alignment: Callable[[Operand], int]) -
             result = Tensor(next(numbers), sum_type.itemsize, kept)
         weights = None if node.weights is None else inputs.pop()
         summed = tuple(axis for axis in axes if axis not in result.axes)
-        stages.append(Stage(tuple(inputs), weights, result, summed))
+        stages.append(NestStage(tuple(inputs), weights, result, summed))
         return result
 
     value(tree)

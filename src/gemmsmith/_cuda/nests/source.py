@@ -5,20 +5,20 @@ import math
 from collections.abc import Iterator, Sequence
 
 from ..._core.operands import BIAS, SLOT_NAMES, C
-from ..draft import round_up
+from ..commands import round_up
 from ..launches import VECTOR_BYTES
-from .boxes import Box, Limits, copy_width, is_cut, replaced, runs_of, volume
-from .nest import Nest, Stage, Tensor
-from .tiles import Shelf, Tile, Tiling, threads_along
+from .boxes import BoxExtents, Limits, copy_width, is_cut, replaced, runs_of, volume
+from .nest import Nest, NestStage, Tensor
+from .tiles import NestTiling, Shelf, ThreadTile, threads_along
 
-Point = dict[int, int]  # an index along each of some axes, within a tile
+TileIndex = dict[int, int]  # an index along each of some axes, within a tile
 
 _REGISTERS = 1 << 16  # of a multiprocessor
 _OTHER_REGISTERS = 48  # that a thread needs beside its sums
 _MAX_RESIDENT_THREADS = 1024  # what the smallest multiprocessor holds
 
 
-def kernel_text(nest: Nest, box: Box, tiling: Tiling, limits: Limits) -> str:
+def kernel_text(nest: Nest, box: BoxExtents, tiling: NestTiling, limits: Limits) -> str:
     starts, size = _allocate(nest, tiling)
     stages = [_StageWriter(nest, box, tiling, index) for index in range(len(nest.stages))]
     tiles = zip(nest.stages, tiling.tiles, strict=True)
@@ -40,7 +40,7 @@ def kernel_text(nest: Nest, box: Box, tiling: Tiling, limits: Limits) -> str:
     return "\n".join(lines)
 
 
-def _allocate(nest: Nest, tiling: Tiling) -> tuple[dict[Tensor, int], int]:
+def _allocate(nest: Nest, tiling: NestTiling) -> tuple[dict[Tensor, int], int]:
     """Where each tensor starts in shared memory, and the bytes in all."""
     starts: dict[Tensor, int] = {}
 
@@ -68,7 +68,7 @@ def _copy(function: str, x: Tensor) -> str:
     return f"{function}<Box{name.title()}>({arguments});"
 
 
-def _description(x: Tensor, nest: Nest, box: Box, shelf: Shelf) -> str:
+def _description(x: Tensor, nest: Nest, box: BoxExtents, shelf: Shelf) -> str:
     """What the copies need to know of an operand's box."""
     runs = [
         f"{{{axes[0]}, {axes[-1]}, {length}, {box[axes[-1]]}, {is_cut(nest, box, axes[-1]):d}}}"
@@ -79,21 +79,21 @@ def _description(x: Tensor, nest: Nest, box: Box, shelf: Shelf) -> str:
         f"static constexpr int RUNS = {len(runs)}, COUNT = {volume(x.axes, box)}, "
         f"VECTOR = {copy_width(x, nest, box) // x.itemsize}, "
         f"PERIOD = {shelf.period}, PADDING = {shelf.padding};\n"
-        "__device__ static constexpr Run run(int i) { "
-        f"const Run all[] = {{{', '.join(runs)}}}; return all[i]; }} }};"
+        "__device__ static constexpr AxisRun run(int i) { "
+        f"const AxisRun all[] = {{{', '.join(runs)}}}; return all[i]; }} }};"
     )
 
 
-def _points(axes: Sequence[int], tile: Tile) -> Iterator[Point]:
+def _points(axes: Sequence[int], tile: ThreadTile) -> Iterator[TileIndex]:
     """The first axis moves fastest."""
     for indices in itertools.product(*(range(tile[axis]) for axis in reversed(axes))):
         yield dict(zip(reversed(axes), indices, strict=True))
 
 
 class _StageWriter:
-    def __init__(self, nest: Nest, box: Box, tiling: Tiling, index: int) -> None:
+    def __init__(self, nest: Nest, box: BoxExtents, tiling: NestTiling, index: int) -> None:
         self._nest, self._box, self._shelves = nest, box, tiling.shelves
-        self._stage: Stage = nest.stages[index]
+        self._stage: NestStage = nest.stages[index]
         self._tile, self._is_first = tiling.tiles[index], index == 0
         self._addends = () if self._stage.result.is_intermediate else nest.addends
         self._threads = threads_along(self._stage, box, self._tile)
@@ -112,7 +112,7 @@ class _StageWriter:
             self._lines += [_copy("load", x) for x in nest.addends]
         if (axis := self._walked) is not None:
             add("#pragma unroll 1")
-            add(f"for (Count &turn = box.at[{axis}]; turn < geometry.slicing.slices; turn++) {{")
+            add(f"for (Count &turn = box.at[{axis}]; turn < geometry.split.slices; turn++) {{")
             add(f"const int terms = inside(geometry.grid.sizes[{axis}], turn, {self._box[axis]});")
         if self._is_first:
             self._lines += [_copy("load", x) for x in nest.inputs if not x.is_intermediate]
@@ -147,7 +147,7 @@ class _StageWriter:
             offsets = (f" + i{axis} * {shelf.step(axis, side)}" for axis, side in places.items())
             self._lines.append(f"char *const own_{_name(x)} = {_name(x)}{''.join(offsets)};")
 
-    def _sum(self, loops: Sequence[int], tile: Tile) -> None:
+    def _sum(self, loops: Sequence[int], tile: ThreadTile) -> None:
         """Nests a loop for each of these summed axes, around the terms that the tile unrolls."""
         if not loops:
             return self._multiply(tile)
@@ -162,7 +162,7 @@ class _StageWriter:
             self._lines.append("}")
         return None
 
-    def _multiply(self, tile: Tile) -> None:
+    def _multiply(self, tile: ThreadTile) -> None:
         stage, self._values = self._stage, {}
         for term in _points(stage.summed, tile):
             for index, place in enumerate(self._sums):
@@ -198,21 +198,21 @@ class _StageWriter:
             kind = f"Pack<{_type(result)}, {len(lanes)}>"
             self._lines.append(f"write(own_{_name(result)} + {start}, {kind}{{{{{values}}}}});")
 
-    def _locate(self, x: Tensor, point: Point, tile: Tile) -> tuple[int, int, int]:
+    def _locate(self, x: Tensor, point: TileIndex, tile: ThreadTile) -> tuple[int, int, int]:
         """The offset of the pack that holds this element, its place there, and its length."""
         shelf = self._shelves[x.role]
         width = shelf.width(tile)
         offset = sum(shelf.step(axis) * point[axis] for axis in x.axes)
         return offset - offset % width, offset % width // x.itemsize, width // x.itemsize
 
-    def _element(self, x: Tensor, point: Point, tile: Tile) -> str:
+    def _element(self, x: Tensor, point: TileIndex, tile: ThreadTile) -> str:
         start, lane, count = self._locate(x, point, tile)
         summed = (axis for axis in self._stage.summed if axis in x.axes)
         terms = "".join(f" + k{axis} * {self._shelves[x.role].step(axis)}" for axis in summed)
         pack = self._named(f"read<{_type(x)}, {count}>(own_{_name(x)}{terms} + {start})")
         return f"{pack}.at[{lane}]"
 
-    def _value(self, x: Tensor, point: Point, tile: Tile) -> str:
+    def _value(self, x: Tensor, point: TileIndex, tile: ThreadTile) -> str:
         element = self._element(x, point, tile)
         if x.is_intermediate:
             return element

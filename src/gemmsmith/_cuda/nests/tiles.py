@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from .. import estimates
 from ..launches import VECTOR_BYTES
-from .boxes import Box, Limits, copy_width, multiplications, volume
-from .nest import Nest, Stage, Tensor
+from .boxes import BoxExtents, Limits, copy_width, multiplications, volume
+from .nest import Nest, NestStage, Tensor
 
 # An extent for each axis of the nest. Along a summed axis it is the number of terms unrolled.
-Tile = tuple[int, ...]
+ThreadTile = tuple[int, ...]
 
 _WARP = 32
 _BANKS_BYTES, _BANK_BYTES = 128, 4  # what shared memory serves in a cycle, and one bank of it
@@ -27,7 +27,7 @@ class Shelf(NamedTuple):
     """A tensor's box in shared memory: dense, but for `padding` bytes after every `period`."""
 
     tensor: Tensor
-    box: Box
+    box: BoxExtents
     period: int = 1
     padding: int = 0
 
@@ -47,7 +47,7 @@ class Shelf(NamedTuple):
     def size(self) -> int:
         return self.padded(self.tensor.itemsize * volume(self.tensor.axes, self.box))
 
-    def width(self, tile: Tile) -> int:
+    def width(self, tile: ThreadTile) -> int:
         """The bytes that one instruction can move between here and a thread's registers."""
         run, aligned = self.tensor.itemsize, [self.period, self.padding] if self.padding else []
         for axis in self.tensor.axes:
@@ -57,39 +57,44 @@ class Shelf(NamedTuple):
         return math.gcd(VECTOR_BYTES, run, *aligned)
 
 
-class Tiling(NamedTuple):
-    tiles: tuple[Tile, ...]  # for each stage
+class NestTiling(NamedTuple):
+    tiles: tuple[ThreadTile, ...]  # for each stage
     shelves: Mapping[int, Shelf]  # by role
 
 
-def threads_along(stage: Stage, box: Box, tile: Tile) -> dict[int, int]:
+def threads_along(stage: NestStage, box: BoxExtents, tile: ThreadTile) -> dict[int, int]:
     """By axis, fastest first. Where a tile does not divide its axis, the last two overlap."""
     return {axis: -(-box[axis] // tile[axis]) for axis in stage.result.axes}
 
 
 @functools.lru_cache(1024)
-def tiling_for(nest: Nest, box: Box, limits: Limits) -> Tiling:
-    tiles: list[Tile] = []
+def tiling_for(nest: Nest, box: BoxExtents, limits: Limits) -> NestTiling:
+    tiles: list[ThreadTile] = []
     shelves: dict[int, Shelf] = {}
     for stage in nest.stages:
         addends = nest.addends if stage is nest.stages[-1] else ()
-        tile, own = _Choice(nest, stage, addends, box, limits).best()
+        tile, own = _TileSearch(nest, stage, addends, box, limits).best()
         tiles.append(tile)
         shelves |= own  # so an intermediate result is padded for the stage that reads it
-    return Tiling(tuple(tiles), shelves)
+    return NestTiling(tuple(tiles), shelves)
 
 
-class _Choice:
-    """Of one stage's tile, by the cycles for which it keeps a multiprocessor busy."""
+class _TileSearch:
+    """Chooses one stage's tile, by the cycles for which it keeps a multiprocessor busy."""
 
     def __init__(
-        self, nest: Nest, stage: Stage, addends: Sequence[Tensor], box: Box, limits: Limits
+        self,
+        nest: Nest,
+        stage: NestStage,
+        addends: Sequence[Tensor],
+        box: BoxExtents,
+        limits: Limits,
     ) -> None:
         self._nest, self._stage, self._box, self._limits = nest, stage, box, limits
         self._dense = [Shelf(x, box) for x in (*stage.inputs, *addends, stage.result)]
 
-    def best(self) -> tuple[Tile, dict[int, Shelf]]:
-        def unhindered(tile: Tile) -> float:
+    def best(self) -> tuple[ThreadTile, dict[int, Shelf]]:
+        def unhindered(tile: ThreadTile) -> float:
             least = (max(1, x.width(tile) / _BANK_BYTES) for x in self._dense)
             return self._cycles(tile, list(zip(self._dense, least, strict=True)))
 
@@ -98,7 +103,7 @@ class _Choice:
         tile = min(finalists, key=lambda tile: self._cycles(tile, padded[tile]))
         return tile, {x.tensor.role: x for x, _ in padded[tile]}
 
-    def _tiles(self) -> list[Tile]:
+    def _tiles(self) -> list[ThreadTile]:
         """Those that need no more threads than a block has. Awkward extents may need large ones."""
         axes, max_tile = self._stage.result.axes, self._limits.max_tile(self._nest)
         if not self._stage.summed:  # nothing is reused, so a larger tile saves nothing
@@ -124,7 +129,7 @@ class _Choice:
                     rest = self._sides(axes[1:], sums // side, threads // count)
                     yield from ((side, *others) for others in rest)
 
-    def _unrolled(self, sides: dict[int, int]) -> Tile:
+    def _unrolled(self, sides: dict[int, int]) -> ThreadTile:
         products = math.prod(sides.values()) * (4 if self._nest.sum_type.kind == "c" else 1)
         terms = max(1, min(_MAX_UNROLLED_TERMS, _MAX_UNROLLED_PRODUCTS // products))
         for axis in self._stage.summed:
@@ -132,7 +137,7 @@ class _Choice:
             terms //= sides[axis]
         return tuple(sides.get(axis, 1) for axis in range(len(self._box)))
 
-    def _cycles(self, tile: Tile, shelves: list[tuple[Shelf, float]]) -> float:
+    def _cycles(self, tile: ThreadTile, shelves: list[tuple[Shelf, float]]) -> float:
         """Takes the cycles that one access to each shelf costs a warp."""
         stage, box = self._stage, self._box
         sums, depth = volume(stage.result.axes, tile), volume(stage.summed, box)
@@ -148,14 +153,14 @@ class _Choice:
         busy = warps * (shared_cycles + instructions / _INSTRUCTIONS_PER_CYCLE)
         return busy + estimates.SERIAL_INSTRUCTION_CYCLES * instructions
 
-    def _padded(self, dense: Shelf, tile: Tile) -> tuple[Shelf, float]:
+    def _padded(self, dense: Shelf, tile: ThreadTile) -> tuple[Shelf, float]:
         def cost(shelf: Shelf) -> tuple[float, int]:
             return (self._access_cycles(shelf, tile) + 0.5) / shelf.width(tile), shelf.size
 
         best = min([dense, *self._paddings(dense, tile)], key=cost)
         return best, self._access_cycles(best, tile)
 
-    def _paddings(self, dense: Shelf, tile: Tile) -> Iterator[Shelf]:
+    def _paddings(self, dense: Shelf, tile: ThreadTile) -> Iterator[Shelf]:
         """A period ends between two axes, or between two tiles, so offsets still add up."""
         x, box = dense.tensor, self._box
         periods = {dense.dense_step(axis) for axis in x.axes}
@@ -168,7 +173,7 @@ class _Choice:
                 if 4 * padding <= period and period % unit == padding % unit == 0:
                     yield dense._replace(period=period, padding=padding)
 
-    def _access_cycles(self, shelf: Shelf, tile: Tile) -> int:
+    def _access_cycles(self, shelf: Shelf, tile: ThreadTile) -> int:
         """For the first warp. Threads that want different words of one bank take turns."""
         addresses = [0]
         for axis, count in threads_along(self._stage, self._box, tile).items():

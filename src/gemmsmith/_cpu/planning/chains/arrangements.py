@@ -53,7 +53,7 @@ class Arrangement(NamedTuple):
     out: Term
 
 
-class _Piece(NamedTuple):
+class _LabelPart(NamedTuple):
     """A label, or a part of one: `length` steps of `scale` elements each."""
 
     label: Label
@@ -95,7 +95,7 @@ def _products(link: Link, left: tuple[int, Term], right: tuple[int, Term]) -> It
         is_stack_dense = any(x.strides.get(y) == x.dtype.itemsize for x in (a, b) for y in stack)
         if is_stack_dense and (m or n) and not link.out:
             layouts[" last"] = [*m, *n, *stack]
-        rows, cols = ([_Piece(label, sizes[label]) for label in side] for side in (m, n))
+        rows, cols = ([_LabelPart(label, sizes[label]) for label in side] for side in (m, n))
         for mark, layout in layouts.items():
             out = link.out or Term.dense(link.out_dtype, layout, link.out_sizes)
             result = _operand(OUT, out, stack, rows, cols)
@@ -106,10 +106,10 @@ def _products(link: Link, left: tuple[int, Term], right: tuple[int, Term]) -> It
                 k=math.prod(piece.length for piece in k),
             )
             parts = {"stack": stack, "m": m, "n": n, "k": [piece.label for piece in k]}
-            words = [
+            phrases = [
                 f"{name} = {spelled(x)}{mark * (x is stack)}" for name, x in parts.items() if x
             ]
-            yield Arrangement("; ".join(words), problem, out)
+            yield Arrangement("; ".join(phrases), problem, out)
 
 
 def _sides(labels: list[Label], factor: Term, link: Link) -> list[Labels]:
@@ -123,9 +123,11 @@ def _sides(labels: list[Label], factor: Term, link: Link) -> list[Labels]:
     return list(dict.fromkeys(map(tuple, found)))
 
 
-def _depths(link: Link, a: Term, b: Term) -> list[list[_Piece]]:
+def _depths(link: Link, a: Term, b: Term) -> list[list[_LabelPart]]:
     """The orders in which the summed labels could make k."""
-    orders = [[_Piece(x, link.sizes[x]) for x in term.by_stride(link.summed)] for term in (a, b)]
+    orders = [
+        [_LabelPart(x, link.sizes[x]) for x in term.by_stride(link.summed)] for term in (a, b)
+    ]
     pairs = zip(orders, (a, b), strict=True)
     dense = [k[-1] for k, x in pairs if k and x.strides.get(k[-1].label) == x.dtype.itemsize]
     if len(set(dense)) == 2:
@@ -135,18 +137,18 @@ def _depths(link: Link, a: Term, b: Term) -> list[list[_Piece]]:
             line = math.gcd(own.length, max(LINE // term.dtype.itemsize, 1))
             inner = line if line * term.dtype.itemsize >= LINE // 2 else own.length
             outer = [x for x in orders[index] if x not in dense]
-            outer += [_Piece(own.label, own.length // inner, inner)] * (inner < own.length)
-            orders[index] = [*outer, other, _Piece(own.label, inner)]
+            outer += [_LabelPart(own.label, own.length // inner, inner)] * (inner < own.length)
+            orders[index] = [*outer, other, _LabelPart(own.label, inner)]
     merges = [k for k in orders if all(len(merged_group(_group(x, k))) < 2 for x in (a, b))]
     return merges[:1] or (orders[:1] if orders[0] == orders[1] else orders)
 
 
-def _group(term: Term, pieces: list[_Piece]) -> Group:
+def _group(term: Term, pieces: list[_LabelPart]) -> Group:
     return tuple((x.length, x.scale * term.strides.get(x.label, 0)) for x in pieces)
 
 
 def _operand(
-    slot: int, term: Term, stack: Sequence[Label], rows: list[_Piece], cols: list[_Piece]
+    slot: int, term: Term, stack: Sequence[Label], rows: list[_LabelPart], cols: list[_LabelPart]
 ) -> Operand:
     batch = tuple(term.strides.get(label, 0) for label in stack)
     operand = Operand(slot, term.dtype, batch, 0, 0, term.is_conjugated)

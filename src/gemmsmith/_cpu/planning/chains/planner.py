@@ -30,7 +30,7 @@ _MAX_PARTIAL_BYTES = 32 << 20
 _TASKS: Label = 1 << 20  # numbers the partial results of a sliced sum; no axis has this label
 
 
-class Option(NamedTuple):
+class StepOption(NamedTuple):
     arrangement: Arrangement
     candidate: Candidate
     stalls: float  # cycles beyond the candidate's own
@@ -40,13 +40,13 @@ class Option(NamedTuple):
         return self.candidate.rank + self.stalls
 
 
-class Choice(NamedTuple):
+class PlannedStep(NamedTuple):
     """How one step is run, and what it was chosen from."""
 
     title: str
     link: Link
     request: Request
-    option: Option
+    option: StepOption
     repeats: int = 1
 
     @property
@@ -54,26 +54,26 @@ class Choice(NamedTuple):
         return self.repeats * (self.option.candidate.cycles + self.option.stalls)
 
 
-# Takes a step's place among the choices, and returns the option to use in place of the best.
-Override = Callable[[int, Link, Request], Option | None]
+# Takes a step's place in the chain, and returns the option to use in place of the best.
+Override = Callable[[int, Link, Request], StepOption | None]
 
 
-class Chain(NamedTuple):
-    choices: list[Choice]
+class PlannedChain(NamedTuple):
+    steps: list[PlannedStep]
     stages: Callable[[], list[Stage]]  # compiles
     workspace_bytes: int
     result: Term
 
     @property
     def cycles(self) -> float:
-        return sum(choice.cycles for choice in self.choices)
+        return sum(step.cycles for step in self.steps)
 
 
-def options_for(link: Link, request: Request) -> list[Option]:
+def options_for(link: Link, request: Request) -> list[StepOption]:
     """The best one first."""
     options = [
         # Vectors across the stack use whole lines of the very operands that the others waste.
-        Option(arrangement, candidate, stalls * (candidate.name != "across_stack"))
+        StepOption(arrangement, candidate, stalls * (candidate.name != "across_stack"))
         for arrangement in arrangements(link)
         for stalls in [stall_cycles(request.machine, arrangement.problem)]
         for candidate in planner.candidates(arrangement.problem, request)
@@ -87,29 +87,31 @@ def options_for(link: Link, request: Request) -> list[Option]:
 
 def plan_chain(
     network: Network, root: Node, request: Request, override: Override | None = None
-) -> Chain:
+) -> PlannedChain:
     """Raises MemoryError if an intermediate result could not be addressed."""
     if 0 in network.shape:
         result = network.out or Term.dense(network.dtype, network.kept, network.sizes)
-        return Chain([], list, 0, result)
-    steps = _StepPlanner(network, root, request, override)
-    walker = steps.whole.walker
+        return PlannedChain([], list, 0, result)
+    planning = _StepPlanner(network, root, request, override)
+    walker = planning.whole.walker
     operands = [
-        _Value(term, NOWHERE._replace(base=Base.FIRST_OPERAND + index))
+        _Placed(term, NOWHERE._replace(base=Base.FIRST_OPERAND + index))
         for index, term in enumerate(network.terms)
     ]
-    result = walker.walk(root, at_operands(operands), lambda node: [steps.method(node)]).term
+    result = walker.walk(root, at_operands(operands), lambda node: [planning.method(node)]).term
     if walker.workspace.size > MAX_BYTES:
         raise MemoryError("einsum: the intermediate results are too big for any memory")
-    return Chain(steps.choices, lambda: [x() for x in walker.steps], walker.workspace.size, result)
+    return PlannedChain(
+        planning.steps, lambda: [x() for x in walker.steps], walker.workspace.size, result
+    )
 
 
-class _Value(NamedTuple):
+class _Placed(NamedTuple):
     term: Term
     place: Place
 
 
-class _Scope(NamedTuple):
+class _StepScope(NamedTuple):
     """Where steps run: once, on all threads, or for each slice, on one."""
 
     sizes: Sizes
@@ -124,14 +126,14 @@ class _StepPlanner:
         self, network: Network, root: Node, request: Request, override: Override | None
     ) -> None:
         self.network, self.root, self.request, self.override = network, root, request, override
-        self.choices: list[Choice] = []
-        self.whole = _Scope(network.sizes, request, Walker(LINE), Base.WORKSPACE)
+        self.steps: list[PlannedStep] = []
+        self.whole = _StepScope(network.sizes, request, Walker(LINE), Base.WORKSPACE)
         is_half = kind_of(network.dtype) == "f" and network.dtype.itemsize == 2
         has_intermediates = any(node.factors for node in root.inputs)
         # Halves are rounded once, at the end.
         self.working = np.dtype(np.float32) if is_half and has_intermediates else network.dtype
 
-    def method(self, node: Node) -> NodeMethod[_Value]:
+    def method(self, node: Node) -> NodeMethod[_Placed]:
         """A step's options are ranked by themselves, so the walker is offered only one."""
         step = functools.partial(self._step, node=node, scope=self.whole, target=self._target(node))
         if 0 in self.network.sizes.values():
@@ -152,13 +154,13 @@ class _StepPlanner:
         self,
         title: str,
         node: Node,
-        inputs: list[_Value],
-        scope: _Scope,
+        inputs: list[_Placed],
+        scope: _StepScope,
         target: tuple[Term | None, Place | None] = (None, None),
         *,
         accumulates: bool = False,
         whole_result: bool = False,
-    ) -> _Value:
+    ) -> _Placed:
         """With `whole_result`, a new result has room for every slice, and outlives them."""
         (out, place), home = target, self.whole if whole_result else scope
         values = dict(zip((A, B, WEIGHTS), inputs, strict=False))
@@ -172,9 +174,9 @@ class _StepPlanner:
         link = Link(
             a, b, weights, node.labels, scope.sizes, dtype, stored, out, home.sizes, accumulates
         )
-        option = self.override(len(self.choices), link, scope.request) if self.override else None
+        option = self.override(len(self.steps), link, scope.request) if self.override else None
         option = option or options_for(link, scope.request)[0]
-        self.choices.append(Choice(title, link, scope.request, option, scope.repeats))
+        self.steps.append(PlannedStep(title, link, scope.request, option, scope.repeats))
 
         out, candidate = option.arrangement.out, option.candidate
         if place is None:
@@ -182,24 +184,24 @@ class _StepPlanner:
             place = Place(home.base, home.walker.workspace.take(size, node), 0, 0)
         places = {slot: x.place for slot, x in values.items()} | {OUT: place, C: place}
         scope.walker.steps.append(lambda: Stage(candidate.problem, candidate.work(), places))
-        return _Value(out, place)
+        return _Placed(out, place)
 
     def _sliced(
-        self, root: Node, slicing: Slicing, reads: list[Node], inputs: list[_Value]
-    ) -> _Value:
+        self, root: Node, slicing: Slicing, reads: list[Node], inputs: list[_Placed]
+    ) -> _Placed:
         """Runs all the steps between `reads` and `root` on one slice after another."""
         label, length, sizes = slicing.label, slicing.length, self.network.sizes
         count, one_thread = sizes[label] // length, self.request._replace(threads=1)
-        each = _Scope({**sizes, label: length}, one_thread, Walker(LINE), Base.PRIVATE, count)
+        each = _StepScope({**sizes, label: length}, one_thread, Walker(LINE), Base.PRIVATE, count)
         is_summed = label not in root.labels
-        first_choice = len(self.choices)
+        first_step = len(self.steps)
 
-        def run(scope: _Scope, start: int, target: tuple[Term | None, Place | None]) -> _Value:
+        def run(scope: _StepScope, start: int, target: tuple[Term | None, Place | None]) -> _Placed:
             pairs = zip(reads, inputs, strict=True)
             given = {id(node): _slice_of(x, label, start, length) for node, x in pairs}
             note = f", {scope.sizes[label]} of {spelled([label])} at a time"
 
-            def methods(node: Node) -> list[NodeMethod[_Value]]:
+            def methods(node: Node) -> list[NodeMethod[_Placed]]:
                 step = functools.partial(self._step, f"{node}{note}", node, scope=scope)
                 if node is root:
                     step = functools.partial(
@@ -211,7 +213,7 @@ class _StepPlanner:
 
         # Planning the first slice settles the result's layout, and so how far apart slices are.
         result = run(each, 0, (None, NOWHERE) if is_summed else self._target(root))
-        cycles = sum(choice.cycles for choice in self.choices[first_choice:])
+        cycles = sum(step.cycles for step in self.steps[first_step:])
         threads = useful_threads(self.request.machine, cycles, self.request.threads)
         if is_summed:
             # The tasks set the order of the sum, so their number follows from the problem alone.
@@ -247,7 +249,7 @@ class _StepPlanner:
         self.whole.walker.workspace.release([partials])
         return total
 
-    def _zeroed(self, partials: Node, one: Term, scope: _Scope) -> _Value:
+    def _zeroed(self, partials: Node, one: Term, scope: _StepScope) -> _Placed:
         """`one` is the layout of a single task's partial result."""
         size = volume(partials.labels[1:], scope.sizes) * one.dtype.itemsize
         term = one._replace(strides={_TASKS: size, **one.strides})
@@ -259,7 +261,7 @@ def _is_among(node: Node, nodes: list[Node]) -> bool:
     return any(node is x for x in nodes)
 
 
-def _slice_of(value: _Value, label: Label, start: int, length: int) -> _Value:
+def _slice_of(value: _Placed, label: Label, start: int, length: int) -> _Placed:
     stride, place = value.term.strides.get(label, 0), value.place
     moved = place._replace(offset=place.offset + start * stride, per_slice=length * stride)
     return value._replace(place=moved)
@@ -269,9 +271,9 @@ def _real(dtype: DType) -> DType:
     return np.finfo(dtype).dtype if dtype.kind == "c" else dtype
 
 
-def _one(dtype: DType) -> _Value:
+def _one(dtype: DType) -> _Placed:
     """A sum over some labels is a product with this."""
-    return _Value(Term(dtype, {}), NOWHERE._replace(offset=_ones(dtype).ctypes.data))
+    return _Placed(Term(dtype, {}), NOWHERE._replace(offset=_ones(dtype).ctypes.data))
 
 
 @functools.cache

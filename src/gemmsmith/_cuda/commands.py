@@ -1,4 +1,4 @@
-"""What an algorithm offers the planner, and the launches that a call then repeats."""
+"""What the planner asks of an algorithm, what it offers, and the command list that it fills."""
 
 import contextlib
 import math
@@ -13,18 +13,19 @@ from .._core.dtypes import kind_of
 from .._core.operands import SLOT_NAMES, Operands
 from .._core.problem import Operand, Problem
 from .._core.tuning_file import Choice
+from .arguments import FULL_ALIGNMENT, NOWHERE, Argument, Base, Relative, encoded, operand_address
 from .binding import address_of
 from .driver import Device
 from .handles import Handles
-from .words import FULL_ALIGNMENT, NOWHERE, Argument, Base, Word, encoded, operand_address
 
-# A draft's slots are the call's own, then a null, then places in scratch memory or in operands.
+# An operand's slot indexes a command list's addresses. First come the call's operands, then this
+# null address, and then those that `place` and `shifted` add.
 NULL = len(SLOT_NAMES)
 SCRATCH_ALIGNMENT = 256
 NO_CHOICE = Choice("", "")
 
 
-class Request(NamedTuple):
+class DeviceRequest(NamedTuple):
     device: Device
     handles: Handles  # held here, so that a plan keeps them after its context has gone
     alignments: tuple[int, ...]  # of each operand's address, up to FULL_ALIGNMENT
@@ -35,70 +36,74 @@ class Request(NamedTuple):
     is_forced: bool = False
 
     def variant_of(self, algorithm: str, offered: Sequence[str]) -> str:
-        """The one that is asked for, or an empty string for the algorithm's own choice."""
+        """The variant that is asked for, or an empty string to let the algorithm choose."""
         name, variant = self.choice
         return variant if name == algorithm and variant in offered else ""
 
     def alignment(self, operand: Operand) -> int:
-        """Of its first element. Any slot but the call's own is in scratch memory."""
+        """Of its first element. Slots past the call's operands are in scratch memory."""
         return self.alignments[operand.slot] if operand.slot < NULL else FULL_ALIGNMENT
 
 
-class Step(NamedTuple):
+class OnFailure(NamedTuple):
     """What to do if a library call returns a status other than zero."""
 
     fail: Callable[[int], None]  # raises
-    choice: Hashable = None  # what to plan without, after one of the `refusals`
-    refusals: Sequence[int] = ()
+    choice: Hashable = None  # what the next plan must avoid, if the status is in `refusals`
+    refusals: Sequence[int] = ()  # statuses after which another algorithm may still work
 
 
-class Draft:
-    """A program as it is being put together. It loads kernels, so the device must be current.
+class CommandList:
+    """The library calls that the C runtime repeats for every call of a plan.
 
-    The C runtime reads `calls`, `scratch_bytes` and `lock`.
+    Filling it loads kernels, so the device must be current.
+    The runtime reads `calls`, `scratch_bytes` and `lock`.
     """
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: DeviceRequest) -> None:
         self.device, self.handles, self._request = request.device, request.handles, request
         self.calls = b""
         self.scratch_bytes = 0
         self.lock: threading.Lock | None = None  # for calls that pass state through a shared object
-        self.steps: list[Step] = []
+        self.on_failure: list[OnFailure] = []  # one for each call
         self.notes: list[str] = []
         self.owned: list[Any] = []  # whatever the calls point to
-        self._places = [*map(operand_address, range(NULL)), NOWHERE]
+        self._addresses = [*map(operand_address, range(NULL)), NOWHERE]
         self._scratch_in_use = 0
 
     @contextlib.contextmanager
-    def with_slots(self, addresses: Operands[Word]) -> Iterator[Request]:
-        """For one of several problems, whose own scratch memory is then free for the next."""
-        places, in_use = self._places, self._scratch_in_use
-        self._places = [*addresses, NOWHERE]
+    def with_slots(self, addresses: Operands[Relative]) -> Iterator[DeviceRequest]:
+        """Points the slots at one step's operands, for a `with` block.
+
+        Scratch memory that the step reserves is free again afterwards.
+        """
+        outer, in_use = self._addresses, self._scratch_in_use
+        self._addresses = [*addresses, NOWHERE]
         yield self._request._replace(alignments=tuple(map(self._alignment_at, addresses)))
-        self._places, self._scratch_in_use = places, in_use
+        self._addresses, self._scratch_in_use = outer, in_use
 
-    def add_call(self, function: Any, arguments: Sequence[Argument], step: Step) -> None:
+    def add_call(self, function: Any, arguments: Sequence[Argument], on_failure: OnFailure) -> None:
         self.calls += encoded(address_of(function), arguments)
-        self.steps.append(step)
+        self.on_failure.append(on_failure)
 
-    def address(self, operand: Operand | None) -> Word:
-        return self._places[operand.slot if operand else NULL]
+    def address(self, operand: Operand | None) -> Relative:
+        return self._addresses[operand.slot if operand else NULL]
 
     def alignment(self, operand: Operand) -> int:
         """Of its first element."""
         return self._alignment_at(self.address(operand))
 
-    def _alignment_at(self, address: Word) -> int:
+    def _alignment_at(self, address: Relative) -> int:
         index = address.base - Base.FIRST_OPERAND
         of_base = self._request.alignments[index] if index >= 0 else FULL_ALIGNMENT
         return math.gcd(of_base, address.offset)
 
-    def reserve(self, size: int) -> Word:
+    def reserve(self, size: int) -> Relative:
         """Returns the address of a new scratch buffer."""
         start = self._scratch_in_use
         self._scratch_in_use += round_up(size, SCRATCH_ALIGNMENT)
         self.scratch_bytes = max(self.scratch_bytes, self._scratch_in_use)
-        return Word(Base.SCRATCH, start)
+        return Relative(Base.SCRATCH, start)
 
     def place(self, operand: Operand, size: int) -> Operand:
         """Gives scratch memory to an operand that has only a layout."""
@@ -107,11 +112,11 @@ class Draft:
     def shifted(self, operand: Operand, distance: int) -> Operand:
         """The same layout, starting `distance` bytes further on."""
         base, offset = self.address(operand)
-        return self._at(operand, Word(base, offset + distance))
+        return self._at(operand, Relative(base, offset + distance))
 
-    def _at(self, operand: Operand, address: Word) -> Operand:
-        self._places.append(address)
-        return operand._replace(slot=len(self._places) - 1)
+    def _at(self, operand: Operand, address: Relative) -> Operand:
+        self._addresses.append(address)
+        return operand._replace(slot=len(self._addresses) - 1)
 
 
 class Candidate(NamedTuple):
@@ -120,8 +125,8 @@ class Candidate(NamedTuple):
     name: str
     seconds: float  # as estimated
     reason: str
-    build: Callable[[Draft], None]
-    # The roles whose operands may be in use while `out` is written.
+    build: Callable[[CommandList], None]
+    # The roles whose operands may still be read after the first write to `out`.
     late_readers: Sequence[int]
     # Those among them that may nevertheless be `out` itself, element for element.
     in_place: Sequence[int]
