@@ -5,6 +5,7 @@ headers anew, and none from gemmsmith.
 """
 
 import ctypes
+import threading
 from ctypes import byref, c_int32, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import NamedTuple
 
@@ -111,6 +112,7 @@ class Blas:
         self._gpu = gpu
         self._handles, self._streams = [None], {}
         self.choices = []
+        self._numbering = threading.Lock()  # threads may plan at once
         self.used_handles = []  # one for each call that takes a handle
         self.refusal = lambda product: None  # "status", "count" or "state"
         self.launch_status = lambda choice: 0
@@ -162,9 +164,12 @@ class Blas:
         found.value = 0 if refusal == "count" else min(wanted, _ALGORITHMS)
         for rank in range(found.value):
             workspace, result = min(allowed, _WORKSPACE * (1 + rank)) * is_deep, results + 96 * rank
-            self.choices.append(None if refusal else Choice(product, alignments, workspace, rank))
+            choice = None if refusal else Choice(product, alignments, workspace, rank)
+            with self._numbering:
+                number = len(self.choices)
+                self.choices.append(choice)
             ctypes.memset(result, 0, 96)
-            c_uint64.from_address(result).value = len(self.choices) - 1
+            c_uint64.from_address(result).value = number
             c_size_t.from_address(result + 64).value = workspace
             c_int32.from_address(result + 72).value = _NOT_SUPPORTED * (refusal == "state")
         return _NOT_SUPPORTED * (refusal == "status")
