@@ -25,7 +25,7 @@ def install(stand_in, patch):
         return torch.from_numpy(raw).as_subclass(OnGpu)
 
     class OnGpu(torch.Tensor):
-        is_cuda = True
+        is_cuda, is_cpu = True, False
         device = torch.device("cuda", 0)
 
         def get_device(self):
