@@ -4,6 +4,7 @@ The back end says in which ways a node can be computed, and what a step costs. T
 step after those that it reads, keeps the cheapest way, and frees a result once it has been read.
 """
 
+import copy
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, NamedTuple, TypeVar
@@ -40,11 +41,11 @@ class Walker(Generic[_Step]):
         """
         if (result := given(node)) is not None:
             return result
-        start, outcomes = self._state(), []
+        start, outcomes = (self.steps, self.workspace), []
         for reads, alike in itertools.groupby(methods(node), key=lambda x: x.reads):
             self._restore(*start)
             inputs = [self.walk(x, given, methods) for x in reads]
-            after_inputs = self._state()
+            after_inputs = self.steps, self.workspace
             for method in alike:
                 self._restore(*after_inputs)
                 result = method.compute(inputs)
@@ -53,12 +54,9 @@ class Walker(Generic[_Step]):
         result, self.steps, self.workspace = min(outcomes, key=lambda x: sum(map(self._cost, x[1])))
         return result
 
-    def _state(self) -> tuple[list[_Step], Workspace]:
-        return self.steps, self.workspace
-
     def _restore(self, steps: list[_Step], workspace: Workspace) -> None:
         """Works on copies, so that the same state can be restored again."""
-        self.steps, self.workspace = steps.copy(), workspace.snapshot()
+        self.steps, self.workspace = steps.copy(), copy.copy(workspace)
 
 
 def at_operands(results: Sequence[_Result]) -> Callable[[Node], _Result | None]:

@@ -1,8 +1,6 @@
 """Places intermediate results in one block of memory, reusing the room of those that are spent."""
 
-import copy
 from collections.abc import Iterable
-from typing import Self
 
 from .pairs import Node
 
@@ -10,7 +8,8 @@ from .pairs import Node
 class Workspace:
     def __init__(self, alignment: int) -> None:
         self.size, self._alignment = 0, alignment
-        self._in_use: list[tuple[int, int, Node | None]] = []  # start, end and owner, by start
+        # Starts, ends and owners, in order. It is never changed in place, so copies may share it.
+        self._in_use: list[tuple[int, int, Node | None]] = []
 
     def take(self, size: int, owner: Node | None) -> int:
         """Returns the offset of the first gap that is large enough.
@@ -29,7 +28,3 @@ class Workspace:
     def release(self, owners: Iterable[Node | None]) -> None:
         for owner in owners:
             self._in_use = [x for x in self._in_use if x[2] is not owner]
-
-    def snapshot(self) -> Self:
-        """A shallow copy will do, since the list is replaced and never changed."""
-        return copy.copy(self)
