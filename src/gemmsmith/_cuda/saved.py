@@ -8,7 +8,7 @@ from .._core.operands import OUT
 from .._core.problem import Operand, Problem
 from .._core.tuning_key import Key, OperandKey
 from . import algorithms, cublas
-from .draft import Request
+from .commands import DeviceRequest
 from .driver import Device
 
 
@@ -17,7 +17,7 @@ def hardware_key(device: Device) -> str:
     return f"{device.model}; cuBLAS {cublas.version()}"
 
 
-def problem_key(problem: Problem, request: Request) -> Key:
+def problem_key(problem: Problem, request: DeviceRequest) -> Key:
     def operand_key(x: Operand) -> OperandKey:
         traits = ("conjugated",) * x.is_conjugated
         return OperandKey(str(x.dtype), "", traits, (*x.batch, x.row, x.col))
@@ -29,7 +29,7 @@ def problem_key(problem: Problem, request: Request) -> Key:
     return _for_request(request, key)
 
 
-def network_key(network: Network, root: Node, request: Request) -> Key:
+def network_key(network: Network, root: Node, request: DeviceRequest) -> Key:
     def term_key(x: Term) -> OperandKey:
         traits = ("conjugated",) * x.is_conjugated
         return OperandKey(str(x.dtype), spelled([*x.strides]), traits, (*x.strides.values(),))
@@ -46,12 +46,12 @@ def network_key(network: Network, root: Node, request: Request) -> Key:
     return _for_request(request, Key.of_network(network, term_key)._replace(steps=tuple(steps)))
 
 
-def with_saved_choice(request: Request, key: Key) -> Request:
+def with_saved_choice(request: DeviceRequest, key: Key) -> Request:
     if request.is_forced:
         return request
     choice = tuning_file.choices(lambda: hardware_key(request.device)).get(key)
     return request._replace(choice=choice) if choice and choice in algorithms.choices() else request
 
 
-def _for_request(request: Request, key: Key) -> Key:
+def _for_request(request: DeviceRequest, key: Key) -> Key:
     return key._replace(alignments=request.alignments, options=("tf32",) * request.tf32)

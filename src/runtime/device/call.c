@@ -14,8 +14,8 @@ static PyObject *finish(Call *call, DeviceCall *read, int status, Plan *plan, bo
         if (!call->spec) find_aliases(call);
         read->overlapping = overlapping_inputs(call);
         if (call->spec) read->overlapping = read->overlapping != 0;
-        set_scalar(read->bases + WORD_ALPHA, call->alpha);
-        set_scalar(read->bases + WORD_BETA, call->beta);
+        set_scalar(read->bases + ARGUMENT_ALPHA, call->alpha);
+        set_scalar(read->bases + ARGUMENT_BETA, call->beta);
         Program *program = find_program(call, plan ? plan->settings : NULL);
         if (program) result = launches ? launch_program(program->on_gpu, read) : Py_NewRef(program->on_gpu);
         Py_XDECREF(program);

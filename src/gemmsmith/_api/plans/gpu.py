@@ -148,7 +148,7 @@ class GpuContractionPlan(GpuPlan):
 
     def _arrays(self) -> list[tuple[Array | None, int]]:
         arrays = *self._call.inputs, self._call.out
-        return list(zip(arrays, self._first_placement.twins, strict=True))
+        return list(zip(arrays, self._first_placement.aliases, strict=True))
 
     def _bound_to(self, arrays: list[Any], choice: Choice) -> Callable[[], object]:
         call = self._call.spec, tuple(arrays[:-1]), arrays[-1]

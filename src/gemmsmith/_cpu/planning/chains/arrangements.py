@@ -11,6 +11,12 @@ from typing import NamedTuple
 
 from ...._core.axes import merged_group, with_groups
 from ...._core.call import DType
+from ...._core.contraction.labels import (
+    merging_runs,
+    ordered_like_largest,
+    own_labels,
+    summed_labels,
+)
 from ...._core.contraction.network import Sizes, Term, volume
 from ...._core.contraction.subscripts import Label, Labels, spelled
 from ...._core.operands import OUT, WEIGHTS, A, B, C
@@ -38,8 +44,7 @@ class Link(NamedTuple):
 
     @property
     def summed(self) -> list[Label]:
-        labels = dict.fromkeys(label for term in self.inputs for label in term.strides)
-        return [label for label in labels if label not in self.kept]
+        return summed_labels(self.inputs, self.kept)
 
 
 class Arrangement(NamedTuple):
@@ -48,7 +53,7 @@ class Arrangement(NamedTuple):
     out: Term
 
 
-class _Piece(NamedTuple):
+class _LabelPart(NamedTuple):
     """A label, or a part of one: `length` steps of `scale` elements each."""
 
     label: Label
@@ -67,7 +72,7 @@ def arrangements(link: Link) -> Iterator[Arrangement]:
 
 
 def _elementwise(link: Link) -> Arrangement:
-    labels = _like_largest(link.kept, link)
+    labels = ordered_like_largest(link.kept, link.inputs, link.sizes)
     out = link.out or Term.dense(link.out_dtype, labels, link.out_sizes)
     # The epilogue scales a by the other, and a real factor must not be made complex first.
     terms = [(slot, term) for slot, term in ((A, link.a), (B, link.b)) if term]
@@ -79,18 +84,18 @@ def _elementwise(link: Link) -> Arrangement:
 
 def _products(link: Link, left: tuple[int, Term], right: tuple[int, Term]) -> Iterator[Arrangement]:
     a, b, sizes = left[1], right[1], link.sizes
-    only_a = [x for x in link.kept if x in a.strides and x not in b.strides]
-    only_b = [x for x in link.kept if x in b.strides and x not in a.strides]
+    only_a, only_b = own_labels(a, b, link.kept), own_labels(b, a, link.kept)
     if not (link.summed or (only_a and only_b)):
         return
     choices = _sides(only_a, a, link), _sides(only_b, b, link), _depths(link, a, b)
     for m, n, k in itertools.product(*choices):
-        stack = _like_largest([x for x in link.kept if x not in m and x not in n], link)
+        others = [x for x in link.kept if x not in m and x not in n]
+        stack = ordered_like_largest(others, link.inputs, sizes)
         layouts = {"": [*stack, *m, *n]}
         is_stack_dense = any(x.strides.get(y) == x.dtype.itemsize for x in (a, b) for y in stack)
         if is_stack_dense and (m or n) and not link.out:
             layouts[" last"] = [*m, *n, *stack]
-        rows, cols = ([_Piece(label, sizes[label]) for label in side] for side in (m, n))
+        rows, cols = ([_LabelPart(label, sizes[label]) for label in side] for side in (m, n))
         for mark, layout in layouts.items():
             out = link.out or Term.dense(link.out_dtype, layout, link.out_sizes)
             result = _operand(OUT, out, stack, rows, cols)
@@ -101,30 +106,28 @@ def _products(link: Link, left: tuple[int, Term], right: tuple[int, Term]) -> It
                 k=math.prod(piece.length for piece in k),
             )
             parts = {"stack": stack, "m": m, "n": n, "k": [piece.label for piece in k]}
-            words = [
+            phrases = [
                 f"{name} = {spelled(x)}{mark * (x is stack)}" for name, x in parts.items() if x
             ]
-            yield Arrangement("; ".join(words), problem, out)
+            yield Arrangement("; ".join(phrases), problem, out)
 
 
 def _sides(labels: list[Label], factor: Term, link: Link) -> list[Labels]:
     """What m or n could be, from the labels that this factor alone gives the result."""
     terms, found = [factor, link.out] if link.out else [factor], []
     for leader in terms:
-        order, runs = leader.by_stride(labels), list[list[Label]]()
-        for label in order:
-            continues = runs and all(
-                x.strides[runs[-1][-1]] == link.sizes[label] * x.strides[label] for x in terms
-            )
-            runs += [[*(runs.pop() if continues else ()), label]]
+        order = leader.by_stride(labels)
+        runs = merging_runs(order, terms, link.sizes)
         longest = max(runs, key=lambda run: volume(run, link.sizes), default=[])
         found += [*runs[-1:], longest, order]
     return list(dict.fromkeys(map(tuple, found)))
 
 
-def _depths(link: Link, a: Term, b: Term) -> list[list[_Piece]]:
+def _depths(link: Link, a: Term, b: Term) -> list[list[_LabelPart]]:
     """The orders in which the summed labels could make k."""
-    orders = [[_Piece(x, link.sizes[x]) for x in term.by_stride(link.summed)] for term in (a, b)]
+    orders = [
+        [_LabelPart(x, link.sizes[x]) for x in term.by_stride(link.summed)] for term in (a, b)
+    ]
     pairs = zip(orders, (a, b), strict=True)
     dense = [k[-1] for k, x in pairs if k and x.strides.get(k[-1].label) == x.dtype.itemsize]
     if len(set(dense)) == 2:
@@ -134,27 +137,18 @@ def _depths(link: Link, a: Term, b: Term) -> list[list[_Piece]]:
             line = math.gcd(own.length, max(LINE // term.dtype.itemsize, 1))
             inner = line if line * term.dtype.itemsize >= LINE // 2 else own.length
             outer = [x for x in orders[index] if x not in dense]
-            outer += [_Piece(own.label, own.length // inner, inner)] * (inner < own.length)
-            orders[index] = [*outer, other, _Piece(own.label, inner)]
+            outer += [_LabelPart(own.label, own.length // inner, inner)] * (inner < own.length)
+            orders[index] = [*outer, other, _LabelPart(own.label, inner)]
     merges = [k for k in orders if all(len(merged_group(_group(x, k))) < 2 for x in (a, b))]
     return merges[:1] or (orders[:1] if orders[0] == orders[1] else orders)
 
 
-def _like_largest(labels: Sequence[Label], link: Link) -> list[Label]:
-    """In their own order, except that those of the largest input are in its order."""
-    if not link.inputs:
-        return list(labels)
-    largest = max(link.inputs, key=lambda term: volume(term.strides, link.sizes))
-    own = iter(largest.by_stride(label for label in labels if label in largest.strides))
-    return [next(own) if label in largest.strides else label for label in labels]
-
-
-def _group(term: Term, pieces: list[_Piece]) -> Group:
+def _group(term: Term, pieces: list[_LabelPart]) -> Group:
     return tuple((x.length, x.scale * term.strides.get(x.label, 0)) for x in pieces)
 
 
 def _operand(
-    slot: int, term: Term, stack: Sequence[Label], rows: list[_Piece], cols: list[_Piece]
+    slot: int, term: Term, stack: Sequence[Label], rows: list[_LabelPart], cols: list[_LabelPart]
 ) -> Operand:
     batch = tuple(term.strides.get(label, 0) for label in stack)
     operand = Operand(slot, term.dtype, batch, 0, 0, term.is_conjugated)
