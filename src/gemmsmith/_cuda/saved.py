@@ -46,7 +46,7 @@ def network_key(network: Network, root: Node, request: DeviceRequest) -> Key:
     return _for_request(request, Key.of_network(network, term_key)._replace(steps=tuple(steps)))
 
 
-def with_saved_choice(request: DeviceRequest, key: Key) -> Request:
+def with_saved_choice(request: DeviceRequest, key: Key) -> DeviceRequest:
     if request.is_forced:
         return request
     choice = tuning_file.choices(lambda: hardware_key(request.device)).get(key)

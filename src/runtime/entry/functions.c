@@ -8,7 +8,7 @@ static PyObject *call_python(PyObject *hook, const Arguments *arguments, Plan *p
 static PyObject *find_and_run(Call *call, const Arguments *arguments, Plan *plan) {
     PyObject *out = arguments->operands[OUT];
     if (out && PyArray_FailUnlessWriteable((PyArrayObject *)out, "out") < 0) return NULL;
-    int overlapping = overlapping_inputs(call);
+    int overlapping = out ? overlapping_inputs(call) : 0;
     Program *program = find_program(call, plan ? plan->settings : NULL);
     if (!program) return NULL;
     overlapping &= ~program->in_place;

@@ -73,7 +73,7 @@ static int read_operands(Call *call, const Operation *operation) {
 static PyObject *run(const Operation *operation, Call *call, int status) {
     if (status == CALL_FOREIGN) return run_foreign(operation);
     if (operation->out && PyArray_FailUnlessWriteable((PyArrayObject *)operation->out, "out") < 0) return NULL;
-    bool overlaps = overlapping_inputs(call);
+    bool overlaps = operation->out && overlapping_inputs(call);
     if (overlaps && operation->other_outs) return PyErr_Format(PyExc_ValueError, "a result overlaps an input");
     Program *program = find_program(call, operation->settings);
     if (!program) return NULL;

@@ -53,7 +53,7 @@ def model_for(upper: Call, request: Request) -> Strategy | None:
         return None
     if request.is_normwise and kind_of(problem.dtype) in "fc":
         return None
-    return _model(problem, request._replace(is_hot=False))
+    return _model(problem, request._replace(is_hot=False, is_upper_bound=True))
 
 
 @functools.lru_cache(maxsize=256)

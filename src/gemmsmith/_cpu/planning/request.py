@@ -16,6 +16,7 @@ class Request(NamedTuple):
     size_class: SizeClass = SizeClass.LARGE
     is_hot: bool = False  # it has run long enough to be worth compiling sizes in
     is_for_class: bool = False  # asks for the template of a coarse bucket
+    is_upper_bound: bool = False  # of a fine bucket, whose members may be half as large
     is_exploring: bool = False  # offer other tiles and block sizes too, for tuning
     may_specialise: bool = True  # False once the process holds too many kernels
     is_normwise: bool = False  # a large product may trade elementwise accuracy for speed

@@ -19,7 +19,10 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     machine, m, b = request.machine, problem.m, problem.factors[1]
     tuned, streams = machine.tuned.few_rows, machine.tuned.memory.streams
     min_row_bytes = tuned.min_row_bytes[m > tuned.very_few_rows]
-    has_long_rows = b.has_dense_rows and problem.n * b.dtype.itemsize >= min_row_bytes
+    row_bytes = problem.n * b.dtype.itemsize
+    if request.is_upper_bound and b.row != row_bytes:  # so its members' rows are shorter
+        row_bytes //= 2
+    has_long_rows = b.has_dense_rows and row_bytes >= min_row_bytes
     if m > tuned.max_rows or not has_long_rows or problem.k <= streams or problem.is_symmetric:
         return
     if b.has_groups:
