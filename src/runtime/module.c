@@ -118,6 +118,7 @@ static PyMethodDef functions[] = {
     {"set_policy", set_policy, METH_VARARGS, NULL},
     {"set_notation_parser", set_notation_parser, METH_O, NULL},
     {"find_hook", find_hook, METH_VARARGS, NULL},
+    {"add_stack_hook", add_stack_hook, METH_VARARGS, NULL},
     {"take_over_numpy", take_over_numpy, METH_NOARGS, NULL},
     {"give_back_numpy", give_back_numpy, METH_NOARGS, NULL},
     {"has_small_stack", has_small_stack, METH_NOARGS, NULL},

@@ -25,6 +25,8 @@ SUITES = {
         "test_overrides or override or Elide",
         0,
     ),
+    "numpy linalg": ("numpy", ["linalg/tests/test_linalg.py"], "", 100),
+    "numpy linalg, every stack": ("numpy", ["linalg/tests/test_linalg.py"], "", 500),
     "scipy": (
         "scipy",
         ["linalg/tests/test_decomp_polar.py", "linalg/tests/test_procrustes.py"],
@@ -53,11 +55,14 @@ def test_their_tests_pass(name, tmp_path):
         "not slow",
         *(str(folder / x) for x in files),
     ]
+    switch = "every_stack_taken" if name.endswith("every stack") else "gs.accelerate"
+    hooks = "linalg" if "linalg" in name else ""
     output = run_python(
         f"import os; os.chdir({str(tmp_path)!r})\n"
         "import gemmsmith as gs, pytest\n"
         "from support.accelerated import takers\n"
-        f"with gs.accelerate(), takers() as taken: status = pytest.main({words!r})\n"
+        "from support.factorizations import every_stack_taken\n"
+        f"with {switch}(), takers({hooks!r}) as taken: status = pytest.main({words!r})\n"
         "print(sum(taken))\n"
         "raise SystemExit(status)"
     )

@@ -12,10 +12,15 @@ from .oracle import assert_same
 
 
 @contextlib.contextmanager
-def takers():
-    """Yields a list that gets, for each call offered, whether gemmsmith ran it."""
+def takers(hooks=""):
+    """Yields a list that gets, for each call of those hooks, whether gemmsmith ran it."""
     taken = []
-    before = _runtime.swap_recorder(lambda *call: taken.append(call[-1] is None))
+
+    def record(hook, _described, _seconds, reason):
+        if hook.startswith(hooks):
+            taken.append(reason is None)
+
+    before = _runtime.swap_recorder(record)
     try:
         yield taken
     finally:

@@ -5,10 +5,13 @@ from typing import Any
 
 from .. import _runtime
 from .._api.contraction_programs import Handover, planned
+from .._api.cpu_programs import request_for
 from .._api.programs import PLANNERS
 from .._core.call import Call, Heat
+from .._core.linalg import factorization_of
 from .._core.lowering import lower
 from .._core.stack import with_roomy_stack
+from .._cpu.planning import linalg
 from .failures import planned_or_none
 from .policy import MAX_WORKSPACE_BYTES, reason_to_leave
 
@@ -27,6 +30,10 @@ def _program(description: tuple[Any, ...], heat: Heat) -> _runtime.Program | Non
             not isinstance(plan.way, Handover) and plan.way.workspace_bytes <= MAX_WORKSPACE_BYTES
         )
         return plan.image().link() if fits else None
+    if call.kind == "linalg":
+        problem, request = factorization_of(call), request_for(call, is_hot=True)
+        is_ours = problem and linalg.is_supported(problem) and linalg.wins(problem, request.machine)
+        return linalg.image_for(problem, request).link() if problem and is_ours else None
     if reason_to_leave(call):
         return _declined(is_template=True)
     try:

@@ -7,15 +7,16 @@ from collections.abc import Iterator
 from .. import _runtime
 from .._core.stack import rehearse_moving
 from .._core.with_blocks import Pause, block
-from . import contractions, float_errors, interception, notations, planning, policy
+from . import contractions, deferred, float_errors, interception, notations, planning, policy
 
 
 @block
 def accelerate() -> Iterator[Pause]:
     """Runs NumPy's products on gemmsmith wherever that should be quicker, until the block ends.
 
-    It reaches `@`, `dot`, `tensordot`, `einsum` and their like, and sums such as `a.T + b`. The
-    switch is process-wide: it reaches every thread and library, and blocks may nest or overlap.
+    It reaches `@`, `dot`, `tensordot`, `einsum` and their like, sums such as `a.T + b`, and
+    `np.linalg` on stacks. The switch is process-wide: it reaches every thread and library, and
+    blocks may nest or overlap.
     """
     _prepare()
     try:
@@ -31,6 +32,7 @@ def _prepare() -> None:
     _runtime.set_policy(
         planning.plan_or_decline,
         contractions.contract_or_decline,
+        deferred.finish,
         (
             float_errors.heeded_errors,
             float_errors.product_errors,

@@ -25,6 +25,7 @@ class Site(NamedTuple):
     entry: str  # the function that it called
     file: str
     line: int
+    hook: str
 
 
 class Tally(NamedTuple):
@@ -54,7 +55,8 @@ class Tally(NamedTuple):
     def algorithm(self) -> str:
         """The one that the shape began with."""
         if not (self.call and self.was_ours):
-            return "contraction" if self.was_ours else "numpy"
+            ours = "in_lanes" if self.site.hook == "linalg" else "contraction"
+            return ours if self.was_ours else "numpy"
         return next(candidates_for(self.call, Heat.NEW)).name
 
     @property
@@ -124,7 +126,8 @@ def _site(hook: str, frame: FrameType | None) -> Site:
         if package == "numpy":
             entry = frame.f_code.co_name
         frame = frame.f_back
-    return Site(entry, frame.f_code.co_filename, frame.f_lineno) if frame else Site(entry, "", 0)
+    file, line = (frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0)
+    return Site(entry, file, line, hook)
 
 
 def _package_of(frame: FrameType) -> str:

@@ -55,6 +55,12 @@ typedef struct {
 } Geometry;
 
 typedef struct {
+    int64_t count;
+    int64_t axis_count;
+    int64_t has_deferred;
+} Stack;
+
+typedef struct {
     double real;
     double imag;
     uint64_t whole;

@@ -136,18 +136,6 @@ static void read_nest(LoopNest *nest, const Equation *equation) {
             add_loop(&nest->summed, equation->sizes[label], step_of(equation, A, label), step_of(equation, B, label));
 }
 
-static PyObject *describe_terms(const Equation *equation) {
-    PyObject *terms = PyList_New(equation->count);
-    for (int x = 0; terms && x < equation->count; x++) {
-        PyObject *term = describe_operand(&equation->operands[x]);
-        if (term)
-            PyList_SET_ITEM(terms, x, term);
-        else
-            Py_CLEAR(terms);
-    }
-    return terms;
-}
-
 /* As _runtime.contract, into `out`. Returns the errors raised, or None if a fallback has declined. */
 PyObject *contract_watched(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *spec, *operands, *out;
@@ -181,7 +169,8 @@ static bool ran_planned(Dispatch *dispatch, Contraction *contraction, PyObject *
     refuse(
         dispatch, contraction->hook, NULL,
         "a long contraction that failed to plan, suits NumPy's BLAS, or has intermediates too large to hold or to compute");
-    if (dispatch->described) Py_SETREF(dispatch->described, describe_terms(&contraction->equation));
+    if (dispatch->described)
+        Py_SETREF(dispatch->described, describe_operands(contraction->equation.operands, contraction->equation.count));
     PyObject *answer = args && !PyErr_Occurred()
                            ? PyObject_CallFunction(policy.contractor, "sOO", contraction->hook->name, args, out)
                            : NULL;

@@ -12,10 +12,10 @@ const char UNFIT_OUT[] = "out overlaps an operand, or does not fit";
 PyObject *set_policy(PyObject *Py_UNUSED(module), PyObject *args) {
     Policy given;
     PyObject *planner;
-    if (!PyArg_ParseTuple(args, "OO(OOOO)(LLLLLLLL)", &planner, &given.contractor, &given.heeded_errors,
-                          &given.product_errors, &given.matmul_errors, &given.sum_errors, &given.blas_side,
-                          &given.min_loop_volume, &given.min_sum, &given.planned_sum, &given.min_lines,
-                          &given.planned_pair, &given.planned_einsum, &given.max_copied_bytes))
+    if (!PyArg_ParseTuple(args, "OOO(OOOO)(LLLLLLLL)", &planner, &given.contractor, &given.finisher,
+                          &given.heeded_errors, &given.product_errors, &given.matmul_errors, &given.sum_errors,
+                          &given.blas_side, &given.min_loop_volume, &given.min_sum, &given.planned_sum,
+                          &given.min_lines, &given.planned_pair, &given.planned_einsum, &given.max_copied_bytes))
         return NULL;
     Py_INCREF(args); /* a running call may hold the former objects, so they are never released */
     policy = given, callbacks.numpy_planner = planner;
@@ -36,6 +36,19 @@ bool read_plain(Operand *operand, PyObject *object) {
     const PyArray_Descr *dtype = operand->dtype;
     return PyTypeNum_ISNUMBER(dtype->type_num) && dtype->type_num != NPY_LONGDOUBLE &&
            dtype->type_num != NPY_CLONGDOUBLE && !PyDataType_METADATA(dtype);
+}
+
+/* For the recorder. */
+PyObject *describe_operands(const Operand *operands, int count) {
+    PyObject *terms = PyList_New(count);
+    for (int x = 0; terms && x < count; x++) {
+        PyObject *term = describe_operand(&operands[x]);
+        if (term)
+            PyList_SET_ITEM(terms, x, term);
+        else
+            Py_CLEAR(terms);
+    }
+    return terms;
 }
 
 /* Read-only, and it does not keep the memory alive. Without strides it is row-major. */

@@ -28,6 +28,7 @@ typedef struct {
     PyObject *our_global, *numpy_global;
     PyObject *target;     /* NULL unless it has passed the checks */
     PyObject *error_name; /* as in "overflow encountered in dot"; NULL if NumPy's is silent */
+    PyObject *spec;       /* of a gufunc: the kind and name that start each call's spec */
 } Hook;
 
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
@@ -35,9 +36,12 @@ typedef struct {
 typedef PyObject *(*Positional)(PyObject *, PyObject *const *, Py_ssize_t);
 typedef PyObject *(*WithKeywords)(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
 
-extern Hook ufunc_hooks[], dot_hooks[], contraction_hooks[], sum_hooks[]; /* each ends with a nameless one */
+extern Hook ufunc_hooks[], dot_hooks[], contraction_hooks[], sum_hooks[],
+    stack_hooks[]; /* each ends with a nameless one */
 extern Py_ssize_t open_blocks;
 PyObject *find_hook(PyObject *module, PyObject *args);
+bool attach(Hook *hook, PyObject *target, PyObject *error_name);
+PyObject *add_stack_hook(PyObject *module, PyObject *args);
 PyObject *take_over_numpy(PyObject *module, PyObject *nothing);
 PyObject *give_back_numpy(PyObject *module, PyObject *nothing);
 
@@ -90,6 +94,7 @@ typedef struct {
 /* Python's part. _accelerate/policy.py explains the bounds. */
 typedef struct {
     PyObject *contractor;     /* (hook, arguments, out) -> a long contraction's errors; None if not run */
+    PyObject *finisher;       /* redoes the matrices that a kernel has left to LAPACK */
     PyObject *heeded_errors;  /* () -> those that np.errstate does not ignore */
     PyObject *product_errors; /* (errors, a, b, result, terms) -> those that are real */
     PyObject *matmul_errors;  /* (errors, a, b, result) -> the same, for np.matmul's operands */
@@ -103,6 +108,7 @@ extern PyObject *recorder;
 extern const char NOT_PLAIN[], NOT_SIMPLE[], UNFIT_OUT[];
 
 bool read_plain(Operand *operand, PyObject *object);
+PyObject *describe_operands(const Operand *operands, int count);
 PyObject *array_over(const Operand *operand);
 PyObject *set_policy(PyObject *module, PyObject *args);
 PyObject *swap_recorder(PyObject *module, PyObject *recorder);

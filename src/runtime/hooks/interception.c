@@ -5,7 +5,7 @@
 
 Py_ssize_t open_blocks;
 
-static Hook *const tables[] = {ufunc_hooks, dot_hooks, contraction_hooks, sum_hooks};
+static Hook *const tables[] = {ufunc_hooks, dot_hooks, contraction_hooks, sum_hooks, stack_hooks};
 
 #define FOR_EACH_HOOK(hook)                                            \
     for (size_t table = 0; table < Py_ARRAY_LENGTH(tables); table++) \
@@ -87,6 +87,15 @@ static void give_back(const Hook *hook) {
         definition_of(hook->target)->ml_meth = hook->numpy_method;
 }
 
+/* False if the target is not built as the hook expects. */
+bool attach(Hook *hook, PyObject *target, PyObject *error_name) {
+    if (!fits(hook, target)) return false;
+    hook->target = Py_NewRef(target);
+    hook->error_name = PyUnicode_Check(error_name) ? Py_NewRef(error_name) : NULL;
+    if (open_blocks) take_over(hook);
+    return true;
+}
+
 /* Returns whether the target is built as the hook of that name expects. The first that is, is kept. */
 PyObject *find_hook(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *name;
@@ -95,11 +104,7 @@ PyObject *find_hook(PyObject *Py_UNUSED(module), PyObject *args) {
     FOR_EACH_HOOK(hook) {
         if (strcmp(hook->name, name)) continue;
         if (hook->target) return PyBool_FromLong(hook->target == target);
-        if (!fits(hook, target)) continue;
-        hook->target = Py_NewRef(target);
-        hook->error_name = PyUnicode_Check(error_name) ? Py_NewRef(error_name) : NULL;
-        if (open_blocks) take_over(hook);
-        Py_RETURN_TRUE;
+        if (attach(hook, target, error_name)) Py_RETURN_TRUE;
     }
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_False);
 }

@@ -12,17 +12,17 @@ static PyObject *program_new(PyTypeObject *Py_UNUSED(type), PyObject *args, PyOb
     /* clang-format off */
     static char *names[] = {"dtype", "ndim", "words", "steps", "closing_steps", "rounds", "threads", "private_bytes",
         "shared_bytes", "sources", "in_place", "is_tiny", "is_transposed", "is_permuted", "is_template", "is_view",
-        "keeps_array", "calls_until_hot", "fallback", "stages", "on_gpu", NULL};
+        "keeps_array", "calls_until_hot", "fallback", "stages", "on_gpu", "other_results", NULL};
     /* clang-format on */
     Program x = {.rounds = 1};
     PyObject *words = NULL, *steps = NULL;
     unsigned char *from = x.sources;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|$O!iO!O!iLiLL(bbbbbb)ippppppLOO!O", names, &PyArrayDescr_Type,
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|$O!iO!O!iLiLL(bbbbbb)ippppppLOO!OO!", names, &PyArrayDescr_Type,
                                      &x.dtype, &x.ndim, &PyTuple_Type, &words, &PyTuple_Type, &steps, &x.closing_steps,
                                      &x.rounds, &x.threads, &x.private_bytes, &x.shared_bytes, from, from + 1, from + 2,
                                      from + 3, from + 4, from + 5, &x.in_place, &x.is_tiny, &x.is_transposed,
                                      &x.is_permuted, &x.is_template, &x.is_view, &x.keeps_array, &x.calls_until_hot,
-                                     &x.fallback, &PyTuple_Type, &x.stages, &x.on_gpu))
+                                     &x.fallback, &PyTuple_Type, &x.stages, &x.on_gpu, &PyTuple_Type, &x.other_results))
         return NULL;
     x.step_count = steps ? (int)PyTuple_GET_SIZE(steps) : 0;
     if (x.step_count > MAX_STEPS) return PyErr_Format(PyExc_ValueError, "a program has at most %d steps", MAX_STEPS);
@@ -49,6 +49,7 @@ static void program_dealloc(PyObject *self) {
     Py_XDECREF(((Program *)self)->fallback);
     Py_XDECREF(((Program *)self)->stages);
     Py_XDECREF(((Program *)self)->on_gpu);
+    Py_XDECREF(((Program *)self)->other_results);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -78,6 +79,7 @@ Program *copy_program(const Program *model, Py_ssize_t words) {
     Py_XINCREF(program->fallback);
     Py_XINCREF(program->stages);
     Py_XINCREF(program->on_gpu);
+    Py_XINCREF(program->other_results);
     return program;
 }
 

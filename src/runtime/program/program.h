@@ -18,9 +18,10 @@ typedef struct {
 
 typedef struct {
     PyObject_VAR_HEAD
-    PyObject *fallback; /* if set, called in place of the steps */
-    PyObject *stages;   /* a tuple of programs, in place of the steps; or NULL */
-    PyObject *on_gpu;   /* _cuda's own program, in place of all else; or NULL */
+    PyObject *fallback;      /* if set, called in place of the steps */
+    PyObject *stages;        /* a tuple of programs, in place of the steps; or NULL */
+    PyObject *other_results; /* a tuple of programs, which only describe their results; or NULL */
+    PyObject *on_gpu;        /* _cuda's own program, in place of all else; or NULL */
     PyArray_Descr *dtype;
     int ndim, step_count, closing_steps, threads, in_place;
     int is_tiny, is_transposed, is_permuted, is_template, is_view, keeps_array;

@@ -5,7 +5,7 @@
 
 /* 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, and then powers of two. A few rows more or less can change
  * the best algorithm; many cannot. */
-static npy_intp upper_size(npy_intp size) {
+npy_intp upper_size(npy_intp size) {
     npy_intp upper = 1;
     while (upper < size) upper *= 2;
     return upper >= 4 && upper <= 32 && size <= upper / 4 * 3 ? upper / 4 * 3 : upper;

@@ -67,6 +67,7 @@ typedef struct {
     Views views;
 } Bucket;
 
+npy_intp upper_size(npy_intp size);
 Bucket *new_bucket(const Call *call); /* for PyMem_Free */
 double volume_of_stack(const MatrixStack *stack);
 

@@ -70,6 +70,18 @@ UNKNOWN_BOX = Box(
 )
 
 
+class Stack(NamedTuple):
+    """Of a factorization. The runtime fills it in at each call, so one program serves any stack.
+
+    An `OuterAxis` follows for each axis, slowest first, with the inputs' strides. The results
+    are dense.
+    """
+
+    count: Any = AT_RUN_TIME
+    axis_count: Any = AT_RUN_TIME
+    has_deferred: Any = AT_RUN_TIME  # a kernel sets it when it leaves a matrix to LAPACK
+
+
 class Base(IntEnum):
     """The entries of a contraction's table of addresses. Its operands follow the last."""
 

@@ -273,6 +273,23 @@ class BilinearTuning(NamedTuple):
     mixed_a_l2_share: float = 2
 
 
+class LinalgTuning(NamedTuple):
+    """Stacks of small matrices, one in each lane. Measured on AMD Zen 5, beside OpenBLAS."""
+
+    # The time for one vector of matrices, over LAPACK's for one matrix, with a margin of a third.
+    base_ratio: float = 0.5
+    ratio_per_side: float = 0.13
+    complex_ratio: float = 1.3
+    iterative_ratio: float = 0.55  # for eigenvalues and singular values
+    # For each element of a vector of matrices: a constant, and so much for each row.
+    direct_cycles: tuple[float, float] = (12, 3)
+    iterative_cycles: tuple[float, float] = (120, 12)
+    max_paired_bytes: int = 40 << 10  # of one vector of matrices; larger pairs miss L1 too often
+    # Real numbers in a matrix. Unrolling more gained under 25%, and took up to 0.5 s to compile.
+    max_unrolled: int = 18
+    max_unrolled_iterative: int = 9
+
+
 class KernelTuning(NamedTuple):
     """The same on every CPU, because the kernel generators are given no row of the table."""
 
@@ -301,6 +318,7 @@ class Tuned(NamedTuple):
     bilinear: BilinearTuning = BilinearTuning()
     chains: ChainsTuning = ChainsTuning()
     search: SearchTuning = SearchTuning()
+    linalg: LinalgTuning = LinalgTuning()
     across_stack_ahead: int = 1024  # bytes to prefetch; the hardware cannot follow so many streams
     across_stack_l2_part: int = 4  # all of them take at most L2 over this. Measured on Ice Lake
     closing_block_side: int = 256  # for the passes that merge slices and mirror a triangle

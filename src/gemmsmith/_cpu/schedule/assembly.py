@@ -52,6 +52,7 @@ class Image(NamedTuple):
     # A contraction's programs, each with a base and an offset for every slot. They run in place of
     # the steps, and the work's shared bytes hold what lies between them.
     stages: tuple[tuple["Image", tuple[int, ...]], ...] | None = None
+    other_results: tuple[Array, ...] = ()  # those that a hook allocates before `result`
     is_view: bool = False  # the result is the first input itself, if that is a plain array
     keeps_array: bool = False  # a new result without axes does not become a NumPy scalar
 
@@ -59,6 +60,7 @@ class Image(NamedTuple):
         """Compiles or loads the kernels, and puts their addresses in."""
         fields = self._asdict()
         result, work, stages = (fields.pop(name) for name in ("result", "work", "stages"))
+        fields["other_results"] = tuple(Image(x).link() for x in self.other_results)
         words, steps = [*result.shape, *result.strides], []
         for step in work.steps:
             steps.append((address_of(step.kernel), step.tasks, len(words)))

@@ -1,0 +1,164 @@
+"""Where one group of matrices is kept while it is worked on: one vector for each element.
+
+An algorithm is written once, with the loops and matrices of a `Workspace`. For tiny sizes the loops
+unroll and the elements are variables, which LLVM keeps in registers. For larger ones the loops are
+real, and the elements lie in scratch memory.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from ...jit.builder import Builder, Variable
+from ...jit.values import F64, Index, Value, times
+from .numbers import Mask, Real, from_parts, negation, where
+
+_MAX_UNROLLED_LINE = 8
+_CONFLICTING_STRIDE = 1024  # rows this far apart would evict each other from L1, so they are padded
+
+
+class Workspace:
+    def __init__(self, code: Builder, lanes: int, parts: int, is_unrolled: bool) -> None:
+        self.code, self.vector, self.parts = code, F64.by(lanes), parts
+        self.is_unrolled, self.scratch_bytes = is_unrolled, 0
+        self.verdict = self.cell(self.real(0))  # becomes NaN in a lane that LAPACK must redo
+
+    def real(self, x: float | Index) -> Real:
+        if isinstance(x, Value):
+            return Real(self.code, x.to(F64).splat(self.vector.lanes))
+        return Real(self.code, self.code.constant(self.vector, x))
+
+    def number(self, x: Real | float) -> Any:
+        """Complex if the matrices are."""
+        return from_parts([self.real(0).like(x), self.real(0)][: self.parts])
+
+    def cell(self, x: Any) -> Cell:
+        return Cell(self.code, x)
+
+    def matrix(self, rows: int, cols: int = 1, *, is_real: bool = False) -> Matrix:
+        """Its elements have no values yet."""
+        parts = 1 if is_real else self.parts
+        row_step = cols * parts
+        if (
+            not self.is_unrolled
+            and cols > 1
+            and row_step * self.vector.size % _CONFLICTING_STRIDE == 0
+        ):
+            row_step += parts
+        return Matrix(Elements(self, rows * row_step), rows, cols, parts, row_step, parts)
+
+    def identity(self, rows: int, cols: int, *, is_real: bool = False) -> Matrix:
+        x, number = self.matrix(rows, cols, is_real=is_real), self.real if is_real else self.number
+        for i in self.range(0, rows):
+            for j in self.line(0, cols):
+                x[i, j] = number(0)
+        for i in self.range(0, min(rows, cols)):
+            x[i, i] = number(1)
+        return x
+
+    def take_scratch(self, vectors: int) -> Value:
+        self.scratch_bytes += vectors * self.vector.size
+        return self.code.scratch + (self.scratch_bytes - vectors * self.vector.size)
+
+    def range(self, start: Index, stop: Index) -> Iterator[Index]:
+        return self.code.range(start, stop, is_unrolled=self.is_unrolled)
+
+    def backwards(self, start: Index, stop: Index) -> Iterator[Index]:
+        return (stop - 1 - i for i in self.range(0, stop - start))
+
+    def line(self, start: Index, stop: Index) -> Iterator[Index]:
+        """For an innermost loop, which is unrolled if it is short and its bounds are known."""
+        length = stop - start
+        is_short = isinstance(length, int) and length <= _MAX_UNROLLED_LINE
+        return self.code.range(start, stop, is_unrolled=self.is_unrolled or is_short)
+
+    def defer(self, mask: Mask) -> None:
+        """Leaves these lanes to LAPACK."""
+        self.verdict.x = where(mask, self.real(math.nan), self.verdict.x)
+
+    def require(self, mask: Mask) -> None:
+        self.defer(negation(mask))
+
+    def require_finite(self, x: Real) -> None:
+        self.verdict.x += x * 0
+
+
+class Cell:
+    """A number `x` that loops may replace."""
+
+    def __init__(self, code: Builder, x: Any) -> None:
+        self._code, self._parts = code, [code.variable(part.value) for part in x.parts]
+
+    @property
+    def x(self) -> Any:
+        return from_parts([Real(self._code, part.value) for part in self._parts])
+
+    @x.setter
+    def x(self, x: Any) -> None:
+        for variable, part in zip(self._parts, x.parts, strict=True):
+            variable.value = part.value
+
+
+class Elements:
+    """A flat list of real numbers."""
+
+    def __init__(self, work: Workspace, count: int) -> None:
+        self.work, self._variables = work, list[Variable]()
+        if work.is_unrolled:
+            self._variables = [work.code.variable(work.real(0).value) for _ in range(count)]
+        else:
+            self._start = work.take_scratch(count)
+
+    def get(self, index: Index) -> Real:
+        code, vector = self.work.code, self.work.vector
+        if self._variables:
+            assert isinstance(index, int)
+            return Real(code, self._variables[index].value)
+        return Real(code, code.load(vector, self._start + index * vector.size))
+
+    def set(self, index: Index, x: Real) -> None:
+        if self._variables:
+            assert isinstance(index, int)
+            self._variables[index].value = x.value
+        else:
+            self.work.code.store(x.value, self._start + index * self.work.vector.size)
+
+
+@dataclasses.dataclass(frozen=True)
+class Matrix:
+    """A view of elements. `x[i]` is `x[i, 0]`."""
+
+    elements: Elements
+    rows: int
+    cols: int
+    parts: int
+    row_step: int
+    col_step: int
+    is_conjugated: bool = False
+
+    @property
+    def T(self) -> Matrix:
+        return dataclasses.replace(
+            self, rows=self.cols, cols=self.rows, row_step=self.col_step, col_step=self.row_step
+        )
+
+    @property
+    def H(self) -> Matrix:
+        return dataclasses.replace(self.T, is_conjugated=not self.is_conjugated)
+
+    def _start(self, place: Any) -> Index:
+        i, j = place if isinstance(place, tuple) else (place, 0)
+        return times(i, self.row_step) + times(j, self.col_step)
+
+    def __getitem__(self, place: Any) -> Any:
+        start = self._start(place)
+        x = from_parts([self.elements.get(start + part) for part in range(self.parts)])
+        return x.conj() if self.is_conjugated else x
+
+    def __setitem__(self, place: Any, x: Any) -> None:
+        start = self._start(place)
+        for part, real in enumerate((x.conj() if self.is_conjugated else x).parts):
+            self.elements.set(start + part, real)
