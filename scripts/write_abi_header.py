@@ -87,7 +87,7 @@ def header() -> str:
         "#include <stdint.h>",
         "\n".join(enumerations),
         activation_names(),
-        *map(structure, (abi.Scalar, abi.Frame, abi.Steps, abi.Geometry, abi.Stack)),
+        *map(structure, (abi.Scalar, abi.Frame, abi.Steps, abi.Geometry, abi.Stack, abi.ShortRows)),
         *map(structure, (device_arguments.ScalarArguments, device_arguments.ContextSwitch)),
         *map(structure, (driver.Extent, driver.Packing, driver.Partials, driver.Schedule)),
         structure(driver.OuterAxis),

@@ -25,8 +25,6 @@ SUITES = {
         "test_overrides or override or Elide",
         0,
     ),
-    "numpy linalg": ("numpy", ["linalg/tests/test_linalg.py"], "", 100),
-    "numpy linalg, every stack": ("numpy", ["linalg/tests/test_linalg.py"], "", 500),
     "scipy": (
         "scipy",
         ["linalg/tests/test_decomp_polar.py", "linalg/tests/test_procrustes.py"],
@@ -40,6 +38,26 @@ SUITES = {
         100,
     ),
 }
+
+FACTORIZATIONS = {
+    "numpy linalg": ("numpy", ["linalg/tests/test_linalg.py"], ""),
+    "numpy tall": ("numpy", ["linalg/tests/test_linalg.py", "lib/tests/test_polynomial.py"], ""),
+    "scipy tall": (
+        "scipy",
+        [f"linalg/tests/test_{x}.py" for x in ("basic", "decomp", "decomp_cholesky", "batch")],
+        "(qr or svd or lstsq or triangular or cho_solve or pinv or orth) and not gh_ and not lwork",
+    ),
+    "sklearn tall": (
+        "sklearn",
+        ["tests/test_discriminant_analysis.py", "linear_model/tests/test_base.py"],
+        "",
+    ),
+    "statsmodels tall": ("statsmodels", ["regression/tests/test_regression.py"], ""),
+}
+# Their matrices are small, so few are taken until the thresholds are lowered.
+for name, suite in FACTORIZATIONS.items():
+    SUITES[name] = (*suite, 0)
+    SUITES[f"{name}, lowered"] = (*suite, 500 if "linalg" in name else 10)
 
 
 @pytest.mark.parametrize("name", SUITES)
@@ -55,13 +73,14 @@ def test_their_tests_pass(name, tmp_path):
         "not slow",
         *(str(folder / x) for x in files),
     ]
-    switch = "every_stack_taken" if name.endswith("every stack") else "gs.accelerate"
-    hooks = "linalg" if "linalg" in name else ""
+    hooks = next((x for x in ("linalg", "tall") if x in name), "")
+    lowering = "every_stack_taken" if hooks == "linalg" else "every_tall_matrix_taken"
+    switch = lowering if name.endswith("lowered") else "gs.accelerate"
     output = run_python(
         f"import os; os.chdir({str(tmp_path)!r})\n"
         "import gemmsmith as gs, pytest\n"
         "from support.accelerated import takers\n"
-        "from support.factorizations import every_stack_taken\n"
+        "from support.factorizations import every_stack_taken, every_tall_matrix_taken\n"
         f"with {switch}(), takers({hooks!r}) as taken: status = pytest.main({words!r})\n"
         "print(sum(taken))\n"
         "raise SystemExit(status)"

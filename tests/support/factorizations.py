@@ -7,6 +7,8 @@ import numpy as np
 
 import gemmsmith as gs
 from gemmsmith._accelerate import deferred
+from gemmsmith._accelerate.tall import for_numpy, for_scipy, hooks, operands, passes
+from gemmsmith._cpu.machine import tuned
 from gemmsmith._cpu.planning import linalg
 
 from .seeds import generator
@@ -62,6 +64,39 @@ def every_stack_taken():
         gs.accelerate(),
     ):
         yield left
+
+
+@contextlib.contextmanager
+def every_tall_matrix_taken():
+    """From two rows for each column, and in many short tasks and several passes."""
+    least = tuned.TallTuning(
+        *(2, 1, 0, 32),
+        *(256, 1, 64),
+        max_blocks=3,
+        min_shrinking=3,
+        max_remade_cols=6,
+        min_sample=200,
+    )
+    known = passes.machine()
+    eager = known._replace(tuned=known.tuned._replace(tall=least))
+    tall = operands.is_tall
+
+    def is_tall(a, more_cols=0):
+        return tall(a, more_cols) and len(a) >= 2 * (a.shape[1] + more_cols)
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(gs.accelerate())
+        stack.enter_context(mock.patch.object(passes, "machine", lambda: eager))
+        for module in operands, for_numpy, for_scipy:
+            stack.enter_context(mock.patch.object(module, "is_tall", is_tall))
+        stack.callback(set_min_length, hooks._MIN_LENGTH)
+        set_min_length(2)
+        yield
+
+
+def set_min_length(length):
+    hooks._MIN_LENGTH = length
+    hooks.numpy_hooks()
 
 
 def norms(x):

@@ -8,11 +8,15 @@ import numpy as np
 
 from .. import _runtime
 from .._core.linalg import GUFUNCS
+from .tall.hooks import numpy_hooks
 
 # The runtime's name for each hook, and where NumPy keeps it.
 HOOKS = {
     **{name: name for name in ("matmul", "vecdot", "matvec", "vecmat", "add", "subtract")},
     **{name: f"{name}._implementation" for name in ("dot", "inner", "vdot")},
+    "multiply": "multiply",
+    "divide": "divide",
+    "reduce": "ufunc.reduce",
     "ndarray.dot": "ndarray.dot",
     "tensordot": "tensordot",
     "einsum": "_core.multiarray.c_einsum",
@@ -44,6 +48,7 @@ def find_hooks() -> None:
     present = (name for name in HOOKS if _SINCE.get(name, ()) <= _VERSION)
     skipped = [name for name in present if not _opens(name, HOOKS[name])]
     skipped += [f"linalg's {name}" for name in GUFUNCS if not _opens_gufunc(name)]
+    skipped += [f"linalg.{name}" for name, is_hooked in numpy_hooks().items() if not is_hooked]
     if skipped:
         warnings.warn(
             f"gemmsmith cannot reach {', '.join(skipped)} in NumPy {np.__version__}, "

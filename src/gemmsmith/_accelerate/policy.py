@@ -32,6 +32,9 @@ class Bounds(NamedTuple):
     planned_pair: int
     planned_einsum: int
     max_copied_bytes: int
+    earning_einsum: int  # from here, the calls of one shape count together towards `planned_einsum`
+    min_narrow_rows: int
+    max_narrow_width: int  # beyond, NumPy's inner loop is long enough
 
 
 def bounds() -> Bounds:
@@ -44,6 +47,9 @@ def bounds() -> Bounds:
         planned_pair=1 << 29,
         planned_einsum=1 << 22,
         max_copied_bytes=_MAX_COPIED_BYTES,
+        earning_einsum=1 << 14,
+        min_narrow_rows=128,
+        max_narrow_width=24,
     )
 
 

@@ -8,6 +8,7 @@ from .. import _runtime
 from .._core.stack import rehearse_moving
 from .._core.with_blocks import Pause, block
 from . import contractions, deferred, float_errors, interception, notations, planning, policy
+from .tall.hooks import follow_switch
 
 
 @block
@@ -21,9 +22,11 @@ def accelerate() -> Iterator[Pause]:
     _prepare()
     try:
         _runtime.take_over_numpy()  # a timeout can arrive as it returns, and no sooner
+        follow_switch()
         yield _paused
     finally:
         _runtime.give_back_numpy()
+        follow_switch()
 
 
 @functools.cache
@@ -49,6 +52,8 @@ def _prepare() -> None:
 def _paused() -> Iterator[None]:
     _runtime.give_back_numpy()
     try:
+        follow_switch()
         yield
     finally:
         _runtime.take_over_numpy()
+        follow_switch()

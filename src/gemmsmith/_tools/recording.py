@@ -16,6 +16,7 @@ from .shapes import Shape
 
 # A call; or only a list of its operands, which may not even have been read.
 _Described = tuple[Any, ...] | list[tuple[Any, ...]] | None
+_ALGORITHMS = {"linalg": "in_lanes", "tall": "tall", "narrow": "narrow"}  # by the hook
 _SIGNS = {"matmul": "@", "add": "+", "subtract": "-"}
 
 
@@ -55,7 +56,7 @@ class Tally(NamedTuple):
     def algorithm(self) -> str:
         """The one that the shape began with."""
         if not (self.call and self.was_ours):
-            ours = "in_lanes" if self.site.hook == "linalg" else "contraction"
+            ours = _ALGORITHMS.get(self.site.hook, "contraction")
             return ours if self.was_ours else "numpy"
         return next(candidates_for(self.call, Heat.NEW)).name
 

@@ -61,6 +61,11 @@ typedef struct {
 } Stack;
 
 typedef struct {
+    int64_t count;
+    int64_t column_step;
+} ShortRows;
+
+typedef struct {
     double real;
     double imag;
     uint64_t whole;

@@ -110,6 +110,7 @@ typedef struct {
     Settings *settings;   /* a plan's own cache and planner; NULL for those in force */
     PyObject *other_outs; /* a tuple of the results before the last; may be NULL */
     bool is_from_numpy;
+    int64_t calls_to_wait;
 } Operation;
 
 int64_t number_of_spec(PyObject *spec);

@@ -11,6 +11,7 @@ PyObject *inputs_as_tuple(const Operation *call) {
 }
 
 static PyObject *call_python(PyObject *function, const Operation *call) {
+    if (function == Py_None) Py_RETURN_NONE; /* the call is waiting for its plan */
     return PyObject_CallFunction(function, "ONOO", call->spec, inputs_as_tuple(call), call->out ? call->out : Py_None,
                                  call->settings ? (PyObject *)call->settings : Py_None);
 }
@@ -55,7 +56,7 @@ NOINLINE static PyObject *run_foreign(const Operation *call) {
 static int read_operands(Call *call, const Operation *operation) {
     /* First, since hashing may run code that reshapes an array. */
     if ((call->spec_number = number_of_spec(call->spec = operation->spec)) < 0) return CALL_FAILED;
-    call->is_from_numpy = operation->is_from_numpy;
+    call->is_from_numpy = operation->is_from_numpy, call->calls_to_wait = operation->calls_to_wait;
     int labelled = 0;
     for (int i = 0; i < call->inputs; i++) {
         if (!read_operand(&call->operands[i], operation->inputs[i], A, MATMUL)) return CALL_FOREIGN;
@@ -105,15 +106,16 @@ static inline PyObject *with_call(const Operation *operation, PyObject *(*use)(c
 PyObject *run_operation(const Operation *operation) { return with_call(operation, run); }
 PyObject *describe_operation(const Operation *operation) { return with_call(operation, describe); }
 
-/* For Python: (spec, inputs, outputs), where every output is a new array. */
+/* For Python: (spec, inputs, outputs[, is_from_numpy]), where every output is a new array. */
 PyObject *run_into(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
-    Py_ssize_t outputs = count == 3 && PyTuple_Check(args[1]) && PyTuple_Check(args[2]) ? PyTuple_GET_SIZE(args[2]) : 0;
+    Py_ssize_t outputs = count >= 3 && PyTuple_Check(args[1]) && PyTuple_Check(args[2]) ? PyTuple_GET_SIZE(args[2]) : 0;
     if (!outputs || !PyTuple_GET_SIZE(args[1]))
         return PyErr_Format(PyExc_TypeError, "expected a spec, inputs and outputs");
     PyObject *others = PyTuple_GetSlice(args[2], 0, outputs - 1), *last = PyTuple_GET_ITEM(args[2], outputs - 1);
     if (!others) return NULL;
-    PyObject *result = run_operation(
-        &(Operation){args[0], PySequence_Fast_ITEMS(args[1]), PyTuple_GET_SIZE(args[1]), last, .other_outs = others});
+    PyObject *result =
+        run_operation(&(Operation){args[0], PySequence_Fast_ITEMS(args[1]), PyTuple_GET_SIZE(args[1]), last,
+                                   .other_outs = others, .is_from_numpy = count > 3 && args[3] == Py_True});
     Py_DECREF(others);
     return result;
 }

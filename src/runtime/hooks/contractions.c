@@ -139,10 +139,11 @@ static void read_nest(LoopNest *nest, const Equation *equation) {
 /* As _runtime.contract, into `out`. Returns the errors raised, or None if a fallback has declined. */
 PyObject *contract_watched(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *spec, *operands, *out;
-    if (!PyArg_ParseTuple(args, "OO!O", &spec, &PyTuple_Type, &operands, &out)) return NULL;
+    long long calls_to_wait;
+    if (!PyArg_ParseTuple(args, "OO!OL", &spec, &PyTuple_Type, &operands, &out, &calls_to_wait)) return NULL;
     set_raised_flags(0);
-    PyObject *result = run_operation(
-        &(Operation){spec, PySequence_Fast_ITEMS(operands), PyTuple_GET_SIZE(operands), out, .is_from_numpy = true});
+    PyObject *result = run_operation(&(Operation){spec, PySequence_Fast_ITEMS(operands), PyTuple_GET_SIZE(operands),
+                                                  out, .is_from_numpy = true, calls_to_wait});
     int errors = as_numpys_errors(raised_flags());
     set_raised_flags(0);
     if (result && result != Py_None) Py_SETREF(result, PyLong_FromLong(errors));
@@ -158,7 +159,7 @@ static int report_errors(Contraction *contraction, PyObject *out, int errors) {
 }
 
 /* Returns whether Python has filled in `out`. */
-static bool ran_planned(Dispatch *dispatch, Contraction *contraction, PyObject *out) {
+static bool ran_planned(Dispatch *dispatch, Contraction *contraction, PyObject *out, double volume) {
     Operand result = operand_of(out);
     for (int x = 0; x < contraction->equation.count; x++)
         if (spans_meet(&contraction->equation.operands[x], &result))
@@ -168,12 +169,15 @@ static bool ran_planned(Dispatch *dispatch, Contraction *contraction, PyObject *
         PyTuple_SET_ITEM(args, i, Py_NewRef(contraction->args[i]));
     refuse(
         dispatch, contraction->hook, NULL,
-        "a long contraction that failed to plan, suits NumPy's BLAS, or has intermediates too large to hold or to compute");
+        "a contraction that has not earned a plan, failed to get one, suits NumPy's BLAS, or has intermediates too large to hold or to compute");
     if (dispatch->described)
         Py_SETREF(dispatch->described, describe_operands(contraction->equation.operands, contraction->equation.count));
-    PyObject *answer = args && !PyErr_Occurred()
-                           ? PyObject_CallFunction(policy.contractor, "sOO", contraction->hook->name, args, out)
-                           : NULL;
+    long long calls_to_wait =
+        contraction->equation.count > 2 ? (long long)((double)(policy.planned_einsum - 1) / volume) : 0;
+    PyObject *answer =
+        args && !PyErr_Occurred()
+            ? PyObject_CallFunction(policy.contractor, "sOOL", contraction->hook->name, args, out, calls_to_wait)
+            : NULL;
     Py_XDECREF(args);
     if (answer == Py_None) {
         Py_DECREF(answer);
@@ -208,7 +212,7 @@ static PyObject *dispatch_contraction(Dispatch *dispatch, Contraction *contracti
     const char *reason = !volume                                                        ? NOT_SIMPLE
                          : !nest->summed.count                                          ? "nothing is summed"
                          : contraction->out && !fits_result(equation, contraction->out) ? UNFIT_OUT
-                         : !is_pair && volume < (double)policy.planned_einsum
+                         : !is_pair && volume < (double)policy.earning_einsum
                              ? "several operands, and too brief to repay a plan"
                              : NULL;
     if (reason) return refuse(dispatch, contraction->hook, NULL, reason);
@@ -218,7 +222,7 @@ static PyObject *dispatch_contraction(Dispatch *dispatch, Contraction *contracti
     if (!out) return NULL;
     bool is_planned = !is_pair || (volume >= (double)policy.planned_pair && !is_plain_stack(nest, out)) ||
                       copies_too_much(contraction, out, volume);
-    bool is_done = is_planned ? ran_planned(dispatch, contraction, out)
+    bool is_done = is_planned ? ran_planned(dispatch, contraction, out, volume)
                               : ran_nest(dispatch, contraction->hook, equation->operands, nest, out);
     if (!is_done) Py_CLEAR(out);
     return out;

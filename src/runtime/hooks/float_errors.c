@@ -4,7 +4,7 @@
 
 int as_numpys_errors(int flags) {
     return (flags & OVERFLOW_FLAG ? NPY_FPE_OVERFLOW : 0) | (flags & UNDERFLOW_FLAG ? NPY_FPE_UNDERFLOW : 0) |
-           (flags & INVALID_FLAG ? NPY_FPE_INVALID : 0);
+           (flags & INVALID_FLAG ? NPY_FPE_INVALID : 0) | (flags & DIVIDE_FLAG ? NPY_FPE_DIVIDEBYZERO : 0);
 }
 
 int as_flags(int errors) {

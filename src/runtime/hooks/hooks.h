@@ -28,7 +28,7 @@ typedef struct {
     PyObject *our_global, *numpy_global;
     PyObject *target;     /* NULL unless it has passed the checks */
     PyObject *error_name; /* as in "overflow encountered in dot"; NULL if NumPy's is silent */
-    PyObject *spec;       /* of a gufunc: the kind and name that start each call's spec */
+    PyObject *spec;       /* of a gufunc, the start of each call's spec; or what Python runs in the target's place */
 } Hook;
 
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
@@ -36,11 +36,14 @@ typedef struct {
 typedef PyObject *(*Positional)(PyObject *, PyObject *const *, Py_ssize_t);
 typedef PyObject *(*WithKeywords)(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
 
-extern Hook ufunc_hooks[], dot_hooks[], contraction_hooks[], sum_hooks[],
-    stack_hooks[]; /* each ends with a nameless one */
+extern Hook ufunc_hooks[], dot_hooks[], contraction_hooks[], sum_hooks[], stack_hooks[], tall_hooks[],
+    narrow_hooks[]; /* each ends with a nameless one */
 extern Py_ssize_t open_blocks;
 PyObject *find_hook(PyObject *module, PyObject *args);
-bool attach(Hook *hook, PyObject *target, PyObject *error_name);
+bool add_hook(Hook *table, int room, Hook hook, PyObject *target);
+PyObject *add_tall_hook(PyObject *module, PyObject *args);
+PyObject *recorded(PyObject *module, PyObject *args);
+PyObject *is_accelerating(PyObject *module, PyObject *nothing);
 PyObject *add_stack_hook(PyObject *module, PyObject *args);
 PyObject *take_over_numpy(PyObject *module, PyObject *nothing);
 PyObject *give_back_numpy(PyObject *module, PyObject *nothing);
@@ -87,7 +90,8 @@ typedef struct {
     const char *reason; /* why it is not; empty when the policy has declined it */
     bool has_run;       /* without a program of its own */
     bool has_failed;
-    PyObject *described; /* NULL when nothing is being recorded */
+    const char *recorded_as; /* in place of the hook's name; may be NULL */
+    PyObject *described;     /* NULL when nothing is being recorded */
     int64_t start;
 } Dispatch;
 
@@ -100,7 +104,7 @@ typedef struct {
     PyObject *matmul_errors;  /* (errors, a, b, result) -> the same, for np.matmul's operands */
     PyObject *sum_errors;     /* (errors, result) -> those that are real */
     long long blas_side, min_loop_volume, min_sum, planned_sum, min_lines, planned_pair, planned_einsum,
-        max_copied_bytes;
+        max_copied_bytes, earning_einsum, min_narrow_rows, max_narrow_width;
 } Policy;
 
 extern Policy policy;
@@ -131,6 +135,29 @@ PyObject *dispatch_nest(Dispatch *dispatch, const Hook *hook, const Operand *a, 
 bool ran_nest(Dispatch *dispatch, const Hook *hook, const Operand *factors, LoopNest *nest, PyObject *out);
 bool is_plain_stack(LoopNest *nest, PyObject *out);
 void write_into(LoopNest *nest, PyObject *out);
+
+/* ---- sums.c and narrow.c ---- */
+
+PyObject *dispatch_arithmetic(const Hook *hook, Function sum, PyObject *self, PyObject *const *args, size_t count,
+                              PyObject *names);
+PyObject *dispatch_narrow(Dispatch *dispatch, const Hook *hook, PyObject *const *args, PyObject *out);
+
+static inline bool is_large_matrix(PyObject *object) {
+    const PyArrayObject *array = (PyArrayObject *)object;
+    if (PyArray_NDIM(array) < 2) return false;
+    npy_intp size = 1;
+    for (int axis = 0; axis < PyArray_NDIM(array); axis++) size *= PyArray_DIM(array, axis);
+    return size >= policy.min_sum;
+}
+
+/* Nearly all arithmetic is NumPy's, and costs it these few comparisons. */
+static inline PyObject *run_arithmetic(const Hook *hook, Function sum, PyObject *self, PyObject *const *args,
+                                       size_t count, PyObject *names) {
+    if (PyVectorcall_NARGS(count) >= 2 && PyArray_CheckExact(args[0]) && PyArray_CheckExact(args[1]) &&
+        (is_large_matrix(args[0]) || is_large_matrix(args[1])))
+        return dispatch_arithmetic(hook, sum, self, args, count, names);
+    return hook->numpy_entry(self, args, count, names);
+}
 
 /* ---- float_errors.c. "Errors" are NumPy's NPY_FPE_ bits, and "flags" the CPU's. ---- */
 

@@ -5,7 +5,8 @@
 
 Py_ssize_t open_blocks;
 
-static Hook *const tables[] = {ufunc_hooks, dot_hooks, contraction_hooks, sum_hooks, stack_hooks};
+static Hook *const tables[] = {ufunc_hooks, dot_hooks,  contraction_hooks, sum_hooks,
+                               stack_hooks, tall_hooks, narrow_hooks};
 
 #define FOR_EACH_HOOK(hook)                                            \
     for (size_t table = 0; table < Py_ARRAY_LENGTH(tables); table++) \
@@ -88,12 +89,27 @@ static void give_back(const Hook *hook) {
 }
 
 /* False if the target is not built as the hook expects. */
-bool attach(Hook *hook, PyObject *target, PyObject *error_name) {
+static bool attach(Hook *hook, PyObject *target, PyObject *error_name) {
     if (!fits(hook, target)) return false;
     hook->target = Py_NewRef(target);
     hook->error_name = PyUnicode_Check(error_name) ? Py_NewRef(error_name) : NULL;
     if (open_blocks) take_over(hook);
     return true;
+}
+
+/* For a table that Python fills. Its entry function finds the hook by the target. */
+bool add_hook(Hook *table, int room, Hook hook, PyObject *target) {
+    Hook *place = table;
+    while (place->name && place->target != target) place++;
+    if (place->name || place == table + room) return place->name != NULL;
+    *place = hook;
+    if (attach(place, target, Py_None)) return Py_NewRef(hook.spec) != NULL;
+    place->name = NULL;
+    return false;
+}
+
+PyObject *is_accelerating(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    return PyBool_FromLong(open_blocks > 0);
 }
 
 /* Returns whether the target is built as the hook of that name expects. The first that is, is kept. */

@@ -156,12 +156,6 @@ PyObject *add_stack_hook(PyObject *Py_UNUSED(module), PyObject *args) {
     bool fits = PyObject_TypeCheck(target, &PyUFunc_Type) && gufunc->core_enabled && gufunc->nin <= MAX_INPUTS &&
                 gufunc->nout == results && results <= MAX_RESULTS;
     for (int i = 0; fits && i < gufunc->nargs; i++) fits = gufunc->core_num_dims[i] <= MAX_CORE;
-    Hook *hook = stack_hooks;
-    while (hook->name && hook->target != target) hook++;
-    if (hook->name) Py_RETURN_TRUE;
-    if (!fits || hook == stack_hooks + MAX_GUFUNCS) Py_RETURN_FALSE;
-    *hook = (Hook){"linalg", .entry = entry, .spec = Py_NewRef(spec)};
-    if (attach(hook, target, Py_None)) Py_RETURN_TRUE;
-    hook->name = NULL;
-    Py_RETURN_FALSE;
+    return PyBool_FromLong(fits &&
+                           add_hook(stack_hooks, MAX_GUFUNCS, (Hook){"linalg", .entry = entry, .spec = spec}, target));
 }

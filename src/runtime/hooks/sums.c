@@ -3,6 +3,7 @@
 #include "hooks.h"
 
 enum { OF_ADD, OF_SUBTRACT };
+enum { ELLIPSIS_AS_OUT = 0x14 }; /* the C API of NumPy 2.3, from which `out=...` asks for an array */
 
 /* ---- Which sums ---- */
 
@@ -23,18 +24,25 @@ static bool read_term(Operand *operand, PyObject *object, const PyArray_Descr *d
            PyArray_ISNBO(operand->dtype->byteorder) && dtype->type_num != NPY_HALF && dtype->type_num != NPY_BOOL;
 }
 
-/* Returns false for a sum that is not worth taking. `out` is borrowed, and NULL without one. */
-static bool read_sum(Operand *operands, PyObject *const *args, Py_ssize_t count, PyObject *names, PyObject **out) {
+/* False for any keyword but `out`, which is borrowed, and NULL without one. */
+static bool read_out(PyObject *const *args, Py_ssize_t count, PyObject *names, PyObject **out) {
     Py_ssize_t named = names ? PyTuple_GET_SIZE(names) : 0;
     if (count + named > 3 || (named && !is_named(PyTuple_GET_ITEM(names, 0), "out"))) return false;
     *out = count + named == 3 && args[2] != Py_None ? args[2] : NULL;
-    if (named && *out && PyTuple_CheckExact(*out) && PyTuple_GET_SIZE(*out) == 1) *out = PyTuple_GET_ITEM(*out, 0);
+    if (named && *out && PyTuple_CheckExact(*out) && PyTuple_GET_SIZE(*out) == 1)
+        *out = PyTuple_GET_ITEM(*out, 0);
+    else if (named && *out == Py_Ellipsis && PyArray_RUNTIME_VERSION >= ELLIPSIS_AS_OUT)
+        *out = NULL;
+    return true;
+}
 
+/* Returns false for a sum that is not worth taking. */
+static bool read_sum(Operand *operands, PyObject *const *args, PyObject *out) {
     const PyArray_Descr *dtype = PyArray_DESCR((PyArrayObject *)args[0]);
     Operand *a = &operands[A], *b = &operands[B], *result = &operands[OUT];
     if (!read_term(a, args[0], dtype) || !read_term(b, args[1], dtype)) return false;
-    if (!*out) return are_crossed(a, b);
-    if (!read_term(result, *out, dtype) || !PyArray_ISWRITEABLE((PyArrayObject *)*out)) return false;
+    if (!out) return are_crossed(a, b);
+    if (!read_term(result, out, dtype) || !PyArray_ISWRITEABLE((PyArrayObject *)out)) return false;
     return are_crossed(a, b) || are_crossed(a, result) || are_crossed(b, result);
 }
 
@@ -57,43 +65,30 @@ static PyObject *run_sum(Dispatch *dispatch, const Call *call, PyObject *out) {
     return errors < 0 ? NULL : leave(dispatch, "it overflows or makes a NaN, so NumPy runs it again and warns");
 }
 
-NOINLINE static PyObject *dispatch_sum(int which, PyObject *self, PyObject *const *args, size_t count,
-                                       PyObject *names) {
-    const Hook *hook = &sum_hooks[which];
+/* For any of the four operators. `sum` is OTHER_OPERATION unless it is one. */
+NOINLINE PyObject *dispatch_arithmetic(const Hook *hook, Function sum, PyObject *self, PyObject *const *args,
+                                       size_t count, PyObject *names) {
     Operand operands[SLOTS] = {0};
-    Dispatch dispatch;
-    PyObject *out;
-    if (!read_sum(operands, args, PyVectorcall_NARGS(count), names, &out))
-        return hook->numpy_entry(self, args, count, names);
-    Call call = numpys_call(which == OF_ADD ? ADD : SUBTRACT, operands);
-    find_aliases(&call);
-    PyObject *result = takes(&dispatch, hook, &call) ? run_sum(&dispatch, &call, out) : NULL;
+    Dispatch dispatch = {0};
+    PyObject *out, *result;
+    if (!read_out(args, PyVectorcall_NARGS(count), names, &out)) return hook->numpy_entry(self, args, count, names);
+    if (sum != OTHER_OPERATION && read_sum(operands, args, out)) {
+        Call call = numpys_call(sum, operands);
+        find_aliases(&call);
+        result = takes(&dispatch, hook, &call) ? run_sum(&dispatch, &call, out) : NULL;
+    } else {
+        result = dispatch_narrow(&dispatch, hook, args, out);
+    }
     if (is_left(&dispatch)) result = hook->numpy_entry(self, args, count, names);
     return closed_with(&dispatch, result);
 }
 
-static inline bool is_large_matrix(PyObject *object) {
-    const PyArrayObject *array = (PyArrayObject *)object;
-    if (PyArray_NDIM(array) < 2) return false;
-    npy_intp size = 1;
-    for (int axis = 0; axis < PyArray_NDIM(array); axis++) size *= PyArray_DIM(array, axis);
-    return size >= policy.min_sum;
-}
-
-/* Nearly every sum is NumPy's, and costs it these few comparisons. */
-static inline PyObject *run_entry(int which, PyObject *self, PyObject *const *args, size_t count, PyObject *names) {
-    if (PyVectorcall_NARGS(count) >= 2 && PyArray_CheckExact(args[0]) && PyArray_CheckExact(args[1]) &&
-        (is_large_matrix(args[0]) || is_large_matrix(args[1])))
-        return dispatch_sum(which, self, args, count, names);
-    return sum_hooks[which].numpy_entry(self, args, count, names);
-}
-
 static PyObject *add(PyObject *self, PyObject *const *args, size_t count, PyObject *names) {
-    return run_entry(OF_ADD, self, args, count, names);
+    return run_arithmetic(&sum_hooks[OF_ADD], ADD, self, args, count, names);
 }
 
 static PyObject *subtract(PyObject *self, PyObject *const *args, size_t count, PyObject *names) {
-    return run_entry(OF_SUBTRACT, self, args, count, names);
+    return run_arithmetic(&sum_hooks[OF_SUBTRACT], SUBTRACT, self, args, count, names);
 }
 
 Hook sum_hooks[] = {[OF_ADD] = {"add", .entry = add}, [OF_SUBTRACT] = {"subtract", .entry = subtract}, {0}};

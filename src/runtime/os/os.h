@@ -48,13 +48,13 @@ static inline void pause_core(void) {
 /* fenv.h would also ask the x87 unit, which no kernel uses, and a tiny call would feel that. */
 #include <xmmintrin.h>
 enum { INVALID_FLAG = _MM_EXCEPT_INVALID, OVERFLOW_FLAG = _MM_EXCEPT_OVERFLOW, UNDERFLOW_FLAG = _MM_EXCEPT_UNDERFLOW };
-enum { ERROR_FLAGS = INVALID_FLAG | OVERFLOW_FLAG | UNDERFLOW_FLAG };
+enum { DIVIDE_FLAG = _MM_EXCEPT_DIV_ZERO, ERROR_FLAGS = INVALID_FLAG | OVERFLOW_FLAG | UNDERFLOW_FLAG | DIVIDE_FLAG };
 static inline int raised_flags(void) { return (int)(_mm_getcsr() & ERROR_FLAGS); }
 static inline void write_flags(int flags) { _mm_setcsr((_mm_getcsr() & ~(unsigned)ERROR_FLAGS) | (unsigned)flags); }
 #else
 #include <fenv.h>
 enum { INVALID_FLAG = FE_INVALID, OVERFLOW_FLAG = FE_OVERFLOW, UNDERFLOW_FLAG = FE_UNDERFLOW };
-enum { ERROR_FLAGS = INVALID_FLAG | OVERFLOW_FLAG | UNDERFLOW_FLAG };
+enum { DIVIDE_FLAG = FE_DIVBYZERO, ERROR_FLAGS = INVALID_FLAG | OVERFLOW_FLAG | UNDERFLOW_FLAG | DIVIDE_FLAG };
 static inline int raised_flags(void) { return fetestexcept(ERROR_FLAGS); }
 static inline void write_flags(int flags) { feclearexcept(ERROR_FLAGS), feraiseexcept(flags); }
 #endif

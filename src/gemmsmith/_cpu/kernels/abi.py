@@ -82,6 +82,13 @@ class Stack(NamedTuple):
     has_deferred: Any = AT_RUN_TIME  # a kernel sets it when it leaves a matrix to LAPACK
 
 
+class ShortRows(NamedTuple):
+    """Of a narrow array. The runtime fills it in at each call."""
+
+    count: Any = AT_RUN_TIME
+    column_step: Any = AT_RUN_TIME  # of the operand that is a column, in bytes
+
+
 class Base(IntEnum):
     """The entries of a contraction's table of addresses. Its operands follow the last."""
 

@@ -224,6 +224,7 @@ class SumsTuning(NamedTuple):
     task_cols: int = 1024
     downward_task: tuple[int, int] = (1 << 14, 256)
     sized_cols: int = 64  # up to here, compiling sizes in gains
+    narrow_threading: float = 4  # narrow rows need so many times the usual work for each thread
 
 
 class ChainsTuning(NamedTuple):
@@ -290,6 +291,25 @@ class LinalgTuning(NamedTuple):
     max_unrolled_iterative: int = 9
 
 
+class TallTuning(NamedTuple):
+    """Factorizations of tall matrices. Measured on AMD Zen 5, beside OpenBLAS."""
+
+    # Below any of these, LAPACK is as quick.
+    min_rows: int = 512
+    min_elements: int = 12_000
+    min_rows_per_triangle_row: int = 5
+    max_cols_per_lane: int = 32
+    # Triangular solves are taken from so many right-hand sides and elements, up to this side.
+    min_sides: int = 512
+    min_solved: int = 8192
+    max_solved_side: int = 64
+    spare_registers: tuple[int, int] = (4, 8)  # of 16, and of 32
+    max_blocks: int = 96  # that one triangle absorbs
+    min_shrinking: int = 24  # or more blocks, until a pass leaves under this share of the rows
+    max_remade_cols: int = 48  # up to here, making the reflectors again beats storing them
+    min_sample: int = 10_000  # elements
+
+
 class KernelTuning(NamedTuple):
     """The same on every CPU, because the kernel generators are given no row of the table."""
 
@@ -319,6 +339,7 @@ class Tuned(NamedTuple):
     chains: ChainsTuning = ChainsTuning()
     search: SearchTuning = SearchTuning()
     linalg: LinalgTuning = LinalgTuning()
+    tall: TallTuning = TallTuning()
     across_stack_ahead: int = 1024  # bytes to prefetch; the hardware cannot follow so many streams
     across_stack_l2_part: int = 4  # all of them take at most L2 over this. Measured on Ice Lake
     closing_block_side: int = 256  # for the passes that merge slices and mirror a triangle

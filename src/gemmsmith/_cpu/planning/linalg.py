@@ -2,8 +2,8 @@
 
 import math
 
-from ..._core.call import Array
-from ..._core.linalg import Factorization
+from ..._core.call import Array, Call
+from ..._core.linalg import Factorization, factorization_of
 from ..._core.operands import A
 from ..jit.values import F64, Type, ceil_div
 from ..kernels.linalg.kernel import Factorize, Tasks
@@ -36,8 +36,10 @@ def wins(problem: Factorization, machine: Machine) -> bool:
     return ratio * ceil_div(shortest, lanes) < shortest
 
 
-def image_for(problem: Factorization, request: Request) -> Image:
-    machine = request.machine
+def image_for(call: Call, request: Request) -> Image | None:
+    problem, machine = factorization_of(call), request.machine
+    if not (problem and is_supported(problem) and wins(problem, machine)):
+        return None
     kernel = _kernel(problem, machine)
     groups = ceil_div(problem.max_count, kernel.lanes)
     cycles = problem.max_count * _cycles(problem, machine)

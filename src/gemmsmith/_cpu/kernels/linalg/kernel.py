@@ -12,7 +12,6 @@ from ...machine.families import Family
 from ..abi import Frame, Stack
 from ..driver import OuterAxis
 from . import elimination, reflectors, spectra
-from .numbers import in_any_lane
 from .transfer import Lanes, Stored, gather, scatter
 from .workspace import Matrix, Workspace
 
@@ -84,7 +83,7 @@ class Factorize(NamedTuple):
 
             verdict = work.verdict.x
             is_deferred = verdict.value.differs(0)
-            with code.when(in_any_lane(is_deferred)):
+            with code.when(work.has_deferred()):
                 flag = addresses[WEIGHTS] + Stack._fields.index("has_deferred") * I64.size
                 code.store(code.integer(1), flag)
             results[0][0] -= verdict

@@ -6,12 +6,13 @@ A few neighbouring numbers are read from each matrix, and transposed in register
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ...jit.builder import Builder
 from ...jit.values import F64, I64, Index, Type, Value, concatenate, select, times
 from ..transpose import transposed
 from .numbers import Real
 from .workspace import Matrix, Workspace
 
-_MAX_PIECE = 4  # numbers; longer pieces take more shuffles than they save loads
+MAX_PIECE = 4  # numbers; longer pieces take more shuffles than they save loads
 
 
 class Stored(NamedTuple):
@@ -55,9 +56,8 @@ def gather(work: Workspace, stored: Stored, lanes: Lanes) -> Matrix:
             matrix[row, col] = work.number(0)
     spread = work.parts // stored.parts
     for offset, first, length in _pieces(work, stored, matrix.row_step // spread):
-        pieces = [work.code.load(stored.number.by(length), x) for x in lanes.moved(offset)]
-        joined = [concatenate(pieces[i::length]).to(F64) for i in range(length)]
-        for i, vector in enumerate(_transposed(joined)):
+        vectors = load_pieces(work.code, stored.number.by(length), lanes.moved(offset))
+        for i, vector in enumerate(vectors):
             matrix.elements.set((first + i) * spread, Real(work.code, vector))
     return matrix
 
@@ -73,14 +73,23 @@ def scatter(
         vectors = [matrix.elements.get(first + i).value for i in range(length)]
         addresses = lanes.moved(offset)
         if is_kept is not None:
-            pieces = [work.code.load(F64.by(length), x) for x in addresses]
-            old = _transposed([concatenate(pieces[i::length]) for i in range(length)])
+            old = load_pieces(work.code, F64.by(length), addresses)
             vectors = [select(is_kept, *pair) for pair in zip(old, vectors, strict=True)]
-        joined = _transposed(vectors)
-        for lane, address in enumerate(addresses):
-            start = lane - lane % length
-            work.code.store(joined[lane % length].shuffle(range(start, start + length)), address)
+        store_pieces(work.code, F64, vectors, addresses)
     return None
+
+
+def load_pieces(code: Builder, piece: Type, addresses: list[Value]) -> list[Value]:
+    """One vector for each number of a piece. Each lane has an address."""
+    pieces, length = [code.load(piece, x) for x in addresses], piece.lanes
+    return _transposed([concatenate(pieces[i::length]).to(F64) for i in range(length)])
+
+
+def store_pieces(code: Builder, number: Type, vectors: list[Value], addresses: list[Value]) -> None:
+    joined, length = [x.to(number) for x in _transposed(vectors)], len(vectors)
+    for lane, address in enumerate(addresses):
+        start = lane - lane % length
+        code.store(joined[lane % length].shuffle(range(start, start + length)), address)
 
 
 def _transposed(vectors: list[Value]) -> list[Value]:
@@ -101,7 +110,7 @@ def _pieces(work: Workspace, x: Stored, row_step: int) -> Iterator[tuple[Index, 
     """Loops over runs of real numbers: their offset in memory, their place in the matrix, and
     their length."""
     size, width = x.number.size, x.cols * x.parts
-    longest = min(_MAX_PIECE, work.vector.lanes)
+    longest = min(MAX_PIECE, work.vector.lanes)
     if x.cols > 1 and x.col != size * x.parts:
         for i in work.range(0, x.rows):
             for j in work.range(0, x.cols):

@@ -14,7 +14,7 @@ from typing import Any
 
 from ...jit.builder import Builder, Variable
 from ...jit.values import F64, Index, Value, times
-from .numbers import Mask, Real, from_parts, negation, where
+from .numbers import Mask, Real, from_parts, in_any_lane, negation, where
 
 _MAX_UNROLLED_LINE = 8
 _CONFLICTING_STRIDE = 1024  # rows this far apart would evict each other from L1, so they are padded
@@ -79,6 +79,9 @@ class Workspace:
         """Leaves these lanes to LAPACK."""
         self.verdict.x = where(mask, self.real(math.nan), self.verdict.x)
 
+    def has_deferred(self) -> Value:
+        return in_any_lane(self.verdict.x.value.differs(0))
+
     def require(self, mask: Mask) -> None:
         self.defer(negation(mask))
 
@@ -105,12 +108,16 @@ class Cell:
 class Elements:
     """A flat list of real numbers."""
 
-    def __init__(self, work: Workspace, count: int) -> None:
+    def __init__(self, work: Workspace, count: int, address: Value | None = None) -> None:
         self.work, self._variables = work, list[Variable]()
         if work.is_unrolled:
             self._variables = [work.code.variable(work.real(0).value) for _ in range(count)]
         else:
-            self._start = work.take_scratch(count)
+            self._start = work.take_scratch(count) if address is None else address
+
+    @classmethod
+    def at(cls, work: Workspace, address: Value) -> Elements:
+        return cls(work, 0, address)
 
     def get(self, index: Index) -> Real:
         code, vector = self.work.code, self.work.vector
@@ -132,12 +139,13 @@ class Matrix:
     """A view of elements. `x[i]` is `x[i, 0]`."""
 
     elements: Elements
-    rows: int
-    cols: int
+    rows: Any  # sizes and steps are known, unless the matrix is part of a tall one
+    cols: Any
     parts: int
-    row_step: int
-    col_step: int
+    row_step: Any
+    col_step: Any
     is_conjugated: bool = False
+    first: Index = 0
 
     @property
     def T(self) -> Matrix:
@@ -149,16 +157,19 @@ class Matrix:
     def H(self) -> Matrix:
         return dataclasses.replace(self.T, is_conjugated=not self.is_conjugated)
 
-    def _start(self, place: Any) -> Index:
+    def start_of(self, place: Any) -> Index:
         i, j = place if isinstance(place, tuple) else (place, 0)
-        return times(i, self.row_step) + times(j, self.col_step)
+        return self.first + times(i, self.row_step) + times(j, self.col_step)
+
+    def from_row(self, i: Index) -> Matrix:
+        return dataclasses.replace(self, first=self.start_of(i))
 
     def __getitem__(self, place: Any) -> Any:
-        start = self._start(place)
+        start = self.start_of(place)
         x = from_parts([self.elements.get(start + part) for part in range(self.parts)])
         return x.conj() if self.is_conjugated else x
 
     def __setitem__(self, place: Any, x: Any) -> None:
-        start = self._start(place)
+        start = self.start_of(place)
         for part, real in enumerate((x.conj() if self.is_conjugated else x).parts):
             self.elements.set(start + part, real)

@@ -1,0 +1,1 @@
+"""Factorizations of tall matrices, and triangular solves, for NumPy and SciPy."""

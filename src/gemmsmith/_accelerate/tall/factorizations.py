@@ -1,0 +1,149 @@
+"""QR, singular values and least squares of a tall matrix, with LAPACK's signs and ranks.
+
+Our kernels shorten the matrix by reflections, and LAPACK factorizes what is left. Each function
+gives None where rounding could make its answer differ from LAPACK's in more than the last digits.
+`eps` is that of the arithmetic that LAPACK would have used.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import passes
+from .passes import Reduction
+
+# The kernels square numbers, and drop those whose squares are tiny.
+_MIN_SIZE, _MAX_SIZE, _MAX_SINGLE_SIZE = 1e-30, 1e90, 1e30
+# A triangle starts as zero rows. Q loses the square of eps times the condition to them.
+_MAX_CONDITION = 1e7
+_MARGIN = 30  # between a quantity whose sign matters, and an estimate of its rounding error
+_SAMPLE_STEP = 37  # a prime, since designs repeat
+
+# NumPy's own, past our hooks.
+_qr: Any = getattr(np.linalg.qr, "_implementation", np.linalg.qr)
+_svd: Any = getattr(np.linalg.svd, "_implementation", np.linalg.svd)
+
+SmallSvd = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
+
+
+class _ShortQr(NamedTuple):
+    passes: list[Reduction]
+    q: np.ndarray  # of the last pass's rows
+    r: np.ndarray
+
+
+def qr(a: np.ndarray, eps: float, q: np.ndarray | None) -> np.ndarray | None:
+    """Returns R, and fills in `q` if there is one."""
+    if not (short := _short_qr(a, eps, has_q=q is not None, is_for_svd=False)):
+        return None
+    if q is not None and passes.lengthened(short.passes, short.q, q, is_triangular=True) is None:
+        return None
+    return short.r
+
+
+def svd(a: np.ndarray, eps: float, u: np.ndarray, small_svd: SmallSvd) -> tuple[Any, Any] | None:
+    """Returns s and vh, and fills in `u`. LAPACK starts with a QR too, whose signs set theirs."""
+    if not (short := _short_qr(a, eps, has_q=True, is_for_svd=True)):
+        return None
+    left, s, vh = small_svd(short.r)
+    if (-np.diff(s) < eps ** (2 / 3) * s[0]).any():
+        return None
+    # The signs must also survive an error like the one between our R and LAPACK's.
+    pattern = np.cos(np.arange(short.r.size).reshape(short.r.shape) ** 2)
+    disturbed = small_svd(short.r + np.triu(pattern) * np.abs(short.r).max(0) * 4 * eps)[2]
+    if np.abs(disturbed - vh).max() > 0.01:
+        return None
+    filled = passes.lengthened(short.passes, short.q @ left, u, is_triangular=False)
+    return None if filled is None else (s, vh)
+
+
+def singular_values(a: np.ndarray) -> np.ndarray | None:
+    found = _shortened(a, None)
+    return _svd(found[-1].rows, compute_uv=False) if found else None
+
+
+def lstsq(
+    a: np.ndarray, b: np.ndarray, cutoff: float, eps: float, solve: Callable[..., Any]
+) -> Any:
+    """`solve` gets a shorter problem with the same solution, residues, rank and singular values."""
+    n, noise = a.shape[1], eps * (_MARGIN + math.sqrt(len(a)))
+    if cutoff < noise and (r := _r_of_sample(a)) is not None:
+        s = _svd(r[:, r.any(0)], compute_uv=False)  # a rare dummy may be missing from a sample
+        if s.size and s[-1] < _MARGIN * eps * s[0]:
+            return None
+    if not (found := _shortened(a, b)):
+        return None
+    rows = found[-1].rows
+    result = solve(rows[:, :n], rows[:, n:])
+    s = result[-1]
+    return None if (np.abs(s - cutoff * s[0]) < noise * s[0]).any() else result
+
+
+def _shortened(a: np.ndarray, b: np.ndarray | None, keeps: bool = False) -> list[Reduction] | None:
+    if not (found := passes.shortened(a, b, keeps)):
+        return None
+    sizes, n = np.abs(found[-1].rows).max(0), a.shape[1]
+    largest = (
+        _MAX_SINGLE_SIZE
+        if any(x is not None and x.dtype.char in "fF" for x in (a, b))
+        else _MAX_SIZE
+    )
+    fits = sizes.max() < largest and sizes[n:].min(initial=sizes[:n].max()) > _MIN_SIZE
+    return found if fits else None
+
+
+def _r_of_sample(a: np.ndarray) -> np.ndarray | None:
+    """To notice early what would fail late. None if the whole attempt costs little more."""
+    sample = a[::_SAMPLE_STEP]
+    if sample.size < passes.machine().tuned.tall.min_sample or len(sample) < 4 * a.shape[1]:
+        return None
+    found = _shortened(sample, None) if len(sample) > 32 * a.shape[1] else None
+    rows = found[-1].rows if found else sample.astype(passes.working_type(a))
+    return _qr(rows, "r") if np.abs(rows).max() < _MAX_SIZE else None
+
+
+def _short_qr(a: np.ndarray, eps: float, has_q: bool, is_for_svd: bool) -> _ShortQr | None:
+    n = a.shape[1]
+    sample = _r_of_sample(a)
+    # The top rows may not be in the sample, whose Q is larger in any case.
+    if sample is not None and _lapacks_signs(a[:n] / _SAMPLE_STEP**0.5, sample, eps) is None:
+        return None
+    if not (found := _shortened(a, None, keeps=has_q)):
+        return None
+    # Under a square of zeros, Q has exact zeros wherever the triangles do.
+    rows = np.concatenate([np.zeros((n, n)), found[-1].rows])
+    q, r = _qr(rows) if has_q else (rows, _qr(rows, "r"))
+    if (signs := _lapacks_signs(a[:n], r, eps)) is None:
+        return None
+    # LAPACK would build a reflector from the rounding errors of orthogonal columns.
+    is_noise = np.abs(r) < max(4 * eps, 1e-11) * np.abs(r).max(0)
+    if is_for_svd and np.triu(is_noise).any():
+        return None
+    return _ShortQr(found, q[n:] * signs, np.triu(r * signs[:, None]))
+
+
+def _lapacks_signs(top: np.ndarray, r: np.ndarray, eps: float) -> np.ndarray | None:
+    """What each row of R must be multiplied by. Takes the matrix's top square.
+
+    Householder's method gives each diagonal element the sign opposite to that of the element which
+    it replaces. Those are the pivots of an LU of Q's top square, less the signs (Ballard and
+    others, 2014).
+    """
+    sizes = np.abs(r).max(0)
+    if sizes.min() < _MIN_SIZE:
+        return None
+    s = _svd(r / sizes, compute_uv=False)
+    if not s[0] < _MAX_CONDITION * s[-1]:
+        return None
+    noise, signs = _MARGIN * eps * s[0] / s[-1], np.empty(len(r))
+    q = np.linalg.solve(r.T, top.T).T
+    for k in range(len(r)):
+        pivot = q[k, k]
+        # Near 1, there may be nothing below it, and then LAPACK does not reflect.
+        if not noise < abs(pivot.real) < 1 - noise:
+            return None
+        signs[k] = -math.copysign(1, pivot.real)
+        q[k + 1 :, k + 1 :] -= q[k + 1 :, k, None] / (pivot - signs[k]) * q[k, k + 1 :]
+    return signs

@@ -1,0 +1,111 @@
+"""Runs the kernels that pass over a tall matrix. Each gives None if planning has failed."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import _runtime
+from ..._core.settings import current_settings
+from ..._cpu.kernels.linalg.substitution import Substitute
+from ..._cpu.kernels.linalg.tall import Expand, Reduce
+from ..._cpu.machine import Machine, this_machine
+from ..._cpu.machine.families import runnable_families
+from ..._cpu.planning.tall import Cut, access_of
+
+_UNUSED = np.empty((1, 1))
+
+
+@functools.cache
+def _machine(kernel: int) -> Machine:
+    return this_machine(runnable_families()[kernel])
+
+
+def machine() -> Machine:
+    return _machine(current_settings().kernel)
+
+
+def working_type(a: np.ndarray) -> type:
+    return np.complex128 if a.dtype.kind == "c" else np.float64
+
+
+def _has_run(
+    kernel: type,
+    options: tuple[Any, ...],
+    cut: Cut,
+    count: int,
+    *,
+    a: Any,
+    b: Any,
+    c: Any,
+    out: Any,
+) -> bool:
+    """The call shows one element of each array, so that its key has no sizes or strides."""
+    tables = [count, cut.tasks]
+    for x in a, _UNUSED if b is None else b, out:
+        tables += x.shape[1], *x.strides
+    accesses = tuple(None if x is None else access_of(x, cut.lanes) for x in (a, b, out))
+    spec = "tall", kernel, (accesses, *options), cut, out.shape[1]
+    inputs = (*(_UNUSED if x is None else x[:1, :1] for x in (a, b, c)), np.array(tables, np.int64))
+    return _runtime.run_into(spec, inputs, (out[:1, :1],), True) is not None
+
+
+class Reduction(NamedTuple):
+    """One pass, which has made `rows` of `source`. Both have the same R."""
+
+    source: np.ndarray
+    cut: Cut
+    rows: np.ndarray  # the triangles, and then those that did not fill a block
+    reflectors: np.ndarray | None
+
+
+def shortened(a: np.ndarray, b: np.ndarray | None, keeps: bool) -> list[Reduction] | None:
+    """Passes, each over the rows of the one before, until another would gain little."""
+    passes: list[Reduction] = []
+    tuned, cols = machine().tuned.tall, a.shape[1] + (0 if b is None else b.shape[1])
+    while True:
+        cut = Cut.of(machine(), len(a), cols, a.dtype.kind == "c")
+        blocks, spare = divmod(len(a), cut.block_rows)
+        triangles = cut.tasks * cut.lanes * cols
+        if passes and 2 * (triangles + spare) > len(a):
+            return passes
+        rows, reflectors = np.empty((triangles + spare, cols), working_type(a), order="F"), None
+        rows[triangles:, : a.shape[1]] = a[len(a) - spare :]
+        if b is not None:
+            rows[triangles:, a.shape[1] :] = b[len(a) - spare :]
+        if keeps and cols > tuned.max_remade_cols:
+            reflectors = np.empty((blocks * (cut.height + 2) * cols, cut.lanes), rows.dtype)
+        if not _has_run(
+            Reduce, (reflectors is not None,), cut, blocks, a=a, b=b, c=reflectors, out=rows
+        ):
+            return None
+        passes.append(Reduction(a, cut, rows, reflectors))
+        a, b = rows, None
+
+
+def lengthened(
+    passes: list[Reduction], short: np.ndarray, out: np.ndarray, is_triangular: bool
+) -> np.ndarray | None:
+    """Takes `Q @ x` for the Q of the last pass's rows, and gives it for the first one's source."""
+    for index, (a, cut, rows, reflectors) in reversed(list(enumerate(passes))):
+        long = np.empty(a.shape, rows.dtype, order="F") if index else out
+        blocks, spare = divmod(len(a), cut.block_rows)
+        long[len(a) - spare :] = short[len(rows) - spare :]
+        options = reflectors is not None, is_triangular
+        if not _has_run(Expand, options, cut, blocks, a=a, b=short, c=reflectors, out=long):
+            return None
+        short = long
+    return out
+
+
+def substituted(
+    triangles: np.ndarray, are_lower: tuple[bool, ...], b: np.ndarray, dtype: Any
+) -> np.ndarray | None:
+    """Solves with each triangle in turn, into a column-major result. None if it is not finite."""
+    n, count = b.shape
+    cut, verdict = Cut.of(machine(), count, n, b.dtype.kind == "c"), np.zeros((1, 1))
+    x = np.empty((count, n), dtype)
+    has_run = _has_run(
+        Substitute, (are_lower,), cut, count, a=b.T, b=triangles[0], c=verdict, out=x
+    )
+    return x.T if has_run and not verdict[0, 0] else None

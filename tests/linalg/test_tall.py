@@ -1,0 +1,184 @@
+"""Tall matrices and triangular solves at their usual thresholds, and the hooks into SciPy."""
+
+import inspect
+
+import numpy as np
+import pytest
+import scipy.linalg
+from scipy.linalg import solve_triangular  # before the switch
+from support.accelerated import outcome, takers
+from support.factorizations import adjoint
+from support.operands import LAYOUTS, laid_out, noise
+from support.processes import run_python
+from support.seeds import generator, reseed
+
+import gemmsmith as gs
+from gemmsmith._accelerate.tall import passes
+
+
+def both_ways(function, *args, **kwargs):
+    """Our result, the plain one, and whether we took the call."""
+    with gs.accelerate(), takers("tall") as taken:
+        ours = function(*args, **kwargs)
+    return ours, function(*args, **kwargs), any(taken)
+
+
+def with_dummies(rows=40_000):
+    a = noise((rows, 12))
+    a[:, :6] = generator().integers(6, size=(rows, 1)) == np.arange(6)
+    a[:, 0] = 1
+    return a
+
+
+@pytest.mark.parametrize("function", [np.linalg.lstsq, scipy.linalg.lstsq])
+@pytest.mark.parametrize("scale", [1, 1e9])
+def test_least_squares_with_dummies_or_unlike_columns_is_taken(function, scale):
+    a = with_dummies() * np.geomspace(1, scale, 12)
+    ours, theirs, is_taken = both_ways(function, a, a @ (1 / np.abs(a).max(0)) + noise(len(a)))
+    assert is_taken and ours[2] == theirs[2] == 12
+    assert np.allclose(ours[0], theirs[0], rtol=1e-5, atol=0)
+
+
+def test_collinear_columns_get_the_least_norm():
+    a = with_dummies()
+    a[:, -1] = a[:, 1] + a[:, 2]
+    ours, theirs, is_taken = both_ways(np.linalg.lstsq, a, noise(len(a)))
+    assert is_taken and ours[2] == 11 and ours[1].size == 0 and np.allclose(ours[0], theirs[0])
+
+
+@pytest.mark.parametrize("function", [np.linalg.qr, lambda a: scipy.linalg.lstsq(a, a[:, 0])])
+def test_a_doubtful_matrix_is_noticed_in_a_sample(function, monkeypatch):
+    a, seen, shortened = with_dummies(), [], passes.shortened
+    a[:, -1] = a[:, 1] + a[:, 2]
+    monkeypatch.setattr(passes, "shortened", lambda *x: seen.append(len(x[0])) or shortened(*x))
+    assert not both_ways(function, a)[2]
+    assert 0 < sum(seen) < 0.03 * len(a)
+
+
+@pytest.mark.parametrize("function", [np.linalg.pinv, np.linalg.matrix_rank, scipy.linalg.svdvals])
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_what_is_built_on_svd_is_reached(function, is_wide):
+    a = noise((5000, 6))
+    ours, theirs, is_taken = both_ways(function, a.T if is_wide else a)
+    assert is_taken and np.allclose(ours, theirs)
+
+
+def test_polyfit_is_reached():
+    x = np.linspace(0, 9, 9000)
+    ours, theirs, is_taken = both_ways(np.polyfit, x, np.sin(x), 7)
+    assert is_taken and np.allclose(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda a: np.linalg.qr(a, "raw"),
+        lambda a: np.linalg.qr(a, mode="r", other=1),
+        lambda a: np.linalg.qr(a, "r", mode="r"),
+        lambda a: np.linalg.lstsq(a),
+        lambda a: np.linalg.lstsq(a, a[1:, 0]),
+        lambda a: scipy.linalg.qr(a, mode="economic", pivoting=True),
+        lambda a: scipy.linalg.svd(a, False, lapack_driver="?"),
+        lambda a: scipy.linalg.lstsq(a, a[:, 0] * np.inf),
+    ],
+)
+def test_other_arguments_are_left(call):
+    a = noise((5000, 6))
+    (ours, _), (theirs, _), is_taken = both_ways(outcome, call, a)
+    assert not is_taken and type(ours) is type(theirs)
+    assert not isinstance(ours, Exception) or str(ours) == str(theirs)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_drawn_triangular_solves(seed):
+    reseed(100 * seed)
+    random = generator()
+    n, lower = int(random.choice([1, 2, 3, 5, 12, 16])), bool(random.integers(2))
+    x = noise((n, n), random.choice([*"dddDfF"]))
+    factor = np.linalg.cholesky(x @ adjoint(x) + np.eye(n, dtype=x.dtype), upper=not lower)
+    factor[factor == 0] = 7  # the other triangle is not read
+    b = noise((n, 9001), random.choice([x.dtype, x.dtype, "d"]))
+    b = laid_out(b, random.choice([x for x in LAYOUTS if x != "swapped"]))
+    if seed % 3:
+        keywords = {"trans": [0, 1, 2, "N", "T", "C"][random.integers(6)], "lower": lower}
+        ours, theirs, is_taken = both_ways(
+            solve_triangular, factor, b, unit_diagonal=seed % 4 == 0, **keywords
+        )
+    else:
+        ours, theirs, is_taken = both_ways(scipy.linalg.cho_solve, (factor, lower), b)
+    assert (
+        is_taken
+        and ours.dtype == theirs.dtype
+        and ours.squeeze().strides == theirs.squeeze().strides
+    )
+    assert np.abs(ours - theirs).max() < 1000 * np.finfo(ours.dtype).eps * np.abs(theirs).max()
+
+
+@pytest.mark.parametrize("fault", ["singular", "nan in a", "nan in b", "infinity in b"])
+@pytest.mark.parametrize("check_finite", [False, True])
+def test_a_faulty_solve_is_scipys(fault, check_finite):
+    a, b = np.triu(noise((4, 4))) + 9 * np.eye(4), noise((4, 5000))
+    place, value = {"singular": (a[2, 2:3], 0), "nan in a": (a[0, 3:], np.nan)}.get(
+        fault, (b[1, -1:], np.nan if "nan" in fault else np.inf)
+    )
+    place[...] = value
+    (ours, _), (theirs, _), is_taken = both_ways(
+        outcome, lambda: solve_triangular(a, b, check_finite=check_finite)
+    )
+    assert not is_taken and type(ours) is type(theirs) and str(ours) == str(theirs)
+
+
+def test_overwrite_b_overwrites_where_scipy_does():
+    a, b = np.triu(noise((4, 4))) + 9 * np.eye(4), noise((5000, 4)).T
+    wanted = solve_triangular(a, b)
+    with gs.accelerate():
+        x = solve_triangular(a, b, overwrite_b=True)
+    assert np.shares_memory(x, b) and np.allclose(b, wanted)
+
+
+def test_scipys_functions_keep_their_signatures_and_get_their_code_back():
+    code, signature = scipy.linalg.cho_solve.__code__, inspect.signature(scipy.linalg.cho_solve)
+    with gs.accelerate():
+        assert inspect.signature(scipy.linalg.cho_solve) == signature
+    assert scipy.linalg.cho_solve.__code__ is code
+
+
+def test_a_scipy_that_is_imported_later_is_reached_and_never_imported_by_us():
+    code = """
+import sys, numpy as np, gemmsmith as gs
+from support.accelerated import takers
+finders = list(sys.meta_path)
+with gs.accelerate():
+    assert "scipy" not in sys.modules
+assert sys.meta_path == finders
+with gs.accelerate(), takers("tall") as taken:
+    from scipy.linalg import svdvals
+    svdvals(np.random.default_rng(0).normal(size=(9000, 5)))
+    assert sys.meta_path == finders
+print(taken)
+"""
+    assert run_python(code).strip() == "[True]"
+
+
+def test_a_scipy_that_is_built_otherwise_is_skipped_with_one_warning():
+    code = """
+import warnings, scipy.linalg, gemmsmith as gs
+scipy.linalg.qr = lambda a, something_new=None: "theirs"
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    for _ in range(2):
+        with gs.accelerate():
+            assert scipy.linalg.qr(0) == "theirs"
+print(*(x.message for x in caught), sep="|")
+"""
+    assert run_python(code).strip().split("|") == [
+        "gemmsmith cannot reach qr in this SciPy, which runs those itself"
+    ]
+
+
+def test_ever_new_lengths_share_a_few_plans(own_context):
+    a = noise((4000, 8))
+    with gs.accelerate():
+        for rows in range(3000, 3100):
+            np.linalg.lstsq(a[:rows, 1:], a[:rows, 0])
+    assert own_context.cache_info().currsize == 1
