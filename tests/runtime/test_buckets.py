@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from support.accelerated import check, takers
 from support.families import tiny_caches
-from support.operands import laid_out, noise, whole
+from support.operands import BFLOAT16, laid_out, noise, whole
 from support.oracle import accuracy_check, assert_same_bits
 from support.seeds import generator, reseed
 
@@ -111,6 +111,33 @@ def test_the_functions_share_templates_too(monkeypatch):
         wanted = np.maximum(2 * a @ b + c + bias, 0)
         assert (gs.gemm(a, b, c=c, alpha=2, bias=bias, activation="relu", out=c) == wanted).all()
     assert len(plans) == 2
+
+
+@pytest.mark.parametrize(
+    "dtypes",
+    [
+        ("float32", "float32", "float64", None),
+        (BFLOAT16, "float32", "float32", None),
+        (BFLOAT16, "float16", "float16", None),
+        (BFLOAT16, "int64", "int8", None),
+        ("int16", "uint16", "float32", None),
+        ("float32", "float32", "float32", ">f8"),
+    ],
+    ids=str,
+)
+def test_a_promoted_result_has_the_same_bits_in_out(dtypes):
+    for m, k, n in [(4, 16016, 6), (5, 9001, 5), (9, 1100, 9)]:
+        a, b, bias = map(noise, [(m, k), (k, n), (n,)], dtypes)
+        new = gs.gemm(a, b, bias=bias, dtype=dtypes[3])
+        assert_same_bits(gs.gemm(a, b, bias=bias, dtype=dtypes[3], out=np.empty_like(new)), new)
+
+
+def test_a_bias_that_widens_the_result_keeps_the_template(monkeypatch):
+    plans, b, bias = counted(monkeypatch, "template"), whole((300, 90), "float32"), whole((90,))
+    for rows in range(65, 70):
+        a = whole((rows, 300), "float32")
+        assert_same_bits(gs.gemm(a, b, bias=bias), a @ b + bias)
+    assert len(plans) == 1
 
 
 def test_strides_that_round_up_alike_are_not_taken_for_the_same():

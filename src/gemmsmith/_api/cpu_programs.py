@@ -15,7 +15,6 @@ from .._cpu.machine.families import runnable_families
 from .._cpu.planning import buckets, planner, saved
 from .._cpu.planning.request import Candidate, Request, handed_to
 from .._cpu.schedule.assembly import Image
-from .._cpu.schedule.strategy import Strategy
 from .by_numpy import run_by_numpy
 from .overlap import run_through_copy
 
@@ -39,7 +38,7 @@ def candidates_for(call: Call, heat: Heat) -> Iterator[Candidate]:
     if handover := handed_over(call, problem):
         yield from handover
         return
-    if model := _model_of_bucket(call, problem, request):
+    if model := call.upper_bound and buckets.model_for(call.upper_bound, request):
         # Only a plan of its own can overwrite a factor without a temporary.
         if heat is Heat.NEW and not call.overwritten & (1 << A | 1 << B):
             yield buckets.template(model, request)
@@ -51,13 +50,6 @@ def candidates_for(call: Call, heat: Heat) -> Iterator[Candidate]:
     else:
         yield from _tuned(problem, request)
     yield from planner.candidates(problem, request)
-
-
-def _model_of_bucket(call: Call, problem: Problem, request: Request) -> Strategy | None:
-    """The runtime has guessed the result's dtype, to give the upper bound its strides."""
-    upper = call.upper_bound
-    fits = upper and upper.out and upper.out.dtype == problem.out.dtype
-    return buckets.model_for(upper, request) if upper and fits else None
 
 
 def handed_over(call: Call, problem: Problem) -> list[Candidate]:

@@ -117,7 +117,6 @@ int64_t number_of_spec(PyObject *spec);
 /* ---- overlap.c ---- */
 
 bool spans_meet(const Operand *x, const Operand *y);
-bool may_overlap(const Operand *x, const Operand *y);
 int overlapping_inputs(const Call *call);
 
 #endif

@@ -50,7 +50,7 @@ static bool interleave(const Operand *x, const Operand *y) {
 
 NOINLINE static bool are_apart(const Operand *x, const Operand *y) { return interleave(x, y) || interleave(y, x); }
 
-bool may_overlap(const Operand *x, const Operand *y) {
+static bool may_overlap(const Operand *x, const Operand *y) {
     return spans_meet(x, y) && (x->data == y->data || !are_apart(x, y));
 }
 

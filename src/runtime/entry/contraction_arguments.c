@@ -1,6 +1,9 @@
 /* The signatures of einsum and tensordot. All arguments but the arrays become one hashable spec. */
 #include "entry.h"
 
+/* Each with_ function reads a call's arguments, and returns what `use` makes of them. */
+typedef PyObject *(*Use)(const Operation *call);
+
 enum { FUNCTION, NOTATION, DTYPE, ORDER, CASTING, OPTIMIZE, FIELDS }; /* of a Spec */
 static const char *const keywords[FIELDS] = {NULL, NULL, "dtype", "order", "casting", "optimize"};
 static PyObject *einsum_defaults, *tensordot_defaults; /* Specs */
@@ -72,7 +75,7 @@ static PyObject *use_lists(Use use, Operation *call, PyObject **fields, PyObject
     return result;
 }
 
-PyObject *with_einsum(Use use, Settings *settings, PyObject *const *args, Py_ssize_t count, PyObject *names) {
+static PyObject *with_einsum(Use use, Settings *settings, PyObject *const *args, Py_ssize_t count, PyObject *names) {
     if (count < 2) return PyErr_Format(PyExc_ValueError, "einsum needs subscripts and at least one operand");
     Operation call = {args[0], args + 1, count - 1, .settings = settings};
     PyObject *fields[FIELDS] = {[NOTATION] = args[0]};
@@ -93,7 +96,7 @@ PyObject *with_einsum(Use use, Settings *settings, PyObject *const *args, Py_ssi
     return has_options ? use_spec(use, &call, einsum_defaults, fields) : use(&call);
 }
 
-PyObject *with_tensordot(Use use, Settings *settings, PyObject *const *args, Py_ssize_t count, PyObject *names) {
+static PyObject *with_tensordot(Use use, Settings *settings, PyObject *const *args, Py_ssize_t count, PyObject *names) {
     if (count < 2 || count > 3)
         return PyErr_Format(PyExc_TypeError, "tensordot() takes 2 or 3 positional arguments (%zd given)", count);
     PyObject *fields[FIELDS] = {[NOTATION] = count > 2 ? args[2] : NULL};

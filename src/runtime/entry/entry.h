@@ -34,11 +34,6 @@ PyObject *run_into(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 /* ---- contraction_arguments.c ---- */
 
-typedef PyObject *(*Use)(const Operation *call);
-
-/* Each reads a call's arguments, and returns what `use` makes of them. */
-PyObject *with_einsum(Use use, Settings *settings, PyObject *const *args, Py_ssize_t count, PyObject *names);
-PyObject *with_tensordot(Use use, Settings *settings, PyObject *const *args, Py_ssize_t count, PyObject *names);
 bool has_numpys_dtype(PyObject *spec);
 int add_contractions(PyObject *module);
 

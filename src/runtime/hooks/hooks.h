@@ -1,6 +1,6 @@
 /* What the files behind gs.accelerate share. A hook (ufuncs.c, dots.c, contractions.c or sums.c)
- * reads one of NumPy's calls and dispatches it (dispatch.c). Python's policy answers with a program, or leaves the call
- * to NumPy. */
+ * reads one of NumPy's calls and dispatches it (dispatch.c). Python's policy answers with a program,
+ * or leaves the call to NumPy. */
 #ifndef GEMMSMITH_HOOKS_H
 #define GEMMSMITH_HOOKS_H
 

@@ -88,19 +88,30 @@ static bool may_overlap_itself(const MatrixStack *stack, npy_intp itemsize) {
     return false;
 }
 
-/* Python knows the rules, and gives no template where this is wrong. */
-static PyArray_Descr *likely_result_type(const Call *call) {
-    const Operand *a = &call->operands[A], *b = &call->operands[B];
-    if (call->operands[OUT].dtype) return call->operands[OUT].dtype;
-    if (call->dtype) return call->dtype;
-    return PyDataType_ISNUMBER(a->dtype) && PyDataType_ISNUMBER(b->dtype) ? common_type(a, b) : a->dtype;
+/* What a new result's strides follow. Borrowed; NULL unless NumPy's promotion of numbers settles it. */
+static PyArray_Descr *result_type(const Call *call) {
+    PyArray_Descr *dtypes[OUT] = {call->dtype};
+    int count = call->dtype != NULL;
+    for (int x = 0; !call->dtype && x < OUT; x++)
+        if (call->operands[x].dtype) dtypes[count++] = call->operands[x].dtype;
+    for (int i = 0; i < count; i++)
+        if (!PyDataType_ISNUMBER(dtypes[i]) && !PyDataType_ISUSERDEF(dtypes[i])) return NULL;
+    PyArray_Descr *promoted = PyArray_ResultType(0, NULL, count, dtypes);
+    if (!promoted) return PyErr_Clear(), NULL; /* bfloat16 and float16, say */
+    PyArray_Descr *native = PyArray_DescrFromType(promoted->type_num);
+    Py_DECREF(promoted);
+    Py_DECREF(native); /* NumPy keeps it */
+    return native;
 }
 
 static bool read_upper_bound(Bucket *bucket, const Call *call) {
+    /* Even a call with `out` needs it, or it would add in another order than the same call without. */
+    PyArray_Descr *result = result_type(call), *out = call->operands[OUT].dtype;
+    if (!result) return false;
     Call *upper = &bucket->upper;
     *upper = *call;
     upper->operands = memcpy(bucket->operands, call->operands, sizeof bucket->operands);
-    upper->operands[OUT] = (Operand){.dtype = likely_result_type(call)};
+    upper->operands[OUT] = (Operand){.dtype = out ? out : result};
     npy_intp sizes[SLOTS];
     for (int x = 0; x < SLOTS; x++) {
         sizes[x] = upper->operands[x].dtype ? PyDataType_ELSIZE(upper->operands[x].dtype) : 1;
