@@ -267,7 +267,7 @@ def test_spare_lanes_raise_no_floating_point_error(multiply):
 
 @both_depths
 def test_products_left_to_numpy_still_warn(multiply, monkeypatch, planner_errors):
-    monkeypatch.setattr(planning, "as_own", lambda *_: 1 / 0)
+    monkeypatch.setattr(planning, "reason_to_leave", lambda *_: 1 / 0)
     a = np.full((40, 40), 60_000, np.float16)
     with gs.accelerate(), pytest.warns(RuntimeWarning, match="overflow"):
         multiply(a, a)
@@ -280,7 +280,7 @@ def test_numpy_runs_what_cannot_be_planned(multiply, monkeypatch, planner_errors
         assert 1e308 * float(1 + len(_)) == np.inf  # leaves the overflow flag set
         raise OSError("no compiler")
 
-    monkeypatch.setattr(planning, "as_own", fail)
+    monkeypatch.setattr(planning, "reason_to_leave", fail)
     with warnings.catch_warnings(action="error"):
         check(multiply, whole((40, 40)), whole((40, 40)), is_ours=False)
     assert {str(x.exc_info[1]) for x in planner_errors} == {"no compiler"}
@@ -291,13 +291,14 @@ def test_numpy_runs_what_cannot_be_planned(multiply, monkeypatch, planner_errors
 def test_ctrl_c_gets_through_planning(multiply, monkeypatch):
     def interrupted(call):
         signal.raise_signal(signal.SIGINT)
-        return as_own(call)
+        return original(call)
 
-    a, as_own = whole((2, 1, 30, 31)), planning.as_own  # a stack that NumPy runs as several loops
+    original = planning.reason_to_leave
+    a = whole((2, 1, 30, 31))  # a stack that NumPy runs as several loops
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with monkeypatch.context() as patch, gs.accelerate(), pytest.raises(KeyboardInterrupt):
-            patch.setattr(planning, "as_own", interrupted)
+            patch.setattr(planning, "reason_to_leave", interrupted)
             multiply(a, whole((3, 31, 32)))
     finally:
         signal.signal(signal.SIGINT, before)

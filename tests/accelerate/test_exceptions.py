@@ -19,7 +19,7 @@ from support.operands import whole
 from support.processes import isolated
 
 import gemmsmith as gs
-from gemmsmith._accelerate import contractions, planning
+from gemmsmith._accelerate import planning
 from gemmsmith._core.dtypes import promote
 from gemmsmith._core.settings import Scope, current_settings
 
@@ -27,10 +27,10 @@ pytestmark = pytest.mark.usefixtures("own_context")
 
 # Each has a call, and a function that is called in planning it.
 CALLS = {
-    "entry": (operator.matmul, planning, "as_own"),
-    "loop": (functools.partial(np.matmul, casting="safe"), planning, "as_own"),
-    "sum": (lambda a, b: a.T + b, planning, "as_own"),
-    "contraction": (lambda a, b: np.einsum("ij,jk,kl", a, b, a), contractions, "planned"),
+    "entry": (operator.matmul, planning, "reason_to_leave"),
+    "loop": (functools.partial(np.matmul, casting="safe"), planning, "reason_to_leave"),
+    "sum": (lambda a, b: a.T + b, planning, "reason_to_leave"),
+    "contraction": (lambda a, b: np.einsum("ij,jk,kl", a, b, a), planning, "planned"),
 }
 KINDS = [TimeoutError, OSError, ValueError, TypeError, MemoryError, RecursionError, SystemExit]
 

@@ -33,12 +33,12 @@ def test_a_finalizer_runs_on_the_programs_thread(monkeypatch):
         def __del__(self):
             threads.append(threading.get_ident())
 
-    def as_own(call, original=planning.as_own):
+    def reason_to_leave(call, original=planning.reason_to_leave):
         Cycle()
         make_garbage()
         return original(call)
 
-    monkeypatch.setattr(planning, "as_own", as_own)
+    monkeypatch.setattr(planning, "reason_to_leave", reason_to_leave)
     with gs.accelerate():
         np.ones((60, 60)) @ np.ones((60, 60))
     gc.collect()

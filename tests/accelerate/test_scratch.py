@@ -13,7 +13,7 @@ from support.processes import isolated, memory
 
 import gemmsmith as gs
 from gemmsmith import _runtime
-from gemmsmith._accelerate import contractions
+from gemmsmith._accelerate import planning
 from gemmsmith._accelerate.policy import MAX_WORKSPACE_BYTES
 from gemmsmith._api.contraction_programs import planned
 from gemmsmith._core.call import Call
@@ -83,5 +83,5 @@ def test_a_chain_is_sliced_to_fit_even_where_that_is_slower():
 
 @pytest.mark.usefixtures("own_context")
 def test_a_chain_that_cannot_fit_is_left_to_numpy(monkeypatch):
-    monkeypatch.setattr(contractions, "MAX_WORKSPACE_BYTES", 100)
+    monkeypatch.setattr(planning, "MAX_WORKSPACE_BYTES", 100)
     check(np.einsum, "ij,jk,kl", *whole((3, 50, 50)), is_ours=False)

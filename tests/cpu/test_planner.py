@@ -82,6 +82,6 @@ def test_copies_of_a_transposed_factor_share_one_kernel_at_any_depth():
     for k in (3, 20, 30, 40, 60):
         a, b = np.empty((k, 700)).T, np.empty((k, 650))
         problem = problem_of(gs.matmul, a, b)
-        next(x for x in planner.candidates(problem, request) if x.name == "blocked").build()
+        next(x for x in planner.candidates(problem, request) if x.name == "blocked").image().link()
         loaded.add(statistics.loaded)
     assert len(loaded) == 1

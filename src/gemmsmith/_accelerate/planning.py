@@ -15,14 +15,15 @@ from .policy import MAX_WORKSPACE_BYTES, reason_to_leave
 
 @with_roomy_stack
 def plan_or_decline(description: tuple[Any, ...], heat: int) -> _runtime.Program:
-    return planned_or_none(functools.partial(_program, description, Heat(heat))) or _declined()
+    """Even `Heat(heat)` catches exceptions, so it too is kept off the caller's thread."""
+    return planned_or_none(functools.partial(_program, description, heat)) or _declined()
 
 
-def _program(description: tuple[Any, ...], heat: Heat) -> _runtime.Program | None:
+def _program(description: tuple[Any, ...], heat: int) -> _runtime.Program | None:
     """None for a call that we leave, or a wrong one, for which NumPy has its own error."""
     call = Call.from_runtime(description)
     if call.kind in ("einsum", "tensordot"):
-        plan = planned(call, heat is Heat.HOT, max_workspace=MAX_WORKSPACE_BYTES)
+        plan = planned(call, heat == Heat.HOT, max_workspace=MAX_WORKSPACE_BYTES)
         fits = (
             not isinstance(plan.way, Handover) and plan.way.workspace_bytes <= MAX_WORKSPACE_BYTES
         )
@@ -30,7 +31,7 @@ def _program(description: tuple[Any, ...], heat: Heat) -> _runtime.Program | Non
     if reason_to_leave(call):
         return _declined(is_template=True)
     try:
-        return PLANNERS[call.kind](call, heat).link()
+        return PLANNERS[call.kind](call, Heat(heat)).link()
     except (TypeError, ValueError):
         if _is_well_formed(call):
             raise
