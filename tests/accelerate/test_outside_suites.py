@@ -45,7 +45,9 @@ FACTORIZATIONS = {
     "scipy tall": (
         "scipy",
         [f"linalg/tests/test_{x}.py" for x in ("basic", "decomp", "decomp_cholesky", "batch")],
-        "(qr or svd or lstsq or triangular or cho_solve or pinv or orth) and not gh_ and not lwork",
+        # That one wants the last bit of float32 to be the same for a matrix alone and in a batch.
+        "(qr or svd or lstsq or triangular or cho_solve or pinv or orth) and not gh_"
+        " and not (TestBatch and test_svd)",
     ),
     "sklearn tall": (
         "sklearn",

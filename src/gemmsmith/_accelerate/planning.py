@@ -20,19 +20,20 @@ from .policy import MAX_WORKSPACE_BYTES, reason_to_leave
 
 @with_roomy_stack
 def plan_or_decline(description: tuple[Any, ...], heat: int) -> _runtime.Program:
-    return planned_or_none(functools.partial(_program, description, Heat(heat))) or _declined()
+    """Even `Heat(heat)` catches exceptions, so it too is kept off the caller's thread."""
+    return planned_or_none(functools.partial(_program, description, heat)) or _declined()
 
 
-def _program(description: tuple[Any, ...], heat: Heat) -> _runtime.Program | None:
+def _program(description: tuple[Any, ...], heat: int) -> _runtime.Program | None:
     """None for a call that we leave, or a wrong one, for which NumPy has its own error."""
     call = Call.from_runtime(description)
     if plan := _PLANNERS.get(call.kind):
-        image = plan(call, request_for(call, heat is Heat.HOT))
+        image = plan(call, request_for(call, heat == Heat.HOT))
         return image.link() if image else None
     if reason_to_leave(call):
         return _declined(is_template=True)
     try:
-        return PLANNERS[call.kind](call, heat).link()
+        return PLANNERS[call.kind](call, Heat(heat)).link()
     except (TypeError, ValueError):
         if _is_well_formed(call):
             raise

@@ -6,6 +6,7 @@ earlier. gemmsmith never imports SciPy: it waits for the program to.
 
 import importlib.util
 import inspect
+import os
 import sys
 import threading
 import types
@@ -72,12 +73,20 @@ def follow_switch() -> None:
             _exchanges = _prepared(module)
         for function, theirs, ours in _exchanges or ():
             function.__code__ = ours if is_on else theirs
-        if (is_on and _exchanges is None) != (_Watcher in sys.meta_path):
-            (sys.meta_path.remove if _Watcher in sys.meta_path else _watch_first)(_Watcher)
+        watches = is_on and _exchanges is None
+        if watches != (_Watcher in sys.meta_path):
+            # A new list, because another thread's import may be going through the old one.
+            others = [x for x in sys.meta_path if x is not _Watcher]
+            sys.meta_path = [_Watcher, *others] if watches else others  # type: ignore[list-item]
 
 
-def _watch_first(finder: Any) -> None:
-    sys.meta_path.insert(0, finder)
+def _forget_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_forget_lock)
 
 
 class _Watcher:
