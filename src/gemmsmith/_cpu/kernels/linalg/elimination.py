@@ -7,11 +7,13 @@ from ...jit.values import Index
 from .numbers import Complex, Real, where
 from .workspace import Matrix, Workspace
 
-# LAPACK may find such a pivot to be zero or negative, since its rounding differs from ours. This
-# share of its column leaves room for the earlier steps to have magnified that a million times.
-NEGLIGIBLE = 1e-9
+# LAPACK may find such a pivot to be zero or negative, since its rounding differs from ours.
+NEGLIGIBLE = 1e-9  # of its column
+# The same, of what `magnified` finds. It leaves room for that to be thousands of times too low.
+NEGLIGIBLE_OF_MAGNIFIED = 1e-12
 # Squares and products of two numbers in this range neither overflow nor underflow.
 MIN_SCALE, MAX_SCALE = 1e-140, 1e140
+_MAX_STEPS_OF_HARMLESS_GROWTH = 8  # each step of elimination can double an element
 _MANTISSA_BITS, _BIAS = 52, 1023
 
 
@@ -56,7 +58,7 @@ def slogdet(work: Workspace, a: Matrix) -> tuple[Matrix, Matrix]:
 
 def cholesky(work: Workspace, a: Matrix) -> Matrix:
     """Reads the lower triangle."""
-    inverses = work.matrix(a.rows, is_real=True)
+    inverses, growth = work.matrix(a.rows, is_real=True), work.matrix(a.rows)
     for j in work.range(0, a.rows):
         diagonal = a[j, j].real
         pivot = work.cell(diagonal)
@@ -66,6 +68,9 @@ def cholesky(work: Workspace, a: Matrix) -> Matrix:
         work.require((pivot.x > diagonal * NEGLIGIBLE) & is_in_range)
         root = pivot.x.sqrt()
         a[j, j], inverses[j] = work.number(root), root.inverse()
+        if a.rows > 2:
+            growth[j] = magnified(work, a.H, j, _rough_root(diagonal), growth) * inverses[j]
+            work.require(growth[j].squared_size() < 1 / NEGLIGIBLE_OF_MAGNIFIED)
         for i in work.range(j + 1, a.rows):
             x = work.cell(a[i, j])
             for k in work.range(0, j):
@@ -78,7 +83,7 @@ def _eliminate(work: Workspace, a: Matrix, b: Matrix | None) -> tuple[Real, Matr
     """Makes `a` upper triangular, and does the same to the rows of `b`. Returns the sign of the
     permutation, the pivots, and their inverses."""
     n, scales, sign = a.rows, column_scales(work, a), work.cell(work.real(1))
-    pivots, inverses = work.matrix(n), work.matrix(n)
+    pivots, inverses, growth = work.matrix(n), work.matrix(n), work.matrix(n)
     for k in work.range(0, n):
         work.require((scales[k] > MIN_SCALE) & (scales[k] < MAX_SCALE))
         # Each lane's largest candidate rises to row k, by one exchange after another.
@@ -93,11 +98,35 @@ def _eliminate(work: Workspace, a: Matrix, b: Matrix | None) -> tuple[Real, Matr
         pivots[k] = pivot = a[k, k]
         work.require(pivot.rough_size() > scales[k] * NEGLIGIBLE)
         inverses[k] = inverse = pivot.inverse()
+        if n > 2:
+            scale = work.cell(scales[k])
+            if n > _MAX_STEPS_OF_HARMLESS_GROWTH:
+                for i in work.range(0, k):
+                    scale.x += a[i, k].rough_size()
+            growth[k] = magnified(work, a, k, scale.x, growth) * inverse
+            work.require(growth[k].rough_size() < 1 / NEGLIGIBLE_OF_MAGNIFIED)
         for i in work.range(k + 1, n):
             multiplier = a[i, k] * inverse
             for x, j in _rest_of_row(work, a, b, k + 1):
                 x[i, j] -= multiplier * x[k, j]
     return sign.x, pivots, inverses
+
+
+def magnified(work: Workspace, upper: Matrix, k: Index, scale: Real, growth: Matrix) -> Any:
+    """About what pivot k's rounding is relative to: its column's `scale`, and the earlier columns'
+    as their pivots have magnified them. `growth` holds the earlier answers over their pivots.
+
+    It is a step of LINPACK's condition estimate: a triangular solve whose signs add up.
+    """
+    total = work.cell(work.number(0))
+    for j in work.range(0, k):
+        total.x -= upper[j, k] * growth[j]
+    return total.x + scale.with_sign_of(total.x.real)
+
+
+def _rough_root(x: Real) -> Real:
+    """Within 7%, by halving the exponent."""
+    return x.with_bits((x.bits >> 1) + (_BIAS << _MANTISSA_BITS - 1))
 
 
 def _rest_of_row(work: Workspace, a: Matrix, b: Matrix | None, first: Index) -> Any:

@@ -4,8 +4,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...jit.values import Index
-from .elimination import MAX_SCALE, MIN_SCALE, NEGLIGIBLE, column_scales
-from .numbers import Complex, Real, negation, where
+from .elimination import (
+    MAX_SCALE,
+    MIN_SCALE,
+    NEGLIGIBLE,
+    NEGLIGIBLE_OF_MAGNIFIED,
+    column_scales,
+    magnified,
+)
+from .numbers import Complex, Real, larger, negation, where
 from .workspace import Matrix, Workspace
 
 
@@ -59,13 +66,19 @@ def qr(work: Workspace, a: Matrix) -> Matrix:
     for j in work.range(0, a.cols):
         work.require((scales[j] < MAX_SCALE) & ((scales[j] > MIN_SCALE) | (scales[j] <= 0)))
     reflected = work.cell(work.real(0))  # until then there has been no rounding
+    growth = work.matrix(taus.rows)
     for k in work.range(0, taus.rows):
         # Rounding must not decide the sign, nor whether there is anything to reflect.
-        noise = scales[k] * NEGLIGIBLE
+        reach = magnified(work, a, k, scales[k], growth)
+        noise = larger(scales[k] * NEGLIGIBLE, reach.rough_size() * NEGLIGIBLE_OF_MAGNIFIED)
+        leading, unwanted = abs(a[k, k].real), _unwanted(work, a, k, k)
         has_choice = work.real(k) < a.rows - (work.parts == 1)
-        is_close = (abs(a[k, k].real) < noise) | (_unwanted(work, a, k, k) < noise)
-        work.defer(is_close & has_choice & negation(reflected.x <= 0))
+        is_close = (leading < noise) | ((unwanted < noise) & has_choice)
+        work.defer(is_close & negation(reflected.x <= 0))
+        # Nor must a zero's sign. LAPACK skips an identity, whereas ours can turn -0 into 0.
+        work.defer((leading <= 0) & (unwanted > 0) & (work.real(k) > 0))
         beta, taus[k] = reflector(work, a, k, k)
+        growth[k] = where(unwanted > 0, reach * beta.inverse(), 0)
         a[k, k], reflected.x = work.number(beta), reflected.x + taus[k].real
         reflect(work, a, k, k, taus[k].conj(), a, work.range(k + 1, a.cols))
     return taus
