@@ -16,7 +16,7 @@ bool add_summed_axes(LoopNest *nest, const Operand *a, int a_axis, const Operand
 }
 
 /* So many leading axes of each. False if they do not broadcast. */
-static bool add_broadcast_axes(Loops *loops, const Operand *a, int a_axes, const Operand *b, int b_axes) {
+bool add_broadcast_axes(Loops *loops, const Operand *a, int a_axes, const Operand *b, int b_axes) {
     for (int back = Py_MAX(a_axes, b_axes); back > 0; back--) {
         int i = a_axes - back, j = b_axes - back;
         npy_intp in_a = i < 0 ? 1 : a->shape[i], in_b = j < 0 ? 1 : b->shape[j];

@@ -43,6 +43,7 @@ typedef struct {
 
 void add_loop(Loops *loops, npy_intp size, npy_intp a_step, npy_intp b_step);
 bool add_summed_axes(LoopNest *nest, const Operand *a, int a_axis, const Operand *b, int b_axis);
+bool add_broadcast_axes(Loops *loops, const Operand *a, int a_axes, const Operand *b, int b_axes);
 bool read_matmul(LoopNest *nest, const Operand *a, int a_core, const Operand *b, int b_core);
 double iterations_of(const Loops *loops);
 void lay_out_row_major(Loops *kept, npy_intp itemsize);

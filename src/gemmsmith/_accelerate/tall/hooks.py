@@ -77,7 +77,7 @@ def follow_switch() -> None:
         if watches != (_Watcher in sys.meta_path):
             # A new list, because another thread's import may be going through the old one.
             others = [x for x in sys.meta_path if x is not _Watcher]
-            sys.meta_path = [_Watcher, *others] if watches else others  # type: ignore[list-item]
+            sys.meta_path = [_Watcher, *others] if watches else others
 
 
 def _forget_lock() -> None:
