@@ -74,7 +74,7 @@ def shortened(a: np.ndarray, b: np.ndarray | None, keeps: bool) -> list[Reductio
         if b is not None:
             rows[triangles:, a.shape[1] :] = b[len(a) - spare :]
         if keeps and cols > tuned.max_remade_cols:
-            reflectors = np.empty((blocks * (cut.height + 2) * cols, cut.lanes), rows.dtype)
+            reflectors = np.empty((blocks * (cut.height + 2) * (cols + 1), cut.lanes), rows.dtype)
         if not _has_run(
             Reduce, (reflectors is not None,), cut, blocks, a=a, b=b, c=reflectors, out=rows
         ):

@@ -303,10 +303,9 @@ class TallTuning(NamedTuple):
     min_sides: int = 512
     min_solved: int = 8192
     max_solved_side: int = 64
-    spare_registers: tuple[int, int] = (4, 8)  # of 16, and of 32
-    max_blocks: int = 96  # that one triangle absorbs
-    min_shrinking: int = 24  # or more blocks, until a pass leaves under this share of the rows
-    max_remade_cols: int = 48  # up to here, making the reflectors again beats storing them
+    max_blocks: int = 128  # that one triangle absorbs
+    min_shrinking: int = 32  # or more blocks, until a pass leaves under this share of the rows
+    max_remade_cols: int = 32  # up to here, making the reflectors again beats storing them
     min_sample: int = 10_000  # elements
 
 
@@ -317,6 +316,9 @@ class KernelTuning(NamedTuple):
     packed_rows_at_once: int = 8  # several rows in flight hide more of memory's latency than one
     downward_ahead: int = 256  # bytes to prefetch, when a sum goes down an input's columns
     max_prefetched_lines: int = 64  # of a later matrix in the stack, by one tile
+    # Bytes of one group of small matrices, on AMD Zen 5.
+    max_prefetched_group: int = 5000
+    group_lookahead: int = 4096
 
 
 KERNELS = KernelTuning()

@@ -29,10 +29,7 @@ class Cut(NamedTuple):
     def of(cls, machine: Machine, rows: int, cols: int, is_complex: bool) -> "Cut":
         family, tuned = machine.family, machine.tuned.tall
         lanes = family.vector_bytes // F64.size
-        # A reflector and a column both stay in registers.
-        height = (
-            family.registers - tuned.spare_registers[family.registers > 16]
-        ) // 2 >> is_complex
+        height = family.registers // 4 >> is_complex  # two reflectors and a column stay in them
         # Each block adds rounding to a triangle, and each triangle adds rows to the next pass.
         blocks = max(tuned.max_blocks, tuned.min_shrinking * cols // height)
         blocks = min(

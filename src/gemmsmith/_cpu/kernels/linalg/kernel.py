@@ -78,6 +78,8 @@ class Factorize(NamedTuple):
             last = self._each(stack.count - 1)
             numbers = select(numbers < last, numbers, last)
             sources = [Lanes(work, x) for x in self._inputs_at(code, addresses, stack, numbers)]
+            for lanes, stored in zip(sources, self.inputs, strict=True):
+                lanes.prefetch_after(stored)
             inputs = [gather(work, *pair) for pair in zip(self.inputs, sources, strict=True)]
             results = ALGORITHMS[self.gufunc](work, *inputs)
 
@@ -90,8 +92,9 @@ class Factorize(NamedTuple):
             if self.overwrites_input:
                 scatter(work, inputs[0], self.inputs[0], sources[0], is_kept=is_deferred)
             for matrix, stored, target in zip(results, self.results, targets, strict=True):
-                size = stored.rows * stored.cols * stored.parts * stored.number.size
-                scatter(work, matrix, stored, Lanes(work, self._each(target) + numbers * size))
+                lanes = Lanes(work, self._each(target) + numbers * stored.size)
+                lanes.prefetch_after(stored)
+                scatter(work, matrix, stored, lanes)
             assert work.scratch_bytes <= self.max_scratch_bytes
 
     def _each(self, x: Any) -> Value:

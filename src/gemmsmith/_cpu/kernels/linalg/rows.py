@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from ...jit.records import AT_RUN_TIME
 from ...jit.values import F64, Index, Type, Value, minimum
+from ...machine.hardware import LINE
 from .numbers import Real
 from .transfer import load_pieces, store_pieces
 from .workspace import Matrix, Workspace
@@ -43,22 +44,34 @@ class Rows(NamedTuple):
                 both = code.load(number.by(lanes * parts), start).to(F64)
                 vectors = [both.shuffle(range(part, lanes * parts, parts)) for part in range(parts)]
             for index, vector in enumerate(vectors):
-                place = x.start_of((i, first_col + col + index // parts)) + index % parts
-                x.elements.set(place, Real(code, vector))
+                place = (
+                    *x.start_of((i, first_col + col)),
+                    index // parts * x.col_step + index % parts,
+                )
+                x.elements.set(Real(code, vector), *place)
 
     def store(self, first: Index, x: Matrix, count: int) -> None:
         code, (number, parts, piece) = self.work.code, self.access
         lanes = self.work.vector.lanes
         for start, i, col in self._places(first, count):
-            places = (x.start_of((i, col + k // parts)) + k % parts for k in range(piece or parts))
-            vectors = [x.elements.get(place).value for place in places]
+            offsets = (k // parts * x.col_step + k % parts for k in range(piece or parts))
+            vectors = [x.elements.get(*x.start_of((i, col)), offset).value for offset in offsets]
             if piece:
                 store_pieces(code, number, vectors, self._of_each_lane(start))
             else:
                 order = [lane + part * lanes for lane in range(lanes) for part in range(parts)]
                 code.store(vectors[0].shuffle(order, vectors[-1]).to(number), start)
 
+    def prefetch(self, first: Index, count: int, part: Index) -> None:
+        """Asks for a part of the rows that `load` will take. There is one part for each column."""
+        (_, row, col), (number, parts, piece) = self.table, self.access
+        size = count * self.work.vector.lanes * number.size * parts
+        start = self.address + row * first + part * (size if piece else col)
+        for offset in range(0, size, LINE):
+            self.work.code.prefetch(start + offset, level=2)
+
     def _of_each_lane(self, start: Value) -> list[Value]:
+        start = start.hidden()
         return [start + self.table.row * lane for lane in range(self.work.vector.lanes)]
 
     def _places(self, first: Index, count: int) -> Iterator[tuple[Value, Index, Index]]:

@@ -5,7 +5,7 @@ time. The triangles together are a far shorter matrix with the same R. Applying 
 backwards turns that matrix's Q, or any product of it, into the tall one's.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ...jit import records
@@ -66,22 +66,21 @@ class Expand(NamedTuple):
         if not self.has_reflectors:
             kept = task.spare_block + task.block_bytes * (1 - task.first)
             task.absorb_all([task.a], kept)
+        task.clear(top.from_row(task.width - 1), 1, (0, n))
         for k in code.range(0, n):
             task.b.load(task.row_of_triangle(k), top.from_row(k), 1)
         for number in work.backwards(task.first, task.end):
             reflectors = task.block_at(kept + task.block_bytes * number)
-            for j in code.range(0, n):
-                for i in range(self.height):
-                    block[i, j] = work.number(0)
-            for k in work.backwards(0, n):
-                *v, head, tau = (reflectors[i, k] for i in range(self.height + 2))
-                cols = code.range(k if self.is_triangular else 0, n)
-                _reflect(head.real, v, tau.real, top.from_row(k), block, cols)
+            task.clear(block, self.height, (0, n))
+            for pair in work.backwards(0, task.width // 2):
+                k = 2 * pair
+                task.reflect(reflectors, [k + 1, k], block, k if self.is_triangular else 0, n)
             task.out.store(task.row_of_block(number), block, self.height)
 
 
 def scratch_bytes(family: Family, parts: int, height: int, cols: int, blocks: int) -> int:
     """For a triangle, and so many blocks beside the spare one."""
+    cols += cols % 2
     return family.vector_bytes * parts * cols * ((cols | 1) + (height + 2) * (blocks + 1))
 
 
@@ -99,10 +98,11 @@ class _Task:
         self.out = Rows(work, out, tables[2], addresses.out)
         self.n = n = self.out.table.cols
         self.first, self.end = (blocks * (code.index + i) // tasks for i in (0, 1))
-        row_step = (n | 1) * a.parts
+        self.width = width = n + (n & 1)  # reflectors go in pairs, so a column of zeros may follow
+        row_step = (width + 1) * a.parts
         self.triangle = Matrix(Elements.at(work, code.scratch), n, n, a.parts, row_step, a.parts)
-        self.spare_block = code.scratch + row_step * n * work.vector.size
-        self.block_bytes = n * ((height + 2) * a.parts * work.vector.size)
+        self.spare_block = code.scratch + row_step * width * work.vector.size
+        self.block_bytes = width * ((height + 2) * a.parts * work.vector.size)
 
     def block_at(self, address: Value) -> Matrix:
         """Column by column. Below each reflector are its element in R's row, and its tau."""
@@ -116,20 +116,57 @@ class _Task:
         row: Index = (self.work.code.index * self.n + k) * self.work.vector.lanes
         return row
 
+    def clear(self, x: Matrix, rows: Index, cols: tuple[Index, Index]) -> None:
+        for j in self.work.range(*cols):
+            for i in range(rows) if isinstance(rows, int) else self.work.range(0, rows):
+                x[i, j] = self.work.number(0)
+
     def absorb_all(self, sources: Sequence[Rows], kept: Value | None) -> None:
-        code, r = self.work.code, self.triangle
-        for k in code.range(0, self.n):
-            for j in code.range(0, self.n):
-                r[k, j] = self.work.number(0)
+        code, width = self.work.code, self.width
+        self.clear(self.triangle, width, (0, width))
         for number in code.range(self.first, self.end):
             address = self.spare_block if kept is None else kept + self.block_bytes * number
             block = self.block_at(address)
             for source, first_col in zip(sources, (0, self.a.table.cols), strict=False):
                 source.load(self.row_of_block(number), block, self._height, first_col)
-            for k in code.range(0, self.n):
-                self._absorb_column(block, k)
+            self.clear(block, self._height, (self.n, width))
+            # A pair is made before the last one has finished, whose work hides its square roots.
+            for k in code.range(0, width, 2):
+                with code.when(k > 0):
+                    self.reflect(block, [k - 2, k - 1], block, k, k + 2)
+                self._make_reflector(block, k)
+                self.reflect(block, [k], block, k + 1, k + 2)
+                self._make_reflector(block, k + 1)
+                for part in k, k + 1:
+                    sources[0].prefetch(self.row_of_block(number + 1), self._height, part)
+                with code.when(k > 0):
+                    self.reflect(block, [k - 2, k - 1], block, k + 2, self.n)
 
-    def _absorb_column(self, block: Matrix, k: Index) -> None:
+    def reflect(
+        self, source: Matrix, ks: list[Index], block: Matrix, first: Index, end: Index
+    ) -> None:
+        """Applies one or two of the source's reflectors to those columns of R and of the block.
+
+        Each is `I - tau u u^H`, where u has its head in R's row k, and the rest in the block.
+        Stores set the pace, and a pair needs no more of them than one.
+        """
+        rows, r = range(self._height), self.triangle
+        with self.work.code.when(first < end):
+            us = [[source[i, k] for i in rows] for k in ks]
+            heads, taus = ([source[self._height + i, k].real for k in ks] for i in (0, 1))
+            overlap = _dot(us[-1], us[0])
+            for j in self.work.range(first, end):
+                x, steps = [block[i, j] for i in rows], list[Any]()
+                for k, u, head, tau in zip(ks, us, heads, taus, strict=True):
+                    along = _dot(u, x) + r[k, j] * head
+                    steps.append((along - overlap * steps[0] if steps else along) * tau)
+                    r[k, j] -= steps[-1] * head
+                for i in rows:
+                    block[i, j] = sum(
+                        (-(u[i] * step) for u, step in zip(us, steps, strict=True)), x[i]
+                    )
+
+    def _make_reflector(self, block: Matrix, k: Index) -> None:
         """R's diagonal stays positive, so its rows change little, and gather little rounding."""
         work, r = self.work, self.triangle
         v = [block[i, k] for i in range(self._height)]
@@ -140,19 +177,10 @@ class _Task:
         tau = where(is_idle, work.real(0), (old + new) / (new * below))
         r[k, k] = work.number(new)
         block[self._height, k], block[self._height + 1, k] = work.number(head), work.number(tau)
-        _reflect(head, v, tau, r.from_row(k), block, work.code.range(k + 1, self.n))
 
 
-def _reflect(
-    head: Any, v: Sequence[Any], tau: Any, top: Matrix, block: Matrix, cols: Iterable[Index]
-) -> None:
-    """Applies `I - tau u u^H`, where u is `head` above v, to the row `top` above the block."""
-    for j in cols:
-        x = [block[i, j] for i in range(len(v))]
-        step = (_total([a.conj() * b for a, b in zip(v, x, strict=True)]) + top[0, j] * head) * tau
-        top[0, j] -= step * head
-        for i, (own, old) in enumerate(zip(v, x, strict=True)):
-            block[i, j] = old - own * step
+def _dot(u: Sequence[Any], x: Sequence[Any]) -> Any:
+    return _total([a.conj() * b for a, b in zip(u, x, strict=True)])
 
 
 def _total(terms: Sequence[Any]) -> Any:

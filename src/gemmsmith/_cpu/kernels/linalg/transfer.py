@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from ...jit.builder import Builder
 from ...jit.values import F64, I64, Index, Type, Value, concatenate, select, times
+from ...machine.hardware import LINE
+from ...machine.tuned import KERNELS
 from ..transpose import transposed
 from .numbers import Real
 from .workspace import Matrix, Workspace
@@ -30,6 +32,10 @@ class Stored(NamedTuple):
         return self._replace(rows=self.cols, cols=self.rows, row=self.col, col=self.row)
 
     @property
+    def size(self) -> int:
+        return self.rows * self.cols * self.parts * self.number.size
+
+    @property
     def is_by_columns(self) -> bool:
         return self.row == self.number.size * self.parts != self.col
 
@@ -41,6 +47,14 @@ class Lanes:
         self._code, self._table = work.code, work.take_scratch(1)
         self._count = addresses.type.lanes
         work.code.store(addresses, self._table)
+
+    def prefetch_after(self, stored: Stored) -> None:
+        """A group is read in one burst and then worked on, so the hardware's prefetcher stops."""
+        size = stored.size * self._count
+        if size <= KERNELS.max_prefetched_group:
+            start = self._code.load(I64, self._table) + max(size, KERNELS.group_lookahead)
+            for offset in range(0, size, LINE):
+                self._code.prefetch(start + offset, level=2)
 
     def moved(self, offset: Index) -> list[Value]:
         entries = (self._table + lane * I64.size for lane in range(self._count))
@@ -58,7 +72,7 @@ def gather(work: Workspace, stored: Stored, lanes: Lanes) -> Matrix:
     for offset, first, length in _pieces(work, stored, matrix.row_step // spread):
         vectors = load_pieces(work.code, stored.number.by(length), lanes.moved(offset))
         for i, vector in enumerate(vectors):
-            matrix.elements.set((first + i) * spread, Real(work.code, vector))
+            matrix.elements.set(Real(work.code, vector), first * spread, i * spread)
     return matrix
 
 
@@ -70,7 +84,7 @@ def scatter(
         return scatter(work, matrix.T, stored.T, lanes, is_kept)
     matrix = _row_major(work, matrix)
     for offset, first, length in _pieces(work, stored, matrix.row_step):
-        vectors = [matrix.elements.get(first + i).value for i in range(length)]
+        vectors = [matrix.elements.get(first, i).value for i in range(length)]
         addresses = lanes.moved(offset)
         if is_kept is not None:
             old = load_pieces(work.code, F64.by(length), addresses)

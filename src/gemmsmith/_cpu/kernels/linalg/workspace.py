@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...jit.builder import Builder, Variable
@@ -119,19 +119,26 @@ class Elements:
     def at(cls, work: Workspace, address: Value) -> Elements:
         return cls(work, 0, address)
 
-    def get(self, index: Index) -> Real:
-        code, vector = self.work.code, self.work.vector
-        if self._variables:
-            assert isinstance(index, int)
-            return Real(code, self._variables[index].value)
-        return Real(code, code.load(vector, self._start + index * vector.size))
+    def _address(self, terms: Sequence[Index]) -> Value:
+        """LLVM would otherwise step one register for each constant offset."""
+        size, known = self.work.vector.size, sum(x for x in terms if isinstance(x, int))
+        unknown = [x for x in terms if isinstance(x, Value)]
+        start = (
+            (self._start + sum(unknown[1:], unknown[0]) * size).hidden() if unknown else self._start
+        )
+        return start + known * size
 
-    def set(self, index: Index, x: Real) -> None:
+    def get(self, *terms: Index) -> Real:
+        """The index is the sum of the terms."""
         if self._variables:
-            assert isinstance(index, int)
-            self._variables[index].value = x.value
+            return Real(self.work.code, self._variables[sum(terms)].value)  # type: ignore[index]
+        return Real(self.work.code, self.work.code.load(self.work.vector, self._address(terms)))
+
+    def set(self, x: Real, *terms: Index) -> None:
+        if self._variables:
+            self._variables[sum(terms)].value = x.value  # type: ignore[index]
         else:
-            self.work.code.store(x.value, self._start + index * self.work.vector.size)
+            self.work.code.store(x.value, self._address(terms))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -157,19 +164,19 @@ class Matrix:
     def H(self) -> Matrix:
         return dataclasses.replace(self.T, is_conjugated=not self.is_conjugated)
 
-    def start_of(self, place: Any) -> Index:
+    def start_of(self, place: Any) -> tuple[Index, ...]:
         i, j = place if isinstance(place, tuple) else (place, 0)
-        return self.first + times(i, self.row_step) + times(j, self.col_step)
+        return self.first, times(i, self.row_step), times(j, self.col_step)
 
     def from_row(self, i: Index) -> Matrix:
-        return dataclasses.replace(self, first=self.start_of(i))
+        return dataclasses.replace(self, first=self.first + times(i, self.row_step))
 
     def __getitem__(self, place: Any) -> Any:
         start = self.start_of(place)
-        x = from_parts([self.elements.get(start + part) for part in range(self.parts)])
+        x = from_parts([self.elements.get(*start, part) for part in range(self.parts)])
         return x.conj() if self.is_conjugated else x
 
     def __setitem__(self, place: Any, x: Any) -> None:
         start = self.start_of(place)
         for part, real in enumerate((x.conj() if self.is_conjugated else x).parts):
-            self.elements.set(start + part, real)
+            self.elements.set(real, *start, part)
