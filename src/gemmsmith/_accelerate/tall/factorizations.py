@@ -18,6 +18,8 @@ from .passes import Reduction
 _MIN_SIZE, _MAX_SIZE, _MAX_SINGLE_SIZE = 1e-30, 1e90, 1e30
 # A triangle starts as zero rows. Q loses the square of eps times the condition to them.
 _MAX_CONDITION = 1e7
+# Up to here, solving with R gives a Q about as orthogonal as reflectors do, in a third of the time.
+_MAX_MAGNIFICATION = 8
 _MARGIN = 30  # between a quantity whose sign matters, and an estimate of its rounding error
 _SAMPLE_STEP = 37  # a prime, since designs repeat
 
@@ -30,17 +32,26 @@ SmallSvd = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 class _ShortQr(NamedTuple):
     passes: list[Reduction]
-    q: np.ndarray  # of the last pass's rows
     r: np.ndarray
+    magnification: float  # of errors by R's inverse, when the columns have length 1
+
+    def has_filled(self, out: np.ndarray, right: np.ndarray | None = None) -> bool:
+        """With Q, or with `Q @ right`."""
+        if self.magnification < _MAX_MAGNIFICATION:
+            matrices: dict[Any, np.ndarray] = {"lower": self.r.T}
+            matrices |= {} if right is None else {"full": right.T}
+            if passes.substituted(matrices, self.passes[0].source, out) is not None:
+                return True
+        q, r = _qr(_under_zeros(self.passes[-1].rows))
+        q = q[len(r) :] * np.sign(r.diagonal().real * self.r.diagonal().real)
+        short = q if right is None else q @ right
+        return passes.lengthened(self.passes, short, out, is_triangular=right is None) is not None
 
 
 def qr(a: np.ndarray, eps: float, q: np.ndarray | None) -> np.ndarray | None:
     """Returns R, and fills in `q` if there is one."""
-    if not (short := _short_qr(a, eps, has_q=q is not None, is_for_svd=False)):
-        return None
-    if q is not None and passes.lengthened(short.passes, short.q, q, is_triangular=True) is None:
-        return None
-    return short.r
+    short = _short_qr(a, eps, has_q=q is not None, is_for_svd=False)
+    return short.r if short and (q is None or short.has_filled(q)) else None
 
 
 def svd(a: np.ndarray, eps: float, u: np.ndarray, small_svd: SmallSvd) -> tuple[Any, Any] | None:
@@ -55,8 +66,7 @@ def svd(a: np.ndarray, eps: float, u: np.ndarray, small_svd: SmallSvd) -> tuple[
     disturbed = small_svd(short.r + np.triu(pattern) * np.abs(short.r).max(0) * 4 * eps)[2]
     if np.abs(disturbed - vh).max() > 0.01:
         return None
-    filled = passes.lengthened(short.passes, short.q @ left, u, is_triangular=False)
-    return None if filled is None else (s, vh)
+    return (s, vh) if short.has_filled(u, left) else None
 
 
 def singular_values(a: np.ndarray) -> np.ndarray | None:
@@ -112,26 +122,29 @@ def _short_qr(a: np.ndarray, eps: float, has_q: bool, is_for_svd: bool) -> _Shor
         return None
     if not (found := _shortened(a, None, keeps=has_q)):
         return None
-    # Under a square of zeros, Q has exact zeros wherever the triangles do.
-    rows = np.concatenate([np.zeros((n, n)), found[-1].rows])
-    q, r = _qr(rows) if has_q else (rows, _qr(rows, "r"))
-    if (signs := _lapacks_signs(a[:n], r, eps)) is None:
+    r = _qr(_under_zeros(found[-1].rows), "r")
+    if not (verdict := _lapacks_signs(a[:n], r, eps)):
         return None
     # LAPACK would build a reflector from the rounding errors of orthogonal columns.
     is_noise = np.abs(r) < max(4 * eps, 1e-11) * np.abs(r).max(0)
     if is_for_svd and np.triu(is_noise).any():
         return None
-    return _ShortQr(found, q[n:] * signs, np.triu(r * signs[:, None]))
+    return _ShortQr(found, np.triu(r * verdict[0][:, None]), verdict[1])
 
 
-def _lapacks_signs(top: np.ndarray, r: np.ndarray, eps: float) -> np.ndarray | None:
-    """What each row of R must be multiplied by. Takes the matrix's top square.
+def _under_zeros(rows: np.ndarray) -> np.ndarray:
+    """Its Q then has exact zeros wherever the triangles do."""
+    return np.concatenate([np.zeros((rows.shape[1],) * 2), rows])
+
+
+def _lapacks_signs(top: np.ndarray, r: np.ndarray, eps: float) -> tuple[np.ndarray, float] | None:
+    """What each row of R must be multiplied by, and R's magnification. Takes the top square.
 
     Householder's method gives each diagonal element the sign opposite to that of the element which
     it replaces. Those are the pivots of an LU of Q's top square, less the signs (Ballard and
     others, 2014).
     """
-    sizes = np.abs(r).max(0)
+    sizes = np.linalg.norm(r, axis=0)
     if sizes.min() < _MIN_SIZE:
         return None
     s = _svd(r / sizes, compute_uv=False)
@@ -146,4 +159,4 @@ def _lapacks_signs(top: np.ndarray, r: np.ndarray, eps: float) -> np.ndarray | N
             return None
         signs[k] = -math.copysign(1, pivot.real)
         q[k + 1 :, k + 1 :] -= q[k + 1 :, k, None] / (pivot - signs[k]) * q[k, k + 1 :]
-    return signs
+    return signs, 1 / s[-1]

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._cpu.kernels.linalg.substitution import Form
 from . import factorizations, passes
 from .for_numpy import thin_svd
 from .operands import is_plain, is_tall, least_squares_operands, real_type
@@ -105,7 +106,8 @@ def solve_triangular(
     if (how := _TRANSPOSES.get(trans)) is None or not _are_flags(lower, unit_diagonal):
         return None
     triangle = (a, a.T, a.conj().T)[how]
-    return _solved([triangle], (bool(lower) != bool(how),), b, unit_diagonal, overwrite_b)
+    form: Form = "lower" if bool(lower) != bool(how) else "upper"
+    return _solved({form: triangle}, b, unit_diagonal, overwrite_b)
 
 
 def cho_solve(
@@ -121,27 +123,20 @@ def cho_solve(
     if not _has_many_sides(c, b, check_finite) or not _are_flags(lower):
         return None
     low = c if lower else c.conj().T
-    return _solved([low, low.conj().T], (True, False), b, False, overwrite_b)
+    return _solved({"lower": low, "upper": low.conj().T}, b, False, overwrite_b)
 
 
 def _solved(
-    triangles: list[np.ndarray],
-    are_lower: tuple[bool, ...],
-    b: np.ndarray,
-    is_unit: Any,
-    overwrites: Any,
+    triangles: dict[Form, np.ndarray], b: np.ndarray, is_unit: Any, overwrites: Any
 ) -> np.ndarray | None:
-    dtype, n = np.result_type(triangles[0], b), len(b)
+    dtype = np.result_type(*triangles.values(), b)
     if b.dtype.kind != dtype.kind:
         b = b.astype(dtype)
-    dense: np.ndarray = np.array(triangles, passes.working_type(b), order="C")
-    diagonals = dense.reshape(len(triangles), -1)[:, :: n + 1]
-    diagonals[...] = 1 if is_unit else 1 / diagonals
-    if not (np.isfinite(diagonals).all() and diagonals.all()):
+    x = np.empty(b.shape, dtype, "F")
+    if passes.substituted(triangles, b.T, x.T, is_unit) is None:
         return None
-    x = passes.substituted(dense, are_lower, b, dtype)
     # Programs do rely on this, where SciPy has no need of a copy.
-    if x is not None and overwrites and b.dtype == dtype and b.flags.farray:
+    if overwrites and b.dtype == dtype and b.flags.farray:
         b[...] = x
         return b
     return x

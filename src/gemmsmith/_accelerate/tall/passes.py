@@ -7,7 +7,7 @@ import numpy as np
 
 from ... import _runtime
 from ..._core.settings import current_settings
-from ..._cpu.kernels.linalg.substitution import Substitute
+from ..._cpu.kernels.linalg.substitution import Form, Substitute
 from ..._cpu.kernels.linalg.tall import Expand, Reduce
 from ..._cpu.machine import Machine, this_machine
 from ..._cpu.machine.families import runnable_families
@@ -99,13 +99,17 @@ def lengthened(
 
 
 def substituted(
-    triangles: np.ndarray, are_lower: tuple[bool, ...], b: np.ndarray, dtype: Any
+    matrices: dict[Form, np.ndarray], a: np.ndarray, out: np.ndarray, is_unit: bool = False
 ) -> np.ndarray | None:
-    """Solves with each triangle in turn, into a column-major result. None if it is not finite."""
-    n, count = b.shape
-    cut, verdict = Cut.of(machine(), count, n, b.dtype.kind == "c"), np.zeros((1, 1))
-    x = np.empty((count, n), dtype)
+    """Takes each row of `a` through the matrices in turn. None if a number is not finite."""
+    (count, n), verdict = a.shape, np.zeros((1, 1))
+    cut = Cut.of(machine(), count, n, a.dtype.kind == "c")
+    dense: np.ndarray = np.array([*matrices.values()], working_type(a), order="C")
+    diagonals = dense.reshape(len(dense), -1)[: len(dense) - ("full" in matrices), :: n + 1]
+    diagonals[...] = 1 if is_unit else 1 / diagonals
+    if count < cut.block_rows or not (np.isfinite(diagonals).all() and diagonals.all()):
+        return None
     has_run = _has_run(
-        Substitute, (are_lower,), cut, count, a=b.T, b=triangles[0], c=verdict, out=x
+        Substitute, (tuple(matrices),), cut, count, a=a, b=dense[0], c=verdict, out=out
     )
-    return x.T if has_run and not verdict[0, 0] else None
+    return out if has_run and not verdict[0, 0] else None

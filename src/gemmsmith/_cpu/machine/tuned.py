@@ -305,7 +305,9 @@ class TallTuning(NamedTuple):
     max_solved_side: int = 64
     max_blocks: int = 128  # that one triangle absorbs
     min_shrinking: int = 32  # or more blocks, until a pass leaves under this share of the rows
-    max_remade_cols: int = 32  # up to here, making the reflectors again beats storing them
+    max_remade_cols: int = (
+        64  # up to here, making the reflectors again is about as quick as storing them
+    )
     min_sample: int = 10_000  # elements
 
 

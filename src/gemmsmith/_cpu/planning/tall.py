@@ -49,13 +49,12 @@ def image_for(call: Call, request: Request) -> Image:
     machine, parts = request.machine, fields[0][0].parts
     kernel = kind(machine.family, cut.height, *fields)
     is_remade = isinstance(kernel, Expand) and not kernel.has_reflectors
+    blocks = cut.max_blocks if is_remade else 1
     cycles = cut.tasks * cut.max_blocks * cut.height * cols * (cols + 8) * parts**2 / 2
     work = Work(
         [Step(kernel, cut.tasks, ())],
         threads=useful_threads(machine, cycles, min(request.threads, cut.tasks)),
-        private_bytes=scratch_bytes(
-            machine.family, parts, cut.height, cols, cut.max_blocks * is_remade
-        ),
+        private_bytes=scratch_bytes(machine.family, parts, cut.height, cols, blocks),
         cycles=cycles,
     )
     assert call.out
