@@ -181,6 +181,7 @@ def set_policy(
     contractor: Callable[[str, tuple[Any, ...], Any, int], int | None],
     finisher: Callable[..., None],
     judges: tuple[Callable[..., int], ...],
+    extremes: tuple[object, object],
     bounds: tuple[int, ...],
     /,
 ) -> None: ...

@@ -49,11 +49,14 @@ def test_drawn_calls(seed):
     def pick(options):
         return options[random.integers(len(options))]
 
-    width, dtype = int(random.integers(2, 25)), pick(["f4", "f8"])
+    width, dtype = int(random.integers(2, 33)), pick(["f4", "f8"])
     lead = pick([(int(random.integers(20_000, 30_000)),)] * 3 + [(7, 3001), (1, 25_013)])
     x = drawn((*lead, width), dtype)
     if seed % 3 == 0:
-        name, keepdims = pick(["sum", "sum", "mean", "var", "std"]), pick([False, True])
+        name, keepdims = (
+            pick(["sum", "sum", "mean", "var", "std", "max", "min"]),
+            pick([False, True]),
+        )
         axis = pick([-1, x.ndim - 1, *[0, 0] * (x.ndim == 2)])
         call, args = (lambda: getattr(x, name)(axis, keepdims=keepdims)), ()
     else:
@@ -66,7 +69,18 @@ def test_drawn_calls(seed):
     errors = {"all": pick(["warn", "raise", "ignore"])} if seed % 2 else {}
     with family_in_force(pick(FAMILIES)), gs.options(threads=pick([1, 3])), np.errstate(**errors):
         is_taken = is_taken_and_alike(call, *args, elements=x.size)
-    assert is_taken or errors == {"all": "raise"}  # a call that fails is not recorded
+    is_odd = seed % 3 == 0 and (np.isnan(x) | (x == 0) & np.signbit(x)).any()
+    assert is_taken or is_odd or errors == {"all": "raise"}  # a call that fails is not recorded
+
+
+@pytest.mark.parametrize("function", [np.max, np.min, np.ptp])
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("odd", [0.0, -0.0, np.nan, -np.inf])
+def test_extremes_are_left_where_the_order_matters(function, axis, odd):
+    x = np.round(noise((400_000, 3)).clip(0, 1)) + 0.0
+    x[-1] = odd, 0, 0
+    is_taken = is_taken_and_alike(function, x, axis, elements=x.size)
+    assert is_taken == (str(odd) in ("0.0", "-inf"))
 
 
 @pytest.mark.parametrize("axis", [0, 1])

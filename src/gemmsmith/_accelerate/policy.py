@@ -49,7 +49,7 @@ def bounds() -> Bounds:
         max_copied_bytes=_MAX_COPIED_BYTES,
         earning_einsum=1 << 14,
         min_narrow_rows=128,
-        max_narrow_width=24,
+        max_narrow_width=32,
     )
 
 

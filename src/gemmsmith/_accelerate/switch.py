@@ -4,6 +4,8 @@ import contextlib
 import functools
 from collections.abc import Iterator
 
+import numpy as np
+
 from .. import _runtime
 from .._core.stack import rehearse_moving
 from .._core.with_blocks import Pause, block
@@ -42,6 +44,7 @@ def _prepare() -> None:
             float_errors.matmul_errors,
             float_errors.sum_errors,
         ),
+        (np.maximum, np.minimum),
         policy.bounds(),
     )
     _runtime.set_notation_parser(notations.labels_or_none)

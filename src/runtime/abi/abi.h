@@ -63,6 +63,7 @@ typedef struct {
 typedef struct {
     int64_t count;
     int64_t column_step;
+    int64_t has_deferred;
 } ShortRows;
 
 typedef struct {

@@ -12,11 +12,12 @@ const char UNFIT_OUT[] = "out overlaps an operand, or does not fit";
 PyObject *set_policy(PyObject *Py_UNUSED(module), PyObject *args) {
     Policy given;
     PyObject *planner;
-    if (!PyArg_ParseTuple(args, "OOO(OOOO)(LLLLLLLLLLL)", &planner, &given.contractor, &given.finisher,
+    if (!PyArg_ParseTuple(args, "OOO(OOOO)(OO)(LLLLLLLLLLL)", &planner, &given.contractor, &given.finisher,
                           &given.heeded_errors, &given.product_errors, &given.matmul_errors, &given.sum_errors,
-                          &given.blas_side, &given.min_loop_volume, &given.min_sum, &given.planned_sum,
-                          &given.min_lines, &given.planned_pair, &given.planned_einsum, &given.max_copied_bytes,
-                          &given.earning_einsum, &given.min_narrow_rows, &given.max_narrow_width))
+                          &given.maximum, &given.minimum, &given.blas_side, &given.min_loop_volume, &given.min_sum,
+                          &given.planned_sum, &given.min_lines, &given.planned_pair, &given.planned_einsum,
+                          &given.max_copied_bytes, &given.earning_einsum, &given.min_narrow_rows,
+                          &given.max_narrow_width))
         return NULL;
     Py_INCREF(args); /* a running call may hold the former objects, so they are never released */
     policy = given, callbacks.numpy_planner = planner;

@@ -97,12 +97,13 @@ typedef struct {
 
 /* Python's part. _accelerate/policy.py explains the bounds. */
 typedef struct {
-    PyObject *contractor;     /* (hook, arguments, out) -> a long contraction's errors; None if not run */
-    PyObject *finisher;       /* redoes the matrices that a kernel has left to LAPACK */
-    PyObject *heeded_errors;  /* () -> those that np.errstate does not ignore */
-    PyObject *product_errors; /* (errors, a, b, result, terms) -> those that are real */
-    PyObject *matmul_errors;  /* (errors, a, b, result) -> the same, for np.matmul's operands */
-    PyObject *sum_errors;     /* (errors, result) -> those that are real */
+    PyObject *contractor;        /* (hook, arguments, out) -> a long contraction's errors; None if not run */
+    PyObject *finisher;          /* redoes the matrices that a kernel has left to LAPACK */
+    PyObject *heeded_errors;     /* () -> those that np.errstate does not ignore */
+    PyObject *product_errors;    /* (errors, a, b, result, terms) -> those that are real */
+    PyObject *matmul_errors;     /* (errors, a, b, result) -> the same, for np.matmul's operands */
+    PyObject *sum_errors;        /* (errors, result) -> those that are real */
+    PyObject *maximum, *minimum; /* NumPy's ufuncs */
     long long blas_side, min_loop_volume, min_sum, planned_sum, min_lines, planned_pair, planned_einsum,
         max_copied_bytes, earning_einsum, min_narrow_rows, max_narrow_width;
 } Policy;

@@ -1,4 +1,4 @@
-/* Stands in for arithmetic with a broadcast row or column, and for sums along one axis, on dense arrays of
+/* Stands in for arithmetic with a broadcast row or column, and for sums and extremes along one axis, on dense arrays of
  * many short rows. As for a stack, one program serves a bucket of lengths. See _cpu/kernels/narrow.py. */
 #include "hooks.h"
 
@@ -23,7 +23,8 @@ static bool is_narrow(npy_intp rows, npy_intp width) {
 }
 
 /* Returns whether the call is ours. `operands` become tables of the bucket's upper bound. */
-static bool takes_rows(Dispatch *dispatch, const Hook *hook, const char *name, Call *call, npy_intp elements) {
+static bool takes_rows(Dispatch *dispatch, const Hook *hook, const char *name, const char *axis, Call *call,
+                       npy_intp elements) {
     Extents tables[2];
     refuse(dispatch, hook, NULL, "these narrow rows had not yet run long enough to repay a plan");
     dispatch->recorded_as = "narrow";
@@ -35,7 +36,8 @@ static bool takes_rows(Dispatch *dispatch, const Hook *hook, const char *name, C
         x->shape = tables[i].shape, x->strides = tables[i].strides, x->ndim = 2;
     }
     call->is_from_numpy = true, call->calls_to_wait = (policy.planned_sum - 1) / elements;
-    if ((call->spec = Py_BuildValue("ss", "narrow", name)) && (call->spec_number = number_of_spec(call->spec)) >= 0)
+    if ((call->spec = Py_BuildValue("sss", "narrow", name, axis)) &&
+        (call->spec_number = number_of_spec(call->spec)) >= 0)
         dispatch->program = find_program(call, NULL);
     Py_XDECREF(call->spec);
     dispatch->has_failed |= !dispatch->program;
@@ -45,13 +47,17 @@ static bool takes_rows(Dispatch *dispatch, const Hook *hook, const char *name, C
 }
 
 /* Takes over `out`, which may be NULL. */
-static PyObject *run_rows(const Dispatch *dispatch, Call *call, ShortRows rows, PyObject *out) {
+static PyObject *run_rows(Dispatch *dispatch, Call *call, ShortRows rows, PyObject *out) {
     if (!out) return NULL;
     call->operands[WEIGHTS].data = (char *)&rows;
     set_raised_flags(0);
     int status = run_program(dispatch->program, call, PyArray_BYTES((PyArrayObject *)out));
     int errors = as_numpys_errors(raised_flags());
     set_raised_flags(0);
+    if (status == 0 && rows.has_deferred) {
+        Py_DECREF(out);
+        return leave(dispatch, "an extreme of NaNs or of zeros with signs");
+    }
     if (status < 0 || give_errors(dispatch->hook, errors) < 0) Py_CLEAR(out);
     return out;
 }
@@ -72,7 +78,7 @@ NOINLINE PyObject *dispatch_narrow(Dispatch *dispatch, const Hook *hook, PyObjec
     Operand operands[SLOTS] = {operand_of(args[A]), operand_of(args[B])}, *a = &operands[A], *b = &operands[B];
     const Operand *tall = rows_of(a) >= rows_of(b) ? a : b;
     npy_intp width = Py_MAX(width_of(a), width_of(b)), shape[NPY_MAXDIMS];
-    ShortRows rows = {rows_of(tall), step_along(width_of(a) == 1 ? a : b, 2)};
+    ShortRows rows = {rows_of(tall), step_along(width_of(a) == 1 ? a : b, 2), false};
     if (!is_narrow(rows.count, width) || a->dtype->type_num != b->dtype->type_num ||
         (rows_of(a) == rows_of(b) && width_of(a) == width_of(b)) || !covers(args[A], a, tall, width) ||
         !covers(args[B], b, tall, width))
@@ -96,7 +102,7 @@ NOINLINE PyObject *dispatch_narrow(Dispatch *dispatch, const Hook *hook, PyObjec
             call.overwritten |= is_out << i;
         }
     }
-    if (!takes_rows(dispatch, hook, hook->name, &call, rows.count * width)) return NULL;
+    if (!takes_rows(dispatch, hook, hook->name, "", &call, rows.count * width)) return NULL;
     if (out && PyArray_FailUnlessWriteable((PyArrayObject *)out, "output array") < 0) return NULL;
     return run_rows(dispatch, &call, rows, out ? Py_NewRef(out) : PyArray_SimpleNew(ndim, shape, a->dtype->type_num));
 }
@@ -109,13 +115,13 @@ static PyObject *divide(PyObject *self, PyObject *const *args, size_t count, PyO
     return run_arithmetic(&narrow_hooks[OF_DIVIDE], OTHER_OPERATION, self, args, count, names);
 }
 
-/* ---- np.add.reduce, which sum, mean, var and std call ---- */
+/* ---- reduce, which sum, mean, var, std, max, min and ptp call ---- */
 
 enum { ARRAY, AXIS, DTYPE, REDUCED, KEEPDIMS, INITIAL, WHERE, PARAMETERS };
 
 static bool is_unset(PyObject *x) { return !x || !strcmp(Py_TYPE(x)->tp_name, "_NoValueType"); }
 
-/* False unless it is a plain sum along the last axis, or along the first of two. */
+/* False unless it is a plain reduction along the last axis, or along the first of two. */
 static bool read_reduction(PyObject **given, PyObject *const *args, Py_ssize_t count, PyObject *names,
                            bool *is_along_rows) {
     static const char *const spellings[PARAMETERS] = {"array", "axis", "dtype", "out", "keepdims", "initial", "where"};
@@ -140,11 +146,11 @@ static bool read_reduction(PyObject **given, PyObject *const *args, Py_ssize_t c
            is_unset(given[INITIAL]) && (!given[WHERE] || given[WHERE] == Py_True);
 }
 
-NOINLINE static PyObject *dispatch_reduction(Dispatch *dispatch, PyObject *const *args, Py_ssize_t count,
-                                             PyObject *names) {
+NOINLINE static PyObject *dispatch_reduction(Dispatch *dispatch, const char *name, PyObject *const *args,
+                                             Py_ssize_t count, PyObject *names) {
     Operand operands[SLOTS] = {operand_of(args[ARRAY])}, x = operands[A];
     PyObject *given[PARAMETERS] = {0};
-    ShortRows rows = {rows_of(&x), 0};
+    ShortRows rows = {rows_of(&x), 0, false};
     bool is_along_rows;
     if (!is_narrow(rows.count, width_of(&x)) || !PyArray_ISCARRAY_RO((PyArrayObject *)args[ARRAY]) ||
         !read_reduction(given, args, count, names, &is_along_rows))
@@ -154,8 +160,8 @@ NOINLINE static PyObject *dispatch_reduction(Dispatch *dispatch, PyObject *const
     memcpy(shape, x.shape, (size_t)x.ndim * sizeof *shape);
     shape[is_along_rows ? x.ndim - 1 : 0] = 1;
     Call call = new_call(OTHER_OPERATION, operands, 1, 1);
-    const char *name = is_along_rows ? "row sums" : "column sums";
-    if (!takes_rows(dispatch, &narrow_hooks[OF_REDUCE], name, &call, rows.count * width_of(&x))) return NULL;
+    const char *axis = is_along_rows ? "rows" : "columns";
+    if (!takes_rows(dispatch, &narrow_hooks[OF_REDUCE], name, axis, &call, rows.count * width_of(&x))) return NULL;
     return run_rows(dispatch, &call, rows,
                     PyArray_SimpleNew(x.ndim - !keeps, shape + (!keeps && !is_along_rows), x.dtype->type_num));
 }
@@ -163,10 +169,11 @@ NOINLINE static PyObject *dispatch_reduction(Dispatch *dispatch, PyObject *const
 /* Every ufunc's reduce arrives here. */
 static PyObject *reduce(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {
     WithKeywords numpys = NUMPY_METHOD(WithKeywords, narrow_hooks[OF_REDUCE]);
-    if (self != sum_hooks[0].target || !count || !is_float_array(args[ARRAY]) || !is_large_matrix(args[ARRAY]))
+    bool is_known = self == sum_hooks[0].target || self == policy.maximum || self == policy.minimum;
+    if (!is_known || !count || !is_float_array(args[ARRAY]) || !is_large_matrix(args[ARRAY]))
         return numpys(self, args, count, names);
     Dispatch dispatch = {0};
-    PyObject *result = dispatch_reduction(&dispatch, args, count, names);
+    PyObject *result = dispatch_reduction(&dispatch, ((PyUFuncObject *)self)->name, args, count, names);
     if (is_left(&dispatch)) result = numpys(self, args, count, names);
     return closed_with(&dispatch, result);
 }

@@ -163,6 +163,11 @@ class Value:
         target = scalar.by(self.type.lanes * self.type.bits // scalar.bits)
         return self if target == self.type else self.emit(target, f"bitcast {self} to {target}")
 
+    def as_bits(self) -> Value:
+        """Of a mask: an integer with a bit for each lane."""
+        word = Type(False, self.type.lanes)
+        return self.emit(word, f"bitcast {self} to {word}")
+
     def shuffle(self, lanes: Sequence[int], other: Value | None = None) -> Value:
         """Picks lanes from this vector followed by `other`."""
         if list(lanes) == list(range(self.type.lanes)):

@@ -87,6 +87,7 @@ class ShortRows(NamedTuple):
 
     count: Any = AT_RUN_TIME
     column_step: Any = AT_RUN_TIME  # of the operand that is a column, in bytes
+    has_deferred: Any = AT_RUN_TIME  # a kernel sets it if NumPy must redo the call
 
 
 class Base(IntEnum):

@@ -1,28 +1,33 @@
-"""Arithmetic and sums on dense arrays of many short rows, with NumPy's bits.
+"""Arithmetic, sums and extremes on dense arrays of many short rows, with NumPy's bits.
 
 NumPy starts its inner loop afresh for each row. These take as many rows at once as a vector has
 lanes. No lane is spare, so the CPU's flags are exactly those of NumPy's own arithmetic.
 """
 
 import enum
+import functools
+import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from ..jit import records
 from ..jit.builder import Builder
 from ..jit.records import AT_RUN_TIME
-from ..jit.values import Index, Type, Value, concatenate, minimum
+from ..jit.values import I64, Index, Type, Value, concatenate, maximum, minimum
 from ..machine.families import Family
 from .abi import Frame, ShortRows
 from .transpose import transposed
 
-OPERATORS = {
+OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
     "divide": operator.truediv,
+    "maximum": maximum,
+    "minimum": minimum,
 }
+_STARTS = {"add": 0.0, "maximum": -math.inf, "minimum": math.inf}
 _NUMPYS_CHAINS = 8
 _MAX_PIECE = 4
 
@@ -87,10 +92,11 @@ class Broadcast(NamedTuple):
         return (column.shuffle([i // width for i in x]) for x in places)
 
 
-class RowSums(NamedTuple):
+class AlongRows(NamedTuple):
     family: Family
     number: Type
     width: int
+    name: str  # of the ufunc
 
     def generate(self, code: Builder) -> None:
         number, lanes = self.number, self.family.vector_bytes // self.number.size
@@ -102,25 +108,34 @@ class RowSums(NamedTuple):
                 pieces = [code.load(number.by(length), addresses.a + x) for x in starts]
                 joined = [concatenate(pieces[i::length]) for i in range(length)]
                 columns += transposed(joined, number.size) if length > 1 else joined
-            code.store(numpys_sum(columns), addresses.out + top * number.size)
+            if self.name == "add":
+                result = numpys_sum(columns)
+            else:
+                _defer_if_order_matters(code, addresses, columns)
+                result = functools.reduce(OPERATORS[self.name], columns)
+            code.store(result, addresses.out + top * number.size)
 
 
-class ColumnSums(NamedTuple):
+class AlongColumns(NamedTuple):
     """One row after another, as NumPy adds them, so it is one task."""
 
     family: Family
     number: Type
     width: int
+    name: str
 
     def generate(self, code: Builder) -> None:
         number, lanes = self.number, self.family.vector_bytes // self.number.size
         addresses, _, first, end = _share(code, 1)
         pieces = list(_pieces(self.width, lanes))
-        totals = [code.variable(code.constant(number.by(length), 0)) for _, length in pieces]
+        totals = [code.variable(code.constant(number.by(x), _STARTS[self.name])) for _, x in pieces]
         for row in code.range(first, end):
-            for total, (col, length) in zip(totals, pieces, strict=True):
-                place = (row * self.width + col) * number.size
-                total.value += code.load(number.by(length), addresses.a + place)
+            start = addresses.a + row * (self.width * number.size)
+            values = [code.load(number.by(x), start + col * number.size) for col, x in pieces]
+            if self.name != "add":
+                _defer_if_order_matters(code, addresses, values)
+            for total, value in zip(totals, values, strict=True):
+                total.value = OPERATORS[self.name](total.value, value)
         for total, (col, _) in zip(totals, pieces, strict=True):
             code.store(total.value, addresses.out + col * number.size)
 
@@ -137,6 +152,18 @@ def numpys_sum(terms: Sequence[_Term]) -> _Term:
     chains += terms[whole:]
     total: _Term = sum(chains[1:], chains[0]) + 0.0
     return total
+
+
+def _defer_if_order_matters(code: Builder, addresses: Any, vectors: Sequence[Value]) -> None:
+    """Which NaN is the extreme, or which of two zeros, follows NumPy's own instructions."""
+    found = code.integer(0)
+    for x in vectors:
+        word = Type(False, x.type.bits)
+        is_odd = x.differs(x) | x.viewed_as(word).equals(1 << word.bits - 1)
+        found |= is_odd.as_bits().to(I64, signed=False)
+    with code.when(found.differs(0)):
+        flag = ShortRows._fields.index("has_deferred") * I64.size
+        code.store(code.integer(1), addresses.weights + flag)
 
 
 def _share(code: Builder, unit: int) -> tuple[Any, ShortRows, Value, Value]:

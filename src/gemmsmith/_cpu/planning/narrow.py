@@ -1,4 +1,4 @@
-"""Plans arithmetic or a sum on many short rows. The call has the upper bound of their count."""
+"""Plans arithmetic or a reduction on short rows. The call has the upper bound of their count."""
 
 import functools
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._core.call import Array, Call
 from ..jit.values import Type
-from ..kernels.narrow import Broadcast, ColumnSums, RowSums, Spread, TaskCount, numpys_sum
+from ..kernels.narrow import AlongColumns, AlongRows, Broadcast, Spread, TaskCount, numpys_sum
 from ..schedule.assembly import Image, Step, Work
 from ..schedule.division import LONGEST_TASK_CYCLES, useful_threads
 from .request import Request
@@ -16,21 +16,21 @@ _PROBED_ROWS = 16  # too few for a hook to take
 
 def image_for(call: Call, request: Request) -> Image | None:
     """The hook allocates the result."""
-    (_, name), machine, dtype = call.spec, request.machine, call.inputs[0].dtype
+    (_, name, axis), machine, dtype = call.spec, request.machine, call.inputs[0].dtype
     rows, width = map(max, zip(*(x.shape for x in call.inputs), strict=True))
     known = machine.family, Type(True, 8 * dtype.itemsize), width
     cycles = rows * width * dtype.itemsize / machine.tuned.memory.bytes_per_cycle
     threads = useful_threads(machine, cycles / machine.tuned.sums.narrow_threading, request.threads)
     tasks = max(threads, int(cycles / LONGEST_TASK_CYCLES) + 1)
-    kernel: Broadcast | RowSums | ColumnSums
-    if name == "column sums":
-        kernel, threads, tasks = ColumnSums(*known), 1, 1
-    elif name == "row sums":
-        kernel = RowSums(*known)
+    kernel: Broadcast | AlongRows | AlongColumns
+    if axis == "columns":
+        kernel, threads, tasks = AlongColumns(*known, name), 1, 1
+    elif axis == "rows":
+        kernel = AlongRows(*known, name)
     else:
         first, second = map(_spread, call.inputs)
         kernel = Broadcast(*known, name, (first, second))
-    if len(call.inputs) == 1 and not _knows_numpys_order(dtype, width):
+    if axis and name == "add" and not _knows_numpys_order(dtype, width):
         return None
     work = Work([Step(kernel, tasks, TaskCount(tasks))], threads=threads, cycles=cycles)
     return Image(Array(dtype, (), ()), work)

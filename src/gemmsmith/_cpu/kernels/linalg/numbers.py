@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import TypeAlias, TypeVar
 
 from ...jit.builder import Builder
-from ...jit.values import I64, Type, Value, select
+from ...jit.values import I64, Value, select
 
 Mask: TypeAlias = Value
 
@@ -170,5 +170,4 @@ def negation(mask: Mask) -> Mask:
 
 
 def in_any_lane(mask: Mask) -> Value:
-    word = Type(False, mask.type.lanes)
-    return mask.emit(word, f"bitcast {mask} to {word}").differs(0)
+    return mask.as_bits().differs(0)
