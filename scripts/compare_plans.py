@@ -6,7 +6,7 @@ Each checkout needs its extension built in place (`python setup.py build_ext --i
 hundred problems are planned in each, for a first call and with sizes compiled in. Nothing is
 compiled or run. The exit status is 1 if anything differs.
 
-It relies on three private names alone, wherever they live: `address_of`, `Builder` and
+It relies on three private names alone, wherever they live: `load` or `address_of`, `Builder` and
 `_runtime.Program`.
 """
 
@@ -128,8 +128,13 @@ def intercept(gs: Any) -> None:
         raise Planned({name: fields[name] for name in FIELDS})
 
     for module in modules:
-        if hasattr(module, "address_of"):
-            module.address_of = address_of
+        if module.__name__.endswith(".assembly") and hasattr(module, "load"):
+            module.load, module.loader.address_of = lambda x: str(address_of(x)), int
+            break
+    else:
+        for module in modules:
+            if hasattr(module, "address_of"):
+                module.address_of = address_of
     gs._runtime.Program = program
 
 

@@ -36,7 +36,16 @@ def _same_operands_in_any_order():
 @pytest.fixture(autouse=True)
 def _no_cap_on_kernels(monkeypatch):
     """A long run would pass it, and later tests would never reach a kernel of fixed sizes."""
-    monkeypatch.setattr("gemmsmith._cpu.jit.compiler._MAX_KERNELS", math.inf)
+    monkeypatch.setattr("gemmsmith._cpu.jit.loader._MAX_KERNELS", math.inf)
+
+
+@pytest.fixture(autouse=True)
+def _planned_afresh():
+    """Many tests change how the planner chooses. tests/runtime/test_stored.py covers the rest."""
+    from support.planning import planned_afresh
+
+    with planned_afresh():
+        yield
 
 
 @pytest.fixture(autouse=True)

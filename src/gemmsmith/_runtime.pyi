@@ -17,6 +17,7 @@ _Result = TypeVar("_Result")
 _Description: TypeAlias = tuple[Any, ...]
 _Recorder: TypeAlias = Callable[[str, Any, float, str | None], None]
 _Planner: TypeAlias = Callable[[_Description, int], Program]
+_Recall: TypeAlias = Callable[[_Description, int, bytes | None, int], Program | int]
 
 MAX_THREADS: Final[int]
 settings: ContextVar[Any]
@@ -160,7 +161,7 @@ def array_in_storage(
 ) -> Any: ...
 def set_callbacks(
     default_settings: Settings,
-    planner: _Planner,
+    planner: _Recall,
     for_functions: tuple[Callable[..., Any], Callable[..., Any]],
     for_contractions: tuple[Callable[..., Any], Callable[..., Any]],
     /,
@@ -173,11 +174,12 @@ def bind_contraction(
     function: str, /, *args: Any, **kwargs: Any
 ) -> tuple[Any, tuple[Any, ...], Any]: ...
 def describe_contraction(spec: Any, operands: tuple[Any, ...], out: Any, /) -> _Description: ...
+def map_code(machine_code: bytes, /) -> int: ...
 def get_thread_limit() -> int: ...
 def set_thread_limit(limit: int, /) -> None: ...
 def set_notation_parser(parser: Callable[[bytes], bytes | None], /) -> None: ...
 def set_policy(
-    planner: _Planner,
+    planner: _Recall,
     contractor: Callable[[str, tuple[Any, ...], Any, int], int | None],
     finisher: Callable[..., None],
     judges: tuple[Callable[..., int], ...],

@@ -11,8 +11,7 @@ from support.operands import LAYOUTS, laid_out, poison, shifted, whole
 from support.oracle import assert_same, assert_same_bits, expected
 
 import gemmsmith as gs
-from gemmsmith._cpu.jit import compiler
-from gemmsmith._cpu.jit.compiler import statistics
+from gemmsmith._cpu.jit import loader
 
 
 @pytest.fixture
@@ -114,9 +113,9 @@ def test_a_plan_keeps_its_family_and_outlives_its_context(a, b):
         plan = gs.plan(gs.matmul, a, b)
     context.cache_clear()
     del context
-    loaded = statistics.loaded
+    loaded = loader.count()
     assert_same(plan(a, b), a @ b)
-    assert (plan.kernel, statistics.loaded) == ("generic", loaded)
+    assert (plan.kernel, loader.count()) == ("generic", loaded)
 
 
 @pytest.mark.parametrize("duplicate", [pickle.dumps, copy.copy])
@@ -135,10 +134,10 @@ def test_only_our_functions_with_valid_arguments_are_planned(a, b):
 
 
 def test_past_the_cap_on_kernels_shapes_share_the_general_ones(monkeypatch):
-    monkeypatch.setattr(compiler, "_MAX_KERNELS", 0)
+    monkeypatch.setattr(loader, "_MAX_KERNELS", 0)
     loaded = []
     for n in range(20, 30):
         a = np.sqrt(abs(whole((n, n))))
         assert_same_bits(gs.plan(gs.matmul, a, a)(a, a), gs.matmul(a, a))
-        loaded.append(statistics.loaded)
+        loaded.append(loader.count())
     assert loaded[0] == loaded[-1]

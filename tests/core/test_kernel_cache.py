@@ -11,8 +11,8 @@ from support.marks import posix_only
 from support.processes import finish, isolated, run_python, start_python
 
 import gemmsmith as gs
-from gemmsmith._core import disk_cache
-from gemmsmith._cpu.jit.compiler import statistics
+from gemmsmith._core.disk_cache import KERNELS
+from gemmsmith._cpu.jit import loader
 
 PRODUCT = """
 import numpy as np, gemmsmith as gs
@@ -33,9 +33,9 @@ def compiles(folder, prelude=""):
 def entry(tmp_path, monkeypatch):
     """The file of the one kernel, "k", in a cache of its own."""
     monkeypatch.setenv("GEMMSMITH_CACHE_DIR", str(tmp_path / "cache"))
-    disk_cache.write("k", CODE)
-    assert disk_cache.read("k") == CODE
-    (path,) = disk_cache.kernel_folder().iterdir()
+    KERNELS.write("k", CODE)
+    assert KERNELS.read("k") == CODE
+    (path,) = Path(KERNELS.folder()).iterdir()
     return path
 
 
@@ -113,7 +113,7 @@ def test_a_read_only_cache_is_read_and_left_alone(tmp_path):
 @pytest.mark.parametrize("length", [0, 1, 31, 32, 33, 3031])
 def test_a_truncated_file_is_a_miss(entry, length):
     os.truncate(entry, length)
-    assert disk_cache.read("k") is None
+    assert KERNELS.read("k") is None
 
 
 @pytest.mark.parametrize("position", [0, 31, 32, 1500, -1])
@@ -121,18 +121,18 @@ def test_one_flipped_bit_is_a_miss(entry, position):
     content = bytearray(entry.read_bytes())
     content[position] ^= 1
     entry.write_bytes(content)
-    assert disk_cache.read("k") is None
+    assert KERNELS.read("k") is None
 
 
 @pytest.mark.skipif(os.name != "posix", reason="the file would really fill the disk")
 def test_a_file_grown_to_a_terabyte_is_a_miss(entry):
     os.truncate(entry, 1 << 40)
-    assert disk_cache.read("k") is None
+    assert KERNELS.read("k") is None
 
 
 def test_another_kernels_file_is_a_miss(entry):
     entry.rename(entry.with_stem("other"))
-    assert disk_cache.read("other") is None
+    assert KERNELS.read("other") is None
 
 
 @posix_only
@@ -140,17 +140,17 @@ def test_another_kernels_file_is_a_miss(entry):
 def test_what_is_not_a_file_is_a_miss(entry, replace):
     entry.unlink()
     replace(entry)
-    assert disk_cache.read("k") is None
-    disk_cache.write("k", CODE)
-    disk_cache.trim(0)
-    assert not disk_cache.entries()
+    assert KERNELS.read("k") is None
+    KERNELS.write("k", CODE)
+    KERNELS.trim(0)
+    assert not KERNELS.entries()
 
 
 def test_files_are_private_whatever_the_umask(tmp_path, monkeypatch):
     monkeypatch.setenv("GEMMSMITH_CACHE_DIR", str(tmp_path / "cache"))
     umask = os.umask(0)
     try:
-        disk_cache.write("k", CODE)
+        KERNELS.write("k", CODE)
     finally:
         os.umask(umask)
     assert [stat.S_IMODE(x.stat().st_mode) for x in sorted(tmp_path.rglob("*"))] == [
@@ -165,23 +165,23 @@ def test_files_are_private_whatever_the_umask(tmp_path, monkeypatch):
 def test_code_that_others_could_have_written_is_not_run(entry, bit, is_folder):
     path = entry.parent if is_folder else entry
     path.chmod(path.stat().st_mode | bit)
-    assert disk_cache.read("k") is None
+    assert KERNELS.read("k") is None
 
 
 def test_another_users_cache_is_neither_read_nor_written(entry, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: entry.stat().st_uid + 1)
-    assert disk_cache.read("k") is None
-    disk_cache.write("other", CODE)
+    assert KERNELS.read("k") is None
+    KERNELS.write("other", CODE)
     assert list(entry.parent.iterdir()) == [entry]
 
 
 def test_the_cache_is_bounded_and_the_oldest_go_first(entry, monkeypatch):
-    monkeypatch.setattr(disk_cache, "MAX_BYTES", 10 * 4096)
+    monkeypatch.setattr(KERNELS, "max_bytes", 10 * 4096)
     os.utime(entry, (0, 0))
     for number in range(300):
-        disk_cache.write(f"k{number}", CODE)
+        KERNELS.write(f"k{number}", CODE)
     assert not entry.exists()
-    assert 10 <= len(disk_cache.entries()) <= 10 + 64
+    assert 10 <= len(KERNELS.entries()) <= 10 + 64
 
 
 @pytest.mark.slow
@@ -189,4 +189,4 @@ def test_the_cache_is_bounded_and_the_oldest_go_first(entry, monkeypatch):
 def test_200_assorted_shapes_share_a_few_kernels():
     for m, n, k in (1000 ** np.random.default_rng(0).random((200, 3))).astype(int):
         assert gs.matmul(np.ones((m, k)), np.ones((k, n)))[-1, -1] == k
-    assert statistics.loaded <= 25  # about three seconds of compiling
+    assert loader.count() <= 25  # about three seconds of compiling

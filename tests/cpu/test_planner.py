@@ -12,7 +12,7 @@ import gemmsmith as gs
 from gemmsmith._api.plans.binding import bind
 from gemmsmith._core.call import Call
 from gemmsmith._core.lowering import lower
-from gemmsmith._cpu.jit.compiler import statistics
+from gemmsmith._cpu.jit import loader
 from gemmsmith._cpu.machine.families import FAMILIES
 from gemmsmith._cpu.machine.tuned import ZEN_5
 from gemmsmith._cpu.planning import planner
@@ -83,5 +83,5 @@ def test_copies_of_a_transposed_factor_share_one_kernel_at_any_depth():
         a, b = np.empty((k, 700)).T, np.empty((k, 650))
         problem = problem_of(gs.matmul, a, b)
         next(x for x in planner.candidates(problem, request) if x.name == "blocked").image().link()
-        loaded.add(statistics.loaded)
+        loaded.add(loader.count())
     assert len(loaded) == 1

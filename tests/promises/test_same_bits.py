@@ -13,7 +13,7 @@ from support.products import PRODUCTS, factors
 from support.seeds import reseed
 
 import gemmsmith as gs
-from gemmsmith._cpu.jit.compiler import statistics
+from gemmsmith._cpu.jit import loader
 
 DTYPES = ["float32", *(pytest.param(x, marks=pytest.mark.slow) for x in ("float64", "complex64"))]
 
@@ -127,10 +127,10 @@ def test_a_few_strided_lines_either_side_of_where_they_are_copied(lines, k, is_t
 def test_the_first_call_and_the_millionth():
     a, b = factors("tiny", "float32", noise)
     first, out = gs.matmul(a, b, out=np.empty((3, 5), "f")), np.empty((3, 5), "f")
-    loaded = statistics.loaded
+    loaded = loader.count()
     for _ in range(1_000_000):
         gs.matmul(a, b, out)
-    assert statistics.loaded > loaded, "the shape never became hot"
+    assert loader.count() > loaded, "the shape never became hot"
     assert_same_bits(out, first)
 
 

@@ -128,8 +128,8 @@ def test_forbidden_executable_memory(is_late):
 def test_an_llvmlite_that_lacks_something():
     import llvmlite.binding
 
-    del llvmlite.binding.create_mcjit_compiler
-    with pytest.raises(ImportError, match=r"llvmlite 0\..* lacks create_mcjit_compiler"):
+    del llvmlite.binding.parse_assembly
+    with pytest.raises(ImportError, match=r"llvmlite 0\..* lacks parse_assembly"):
         gs.add([1.0], [1.0])
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -46,5 +47,6 @@ def own_tuning_file(folder):
         patch.setenv("XDG_DATA_HOME", str(folder))
         patch.setattr(tuning_file, "_machines", None)
         patch.setattr(tuning_file, "_has_warned", False)
-        tuning_file.path().parent.mkdir()
-        yield tuning_file.path()
+        path = Path(tuning_file.path())
+        path.parent.mkdir()
+        yield path

@@ -11,6 +11,7 @@ from gemmsmith._accelerate.tall import for_numpy, for_scipy, hooks, operands, pa
 from gemmsmith._cpu.machine import tuned
 from gemmsmith._cpu.planning import linalg
 
+from .planning import planned_afresh
 from .seeds import generator
 
 EPS = np.finfo(float).eps
@@ -60,6 +61,7 @@ def every_stack_taken():
     with (
         mock.patch.object(linalg, "wins", lambda *_: True),
         mock.patch.object(deferred, "np", mock.Mock(wraps=np, unravel_index=counting)),
+        planned_afresh(),
         gs.Context(),
         gs.accelerate(),
     ):

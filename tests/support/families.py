@@ -4,8 +4,9 @@ import contextlib
 from unittest import mock
 
 import gemmsmith as gs
-from gemmsmith._cpu import machine
-from gemmsmith._cpu.machine import families, hardware, tuned
+from gemmsmith._cpu.machine import families, hardware, model, tuned
+
+from .planning import planned_afresh
 
 FAMILIES = [family.name for family in families.FAMILIES]
 BEST = gs.kernels()[0]
@@ -24,7 +25,7 @@ def family_in_force(name):
     try:
         with mock.patch.object(families, "FAMILIES", known):
             families.runnable_families.cache_clear()
-            with gs.Context(), gs.options(kernel=name):
+            with planned_afresh(), gs.Context(), gs.options(kernel=name):
                 yield
     finally:
         families.runnable_families.cache_clear()
@@ -34,7 +35,7 @@ def family_in_force(name):
 def tiny_caches():
     """Small problems then span many blocks, and large results are streamed."""
     caches = hardware.Caches(l1=4 << 10, l2=16 << 10, l3=32 << 10)
-    with mock.patch.object(hardware, "caches", lambda: caches), gs.Context():
+    with mock.patch.object(hardware, "caches", lambda: caches), planned_afresh(), gs.Context():
         yield
 
 
@@ -48,5 +49,5 @@ def every_scheme(tile=MIXED_TILES[0]):
             bilinear=tuned.BilinearTuning(mixed_tile=tile, **sides)
         )
 
-    with mock.patch.object(machine, "tuned_for", eager), gs.Context():
+    with mock.patch.object(model, "tuned_for", eager), planned_afresh(), gs.Context():
         yield

@@ -1,8 +1,8 @@
 """Made-up machines, for planning without them."""
 
-from gemmsmith._cpu.machine import Machine
 from gemmsmith._cpu.machine.families import FAMILIES
 from gemmsmith._cpu.machine.hardware import Caches
+from gemmsmith._cpu.machine.model import Machine
 from gemmsmith._cpu.machine.tuned import BY_FAMILY
 
 

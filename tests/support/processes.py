@@ -50,7 +50,11 @@ def isolated(test):
     @functools.wraps(test)
     def run(**parameters):
         module, name = test.__module__, test.__name__
-        run_python(f"import {module}; {module}.{name}.__wrapped__(**{parameters!r})")
+        run_python(
+            f"import {module}, support.planning\n"
+            "with support.planning.planned_afresh():\n"
+            f"    {module}.{name}.__wrapped__(**{parameters!r})"
+        )
 
     return run
 

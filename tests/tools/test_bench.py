@@ -290,7 +290,7 @@ def test_startup_measures_each_cost_away_from_the_users_cache(monkeypatch, tmp_p
         monkeypatch.setattr(startup, name, value)
     results = document_of("--startup")["results"]
     assert [x["limit"] for x in results] == [1.5, 6, 3, 1]
-    assert all(x["seconds"] > 0 for x in results) and not disk_cache.entries()
+    assert all(x["seconds"] > 0 for x in results) and not disk_cache.KERNELS.entries()
 
 
 def test_startup_marks_a_cost_that_is_over_budget(monkeypatch):

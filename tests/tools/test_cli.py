@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,8 +20,8 @@ def cache(tmp_path, monkeypatch):
     """Holds two kernels, under a name that a terminal library could take for markup."""
     monkeypatch.setenv("GEMMSMITH_CACHE_DIR", str(tmp_path / "[bold] :smile:"))
     for name in "ab":
-        disk_cache.write(name, bytes(2016))
-    return disk_cache.kernel_folder()
+        disk_cache.KERNELS.write(name, bytes(2016))
+    return Path(disk_cache.KERNELS.folder())
 
 
 @pytest.mark.parametrize("unbuffered", ["", "1"])

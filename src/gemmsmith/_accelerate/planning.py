@@ -1,43 +1,37 @@
-"""Answers the runtime with a program for one of NumPy's calls, or leaves the call to NumPy."""
+"""Plans one of NumPy's calls, or declines it."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
-from .. import _runtime
+import numpy as np
+
 from .._api.contraction_programs import Handover, planned
 from .._api.cpu_programs import request_for
 from .._api.programs import PLANNERS
-from .._core.call import Call, Heat
+from .._core.call import Array, Call, Heat
 from .._core.lowering import lower
-from .._core.stack import with_roomy_stack
+from .._cpu.jit.loader import decline
 from .._cpu.planning import linalg, narrow, tall
 from .._cpu.planning.request import Request
 from .._cpu.schedule.assembly import Image
-from .failures import planned_or_none
 from .policy import MAX_WORKSPACE_BYTES, reason_to_leave
 
-
-@with_roomy_stack
-def plan_or_decline(description: tuple[Any, ...], heat: int) -> _runtime.Program:
-    """Even `Heat(heat)` catches exceptions, so it too is kept off the caller's thread."""
-    return planned_or_none(functools.partial(_program, description, heat)) or _declined()
+_DECLINED = Image(Array(np.dtype(bool), (), ()), fallback=decline)
 
 
-def _program(description: tuple[Any, ...], heat: int) -> _runtime.Program | None:
-    """None for a call that we leave, or a wrong one, for which NumPy has its own error."""
+def image_for(description: tuple[Any, ...], heat: Heat) -> Image:
+    """Declines a call that we leave, and a wrong one, for which NumPy has its own error."""
     call = Call.from_runtime(description)
     if plan := _PLANNERS.get(call.kind):
-        image = plan(call, request_for(call, heat == Heat.HOT))
-        return image.link() if image else None
+        return plan(call, request_for(call, heat is Heat.HOT)) or _DECLINED
     if reason_to_leave(call):
-        return _declined(is_template=True)
+        return _DECLINED._replace(is_template=True)
     try:
-        return PLANNERS[call.kind](call, Heat(heat)).link()
+        return PLANNERS[call.kind](call, heat)
     except (TypeError, ValueError):
         if _is_well_formed(call):
             raise
-        return None
+        return _DECLINED
 
 
 def _contraction(call: Call, request: Request) -> Image | None:
@@ -62,8 +56,3 @@ def _is_well_formed(call: Call) -> bool:
     except (TypeError, ValueError):
         return False
     return True
-
-
-def _declined(is_template: bool = False) -> _runtime.Program:
-    """Any program with a fallback tells a hook to go on into NumPy."""
-    return _runtime.Program(fallback=lambda *_: None, is_template=is_template)

@@ -9,7 +9,7 @@ import numpy as np
 from .. import _runtime
 from .._core.stack import rehearse_moving
 from .._core.with_blocks import Pause, block
-from . import contractions, deferred, float_errors, interception, notations, planning, policy
+from . import contractions, deferred, float_errors, interception, misses, notations, policy
 from .tall.hooks import follow_switch
 
 
@@ -35,7 +35,7 @@ def accelerate() -> Iterator[Pause]:
 def _prepare() -> None:
     rehearse_moving()  # NumPy's own frames leave little of a small stack
     _runtime.set_policy(
-        planning.plan_or_decline,
+        misses.program_or_decline,
         contractions.contract_or_decline,
         deferred.finish,
         (

@@ -9,9 +9,9 @@ from .._core.dtypes import kind_of, needs_numpy
 from .._core.lowering import lower
 from .._core.operands import OUT, A, B
 from .._core.problem import Problem
-from .._cpu.jit import compiler
-from .._cpu.machine import this_machine
+from .._cpu.jit import loader
 from .._cpu.machine.families import runnable_families
+from .._cpu.machine.model import this_machine
 from .._cpu.planning import buckets, planner, saved
 from .._cpu.planning.request import Candidate, Request, handed_to
 from .._cpu.schedule.assembly import Image
@@ -25,7 +25,7 @@ def request_for(call: Call, is_hot: bool) -> Request:
     """All that the planner may know of this machine and this process."""
     machine = this_machine(runnable_families()[call.kernel])
     request = Request(machine, call.threads, call.size_class, is_hot)
-    return request._replace(may_specialise=compiler.has_room(), is_normwise=call.is_normwise)
+    return request._replace(may_specialise=loader.has_room(), is_normwise=call.is_normwise)
 
 
 def plan_function(call: Call, heat: Heat) -> Image:

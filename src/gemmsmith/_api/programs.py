@@ -1,11 +1,10 @@
-"""What the C runtime calls when its cache has no program for a call."""
+"""Finds the planner for a kind of call."""
 
 from collections.abc import Callable
 from typing import Any
 
 from .. import _runtime
 from .._core.call import Call, Function, Heat
-from .._core.stack import with_roomy_stack
 from .._cpu.schedule.assembly import Image
 from .contraction_programs import plan_contraction
 from .cpu_programs import plan_function
@@ -21,13 +20,10 @@ PLANNERS: dict[str, Callable[[Call, Heat], Image]] = {
 }
 
 
-def plan_program(description: tuple[Any, ...], heat: int) -> _runtime.Program:
+def image_for(description: tuple[Any, ...], heat: Heat) -> Image:
     call = Call.from_runtime(description)
-    if call.placement:
-        return _runtime.Program(on_gpu=gpu().program_for(call))
-    return _program_on_cpu(call, Heat(heat))
+    return PLANNERS[call.kind](call, heat)
 
 
-@with_roomy_stack
-def _program_on_cpu(call: Call, heat: Heat) -> _runtime.Program:
-    return PLANNERS[call.kind](call, heat).link()
+def program_on_gpu(description: tuple[Any, ...]) -> _runtime.Program:
+    return _runtime.Program(on_gpu=gpu().program_for(Call.from_runtime(description)))

@@ -5,9 +5,8 @@ import re
 import sys
 import warnings
 
-import threadpoolctl
-
 from .. import _runtime
+from .._core.import_watch import ImportWatch
 from .._cpu.machine import teams
 from .._cpu.machine.hardware import usable_cores
 from .._cpu.machine.openmp import cpus_before_binding
@@ -35,7 +34,9 @@ class _Unlimited(int):
     """threadpoolctl restores a limit by setting the count it read; this one means "no limit"."""
 
 
-class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
+class _Controller:
+    """The methods of threadpoolctl's `LibController`, which is not imported for its sake."""
+
     user_api = "blas"
     internal_api = "gemmsmith"
     filename_prefixes = ("_runtime",)
@@ -55,4 +56,14 @@ class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
         return VERSION
 
 
-threadpoolctl.register(_Controller)
+def _register() -> None:
+    threadpoolctl = __import__("threadpoolctl")  # waits, if another thread is in mid-import
+    if hasattr(threadpoolctl, "LibController"):  # and is no namesake of the program's
+        threadpoolctl.register(type("Controller", (_Controller, threadpoolctl.LibController), {}))
+        _watch.switch(False)
+
+
+_watch = ImportWatch("threadpoolctl", _register)
+_watch.switch(True)
+if sys.modules.get("threadpoolctl"):
+    _register()

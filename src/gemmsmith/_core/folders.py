@@ -2,22 +2,20 @@
 
 import errno
 import os
-import sys
-from pathlib import Path
 
 from .imports import late_import
 from .stack import on_own_thread
 
 
-def cache_folder() -> Path:
+def cache_folder() -> str:
     if chosen := os.environ.get("GEMMSMITH_CACHE_DIR", "").strip():
         return _expanded(os.path.expanduser(chosen), "GEMMSMITH_CACHE_DIR")
     return _expanded(_platform_folder("user_cache_dir"), "GEMMSMITH_CACHE_DIR")
 
 
-def data_folder() -> Path:
-    if sys.platform != "linux" and (chosen := os.environ.get("XDG_DATA_HOME", "").strip()):
-        return Path(chosen, "gemmsmith")  # so that one variable moves it on every system
+def data_folder() -> str:
+    if chosen := os.environ.get("XDG_DATA_HOME", "").strip():
+        return os.path.join(chosen, "gemmsmith")  # so that one variable moves it on every system
     return _expanded(_platform_folder("user_data_dir"), "XDG_DATA_HOME")
 
 
@@ -29,7 +27,7 @@ def _platform_folder(kind: str) -> str:
         return "~"  # as older versions leave it
 
 
-def _expanded(folder: str, variable: str) -> Path:
+def _expanded(folder: str, variable: str) -> str:
     if folder.startswith("~"):
         raise OSError(errno.ENOENT, f"there is no home folder; set HOME or {variable}")
-    return Path(folder)
+    return folder

@@ -1,16 +1,33 @@
-"""Modules that are imported only once a call needs them."""
+"""Modules that are imported only once a call needs them, so that a program starts quickly."""
 
 import functools
 import importlib
 import os
 import sys
-import threading
+from _thread import RLock
+from collections.abc import Callable
+from importlib.machinery import PathFinder
 from typing import Any
 
+from . import fingerprint
+from .files import read_if_possible
 from .stack import on_own_thread
 
 # All that a call on the CPU may ask `late_import` for.
 LATE_MODULES = (
+    "gemmsmith._accelerate.planning",
+    "gemmsmith._api.contractions",
+    "gemmsmith._api.overlap",
+    "gemmsmith._api.payback",
+    "gemmsmith._api.plans",
+    "gemmsmith._api.programs",
+    "gemmsmith._api.recall",
+    "gemmsmith._api.routing",
+    "gemmsmith._api.search",
+    "gemmsmith._api.tuning.tune",
+    "gemmsmith._cpu.jit.compiler",
+    "gemmsmith._interop.packed",
+    "gemmsmith._interop.views",
     "json",
     "llvmlite.binding",
     "llvmlite",
@@ -18,10 +35,11 @@ LATE_MODULES = (
     "platformdirs",
     "random",
     "subprocess",
+    "threadpoolctl",
 )
 
 # A fork waits for it: a child would otherwise wait for ever for a module that was half imported.
-_lock = threading.RLock()
+_lock = RLock()
 if sys.platform != "win32":
     os.register_at_fork(
         before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
@@ -37,5 +55,22 @@ def late_import(name: str) -> Any:
     signal handler's TimeoutError.
     """
     assert name in LATE_MODULES
+    is_new_part = name.startswith("gemmsmith.") and name not in sys.modules
+    if is_new_part and not fingerprint.is_same_runtime():
+        raise ImportError("gemmsmith was reinstalled after this process imported it; restart it")
     with _lock:
         return importlib.import_module(name)
+
+
+def late_function(module: str, name: str) -> Callable[..., Any]:
+    """Stands for a function, whose module it imports when first called."""
+    return lambda *args: getattr(late_import(module), name)(*args)
+
+
+@functools.cache
+@on_own_thread
+def version_stamp(package: str) -> str:
+    """Changes with the version of llvmlite or opt_einsum, and imports neither."""
+    spec = getattr(sys.modules.get(package), "__spec__", None) or PathFinder.find_spec(package)
+    folders = (spec and spec.submodule_search_locations) or ()
+    return repr([read_if_possible(os.path.join(x, "_version.py")) for x in folders])

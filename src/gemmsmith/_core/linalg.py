@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from .call import Array, Call
 
 _Shape = tuple[int, ...]
+# In a substitution, a triangle is solved with, and a full matrix is multiplied by.
+Form = Literal["lower", "upper", "full"]
 
 
 class Gufunc(NamedTuple):

@@ -2,8 +2,8 @@
 
 import os
 import sys
-import threading
 import weakref
+from _thread import RLock
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
@@ -56,7 +56,7 @@ class PlanStore:
             self._unfinished.discard(key)
 
     def _forget_builders(self) -> None:
-        self._building = threading.RLock()
+        self._building = RLock()
         self._unfinished: set[Hashable] = set()
 
 

@@ -4,11 +4,11 @@ import contextlib
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple, get_args, get_origin
 
 from . import tuning_migration
 from .files import write_whole
+from .fingerprint import digest
 from .folders import data_folder
 from .imports import late_import
 from .stack import on_own_thread
@@ -31,21 +31,30 @@ class UnusableFile(ValueError):
 
 # By hardware. Read once, so that results cannot change while a program runs.
 _machines: dict[str, Results] | None = None
+_stamp: tuple[object, str] = None, ""  # and the `_machines` that it is of
 _has_warned = False
 
 
-def path() -> Path:
+def path() -> str:
     """Apart from the kernel cache: timings are not as cheap to repeat as a compile.
 
     Raises OSError for a user who has no home.
     """
-    return data_folder() / "tuning.json"
+    return os.path.join(data_folder(), "tuning.json")
 
 
 def choices(hardware: Callable[[], str]) -> Mapping[Key, Choice]:
     """Most users have no file, and then the hardware is not asked for its name."""
     machines = _loaded()
     return machines.get(hardware(), {}) if machines else {}
+
+
+def stamp() -> str:
+    """Changes with any result that this process goes by."""
+    global _stamp
+    if _stamp[0] is not (machines := _loaded()):
+        _stamp = machines, digest(repr(machines).encode()).hex()
+    return _stamp[1]
 
 
 def _loaded() -> dict[str, Results]:
@@ -88,7 +97,8 @@ def record(hardware: str, key: Key, choice: Choice | None) -> bool:
 
     Raises OSError or UnusableFile, and then changes nothing.
     """
-    own = _loaded().setdefault(hardware, {})
+    global _machines
+    own = dict(_loaded().get(hardware, {}))
     with _locked():
         machines = on_disk()
         results = machines.setdefault(hardware, {})
@@ -101,6 +111,7 @@ def record(hardware: str, key: Key, choice: Choice | None) -> bool:
         own[key] = choice
     else:
         own.pop(key, None)
+    _machines = _loaded() | {hardware: own}
     return choice != before
 
 
@@ -109,8 +120,8 @@ def _locked() -> Iterator[None]:
     """Another process may be saving its own results."""
     import filelock
 
-    path().parent.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(path().with_suffix(".lock")):
+    os.makedirs(data_folder(), exist_ok=True)
+    with filelock.FileLock(os.path.join(data_folder(), "tuning.lock")):
         yield
 
 
@@ -122,7 +133,8 @@ def on_disk() -> dict[str, Results]:
     except OSError:  # no file, or no home to hold one
         return {}
     try:
-        document = late_import("json").loads(path().read_bytes())
+        with open(path(), "rb") as file:
+            document = late_import("json").loads(file.read())
         version = _member(document, "version", int)
         if version < 1:
             raise ValueError(f"there is no version {version}")

@@ -1,10 +1,12 @@
 """The key of a saved tuning result. The fields' names are those in the tuning file."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from .contraction.network import Network, Term
 from .contraction.subscripts import spelled
+
+if TYPE_CHECKING:
+    from .contraction.network import Network, Term
 
 
 class OperandKey(NamedTuple):
@@ -35,7 +37,7 @@ class Key(NamedTuple):
     text: str = ""  # of a key of kind "unknown", which matches no call but is kept
 
     @classmethod
-    def of_network(cls, network: Network, term_key: Callable[[Term], OperandKey]) -> "Key":
+    def of_network(cls, network: "Network", term_key: Callable[["Term"], OperandKey]) -> "Key":
         labels = sorted(network.sizes)
         return cls(
             "contraction",

@@ -83,9 +83,9 @@ def target_for(architecture: int) -> str:
 def loadable_code(source: Source, architecture: int) -> bytes:
     text, target = source.text(), target_for(architecture)
     name = disk_cache.name_for("cuda", f"{nvrtc_version()} {target} {text}")
-    if (code := disk_cache.read(name)) is None:
+    if (code := disk_cache.KERNELS.read(name)) is None:
         code, _ = build(text, target)
-        disk_cache.write(name, code)
+        disk_cache.KERNELS.write(name, code)
     return code
 
 

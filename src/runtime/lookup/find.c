@@ -1,11 +1,22 @@
 /* The one way from a call to its program, for every operation and device. */
 #include "lookup.h"
 
-static Program *ask_planner(const Call *call, const Bucket *bucket, const Settings *settings, Heat heat) {
-    PyObject *planner = settings->planner != Py_None ? settings->planner
-                        : call->is_from_numpy        ? callbacks.numpy_planner
-                                                     : callbacks.planner;
-    return as_program(PyObject_CallFunction(planner, "Ni", describe_call(call, bucket), heat));
+/* `old` is the program that the call has been running on, if it has. It may be told to go on for a while. */
+static Program *ask_planner(const Call *call, const Bucket *bucket, bool shares, const Settings *settings, Heat heat,
+                            Program *old) {
+    if (settings->planner != Py_None)
+        return as_program(PyObject_CallFunction(settings->planner, "Ni", describe_call(call, bucket), heat));
+    const Key *key = shares ? bucket_key(call, bucket) : NULL;
+    PyObject *shared = key ? PyBytes_FromStringAndSize((const char *)key->words, key->length * sizeof *key->words)
+                           : Py_NewRef(Py_None);
+    bool may_wait = old && !old->fallback;
+    PyObject *answer = PyObject_CallFunction(call->is_from_numpy ? callbacks.numpy_planner : callbacks.planner, "NiNL",
+                                             describe_call(call, bucket), heat, shared, may_wait ? old->periods : 0);
+    if (!answer || !may_wait || !PyLong_CheckExact(answer)) return as_program(answer);
+    long long more = PyLong_AsLongLong(answer);
+    Py_DECREF(answer);
+    old->periods += more, old->calls_until_hot = more * old->period;
+    return (Program *)Py_NewRef(old);
 }
 
 static Program *declined_for(int64_t calls) {
@@ -14,13 +25,14 @@ static Program *declined_for(int64_t calls) {
 
 /* The planner may answer with a plan for this call, or with a template for its whole bucket. */
 static Program *plan_in_bucket(const Call *call, const Bucket *bucket, const Settings *settings, Table *templates,
-                               Heat heat) {
+                               Program *old) {
+    Heat heat = !old ? NEW : old->is_borrowed ? WARM : HOT;
     bool shares = heat == NEW && bucket->grain && settings->planner == Py_None;
     Program *answer = shares ? (Program *)Py_XNewRef(table_find(templates, bucket_key(call, bucket))) : NULL;
     if (!answer) {
         if (heat == NEW && !bucket->grain && call->calls_to_wait) return declined_for(call->calls_to_wait);
-        answer = ask_planner(call, bucket, settings, heat);
-        if (!answer || !answer->is_template) return answer;
+        answer = ask_planner(call, bucket, shares, settings, heat, old);
+        if (!answer || answer == old || !answer->is_template) return answer;
         if (shares && table_store(templates, bucket_key(call, bucket), answer) < 0) Py_CLEAR(answer);
     }
     Program *program = answer ? fill_template(answer, bucket, call) : NULL;
@@ -39,8 +51,8 @@ NOINLINE static Program *plan_and_store(const Call *call, const Key *shared_key,
     Py_XINCREF(old);
 
     Bucket *bucket = new_bucket(call);
-    Heat heat = !old ? NEW : old->is_borrowed ? WARM : HOT;
-    Program *program = bucket ? plan_in_bucket(call, bucket, settings, &cache->templates, heat) : NULL;
+    Program *program = bucket ? plan_in_bucket(call, bucket, settings, &cache->templates, old) : NULL;
+    if (program && program != old) program->period = program->calls_until_hot, program->periods = 1;
     /* A shape that has begun on our kernels must not end with NumPy's, whose bits differ. */
     if (program && program->fallback && old && !old->fallback) Py_SETREF(program, (Program *)Py_NewRef(old));
     if (program && key && table_store(&cache->exact, key, program) < 0) Py_CLEAR(program);

@@ -55,7 +55,7 @@ typedef struct {
 /* Python's functions, for what the runtime cannot do alone. */
 typedef struct {
     PyObject *default_settings;
-    PyObject *planner, *numpy_planner;                   /* (description, Heat) -> Program */
+    PyObject *planner, *numpy_planner;                   /* as in _api/recall.py */
     PyObject *foreign, *overlapping;                     /* for a Function's arguments */
     PyObject *foreign_operation, *overlapping_operation; /* (spec, inputs, out, settings) -> result */
 } Callbacks;

@@ -76,6 +76,8 @@ static inline size_t whole_huge_pages(size_t size) { return (size + HUGE_PAGE - 
 /* Zeroed pages, or NULL. A multiple of HUGE_PAGE gets huge pages, where the system gives them. */
 char *os_map(size_t size);
 void os_unmap(char *start, size_t size);
+/* Makes mapped pages executable, and no longer writable. False if the system forbids it. */
+bool os_make_executable(char *start, size_t size);
 
 /* ---- Threads ---- */
 

@@ -35,6 +35,11 @@ char *os_map(size_t size) {
 
 void os_unmap(char *start, size_t size) { munmap(start, size); }
 
+bool os_make_executable(char *start, size_t size) {
+    __builtin___clear_cache(start, start + size);
+    return mprotect(start, size, PROT_READ | PROT_EXEC) == 0;
+}
+
 struct Thread {
     pthread_t handle;
     ThreadMain run;

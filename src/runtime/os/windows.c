@@ -23,6 +23,12 @@ void os_unmap(char *start, size_t size) {
     VirtualFree(start, 0, MEM_RELEASE);
 }
 
+bool os_make_executable(char *start, size_t size) {
+    DWORD before;
+    return VirtualProtect(start, size, PAGE_EXECUTE_READ, &before) &&
+           FlushInstructionCache(GetCurrentProcess(), start, size);
+}
+
 struct Thread {
     HANDLE handle;
     ThreadMain run;

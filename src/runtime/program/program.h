@@ -29,6 +29,7 @@ typedef struct {
     bool is_borrowed; /* its next plan is WARM, and not yet HOT */
     unsigned char sources[SLOTS];
     long long rounds, private_bytes, shared_bytes, calls_until_hot;
+    long long period, periods; /* the calls that it first counted down from, and how many such runs it is into */
     ProgramStep steps[MAX_STEPS];
     int64_t words[]; /* the result's shape and strides, then each step's parameters */
 } Program;
@@ -62,6 +63,10 @@ static inline bool has_become_hot(Program *program) {
 
 Program *fill_template(const Program *template, const Bucket *bucket, const Call *call);
 int run_chain(const Program *program, const Call *call, char *out);
+
+/* ---- code.c ---- */
+
+PyObject *map_code(PyObject *module, PyObject *bytes);
 
 /* ---- results.c ---- */
 

@@ -10,6 +10,8 @@
 #define BETWEEN_LOOKS MILLISECOND
 /* How long a thread that has been busy may wait for a core, and still count as busy. */
 #define LULL (20 * MILLISECOND)
+/* The first survey imports threadpoolctl, which a few brief jobs would not repay. */
+#define FIRST_SURVEY (50 * MILLISECOND)
 /* Surveys take at most this share of the time, but are never further apart than a second. */
 enum { SURVEY_SHARE = 200, MAX_TEAMS = 8 };
 
@@ -84,6 +86,7 @@ static bool may_borrow(int64_t now) { return os_is_main_thread() && !is_stack_sm
 int choose_team(Team **chosen) {
     if (!surveyor) return 0;
     int64_t now = os_nanoseconds();
+    if (!next_survey) next_survey = now + FIRST_SURVEY;
     if (now >= next_survey && may_borrow(now)) {
         if (survey(now) < 0) return -1;
         now = os_nanoseconds();

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._cpu.kernels.linalg.substitution import Form
+from ..._core.linalg import Form
 from . import factorizations, passes
 from .for_numpy import thin_svd
 from .operands import is_plain, is_tall, least_squares_operands, real_type

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import _runtime
+from ..._core.linalg import Form
 from ..._core.settings import current_settings
-from ..._cpu.kernels.linalg.substitution import Form, Substitute
-from ..._cpu.kernels.linalg.tall import Expand, Reduce
-from ..._cpu.machine import Machine, this_machine
 from ..._cpu.machine.families import runnable_families
-from ..._cpu.planning.tall import Cut, access_of
+from ..._cpu.machine.model import Machine, this_machine
+from ..._cpu.planning.cuts import Cut
 
 _UNUSED = np.empty((1, 1))
 
@@ -30,7 +29,7 @@ def working_type(a: np.ndarray) -> type:
 
 
 def _has_run(
-    kernel: type,
+    kernel: str,
     options: tuple[Any, ...],
     cut: Cut,
     count: int,
@@ -44,10 +43,16 @@ def _has_run(
     tables = [count, cut.tasks]
     for x in a, _UNUSED if b is None else b, out:
         tables += x.shape[1], *x.strides
-    accesses = tuple(None if x is None else access_of(x, cut.lanes) for x in (a, b, out))
-    spec = "tall", kernel, (accesses, *options), cut, out.shape[1]
+    layouts = tuple(None if x is None else _layout(x, cut.lanes) for x in (a, b, out))
+    spec = "tall", kernel, layouts, options, cut, out.shape[1]
     inputs = (*(_UNUSED if x is None else x[:1, :1] for x in (a, b, c)), np.array(tables, np.int64))
     return _runtime.run_into(spec, inputs, (out[:1, :1],), True) is not None
+
+
+def _layout(x: np.ndarray, lanes: int) -> tuple[Any, int]:
+    """Its dtype, and how many of a row's elements lie side by side: 0 if a column's do."""
+    size, (row, col) = x.itemsize, x.strides
+    return x.dtype, 0 if row == size else min(x.shape[1], lanes) if col == size else 1
 
 
 class Reduction(NamedTuple):
@@ -76,7 +81,7 @@ def shortened(a: np.ndarray, b: np.ndarray | None, keeps: bool) -> list[Reductio
         if keeps and cols > tuned.max_remade_cols:
             reflectors = np.empty((blocks * (cut.height + 2) * (cols + 1), cut.lanes), rows.dtype)
         if not _has_run(
-            Reduce, (reflectors is not None,), cut, blocks, a=a, b=b, c=reflectors, out=rows
+            "reduce", (reflectors is not None,), cut, blocks, a=a, b=b, c=reflectors, out=rows
         ):
             return None
         passes.append(Reduction(a, cut, rows, reflectors))
@@ -92,7 +97,7 @@ def lengthened(
         blocks, spare = divmod(len(a), cut.block_rows)
         long[len(a) - spare :] = short[len(rows) - spare :]
         options = reflectors is not None, is_triangular
-        if not _has_run(Expand, options, cut, blocks, a=a, b=short, c=reflectors, out=long):
+        if not _has_run("expand", options, cut, blocks, a=a, b=short, c=reflectors, out=long):
             return None
         short = long
     return out
@@ -110,6 +115,6 @@ def substituted(
     if count < cut.block_rows or not (np.isfinite(diagonals).all() and diagonals.all()):
         return None
     has_run = _has_run(
-        Substitute, (tuple(matrices),), cut, count, a=a, b=dense[0], c=verdict, out=out
+        "substitute", (tuple(matrices),), cut, count, a=a, b=dense[0], c=verdict, out=out
     )
     return out if has_run and not verdict[0, 0] else None

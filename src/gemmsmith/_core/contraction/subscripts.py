@@ -5,7 +5,6 @@ since those would swallow or change a StopIteration that a signal handler raises
 """
 
 import operator
-import string
 from collections.abc import Sequence
 from types import EllipsisType
 from typing import Any, NamedTuple
@@ -17,7 +16,7 @@ Label = int
 Labels = tuple[Label, ...]
 _Typed = list[Label | EllipsisType]
 
-_LETTERS = string.ascii_uppercase + string.ascii_lowercase
+_LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
 
 class NotationError(Exception):

@@ -5,17 +5,17 @@ import math
 import os
 import platform
 import sys
-import sysconfig
-from pathlib import Path
 from typing import NamedTuple
 
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
-from ..._core.files import names_in, read_if_possible
+from ..._core.files import Path, names_in, read_if_possible
 from ..._core.imports import late_import
 from .openmp import cpus_before_binding
 
 if sys.platform == "win32":
+    import sysconfig
+
     from . import windows
 
 LINE = 64  # bytes in a cache line
@@ -33,8 +33,10 @@ class Caches(NamedTuple):
 @functools.cache
 def architecture() -> str:
     # On Windows for Arm, platform.machine() says Arm in an emulated x86-64 Python too.
-    is_windows = sys.platform == "win32"
-    machine = sysconfig.get_platform().removeprefix("win-") if is_windows else platform.machine()
+    if sys.platform == "win32":
+        machine = sysconfig.get_platform().removeprefix("win-")
+    else:
+        machine = platform.machine()
     return {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine)
 
 
@@ -52,10 +54,10 @@ def caches() -> Caches:
     if sys.platform == "darwin":
         for level, name in (("l1", "l1dcachesize"), ("l2", "l2cachesize"), ("l3", "l3cachesize")):
             sizes[level] = int(_sysctl(f"hw.{name}") or 0)
-    for folder in (Path(_CACHES, x) for x in names_in(_CACHES) if x.startswith("index")):
-        size = _read(folder / "size")
-        if size.endswith("K") and _read(folder / "type") != "Instruction":
-            sizes[f"l{_read(folder / 'level')}"] = int(size[:-1]) << 10
+    for folder in (f"{_CACHES}/{x}" for x in names_in(_CACHES) if x.startswith("index")):
+        size = _read(folder, "size")
+        if size.endswith("K") and _read(folder, "type") != "Instruction":
+            sizes[f"l{_read(folder, 'level')}"] = int(size[:-1]) << 10
     return Caches(**{level: sizes[level] for level in Caches._fields if sizes.get(level)})
 
 
@@ -64,7 +66,7 @@ def cpu_name() -> str:
         return windows.cpu_name()
     if sys.platform == "darwin":
         return _sysctl("machdep.cpu.brand_string")
-    fields = (line.partition(":") for line in _read(Path("/proc/cpuinfo")).splitlines())
+    fields = (line.partition(":") for line in _read("/proc/cpuinfo").splitlines())
     return next((name.strip() for key, _, name in fields if "model name" in key), architecture())
 
 
@@ -77,7 +79,7 @@ def usable_cores() -> int:
     """The smaller of the CPU affinity and the cgroup quota."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     cores = max(cores, len(cpus_before_binding()))
-    return min([cores, *cgroup_quotas(_read(Path("/proc/self/cgroup")), Path("/sys/fs/cgroup"))])
+    return min([cores, *cgroup_quotas(_read("/proc/self/cgroup"), "/sys/fs/cgroup")])
 
 
 def cgroup_quotas(memberships: str, root: Path) -> list[int]:
@@ -87,17 +89,17 @@ def cgroup_quotas(memberships: str, root: Path) -> list[int]:
         _, controllers, path = line.split(":", 2)
         if controllers and "cpu" not in controllers.split(","):
             continue
-        group = Path(path.lstrip("/"))
-        for folder in (root / controllers / x for x in (group, *group.parents)):
+        groups = [name for name in path.split("/") if name]
+        for depth in range(len(groups), -1, -1):
             files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-            words = " ".join(_read(folder / name) for name in files).split()
+            words = " ".join(_read(root, controllers, *groups[:depth], x) for x in files).split()
             if len(words) == 2 and words[0].isdigit():
                 quotas.append(max(1, math.ceil(int(words[0]) / int(words[1]))))
     return quotas
 
 
-def _read(path: Path) -> str:
-    return read_if_possible(path).decode(errors="replace").strip()
+def _read(*path: Path) -> str:
+    return read_if_possible(os.path.join(*path)).decode(errors="replace").strip()
 
 
 def _sysctl(name: str) -> str:

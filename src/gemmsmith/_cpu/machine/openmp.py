@@ -6,8 +6,7 @@ import sys
 import warnings
 from typing import Any
 
-import threadpoolctl
-
+from ..._core.imports import late_import
 from ..._core.stack import on_own_thread
 
 _BINDING_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
@@ -31,7 +30,7 @@ def cpus_before_binding() -> list[int]:
 def threaded_libraries() -> list[Any]:
     """threadpoolctl's controller for each that is loaded."""
     with warnings.catch_warnings(action="ignore"):  # of libraries that clash, which is not our news
-        return list(threadpoolctl.ThreadpoolController().lib_controllers)
+        return list(late_import("threadpoolctl").ThreadpoolController().lib_controllers)
 
 
 def _places(library: ctypes.CDLL) -> list[set[int]]:

@@ -6,7 +6,7 @@ library is given a region in which its threads call out their ids.
 
 import ctypes
 import os
-import threading
+import sys
 import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -80,7 +80,8 @@ def _update(alive: set[int]) -> None:
     _workers.intersection_update(alive)
     for team in [team for team, helpers in _helpers.items() if not helpers <= alive]:
         del _helpers[team]
-    pythons = {os.getpid(), *(thread.native_id or 0 for thread in threading.enumerate())}
+    started: list[Any] = getattr(sys.modules.get("threading"), "enumerate", list)()
+    pythons = {os.getpid(), *(thread.native_id or 0 for thread in started)}
     unknown = {x: _status(x) for x in alive.difference(pythons, _workers, *_helpers.values())}
     _workers.update(x for x, status in unknown.items() if status.name == _WORKER_NAME)
     running = {x for x, status in unknown.items() if status.is_running}

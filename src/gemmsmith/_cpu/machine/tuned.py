@@ -12,6 +12,8 @@ their stride maps them to the same sets of L1, so that they evict each other.
 from typing import NamedTuple
 
 UNLIMITED = 1 << 30
+# About 20 ms. Ctrl-C is noticed between tasks, even if the estimate is ten times too low.
+LONGEST_TASK_CYCLES = 60_000_000
 
 
 class CoreTuning(NamedTuple):
@@ -309,6 +311,20 @@ class TallTuning(NamedTuple):
         64  # up to here, making the reflectors again is about as quick as storing them
     )
     min_sample: int = 10_000  # elements
+
+
+class PaybackTuning(NamedTuple):
+    """What a better program costs to make, in seconds. Measured on AMD Zen 5, and used anywhere."""
+
+    multiple: float = 6  # a shape runs for so many times that first
+    planner_import_seconds: float = 0.08
+    llvm_import_seconds: float = 0.04
+    sizing_seconds: float = 0.015  # to plan, and write the IR whose length gives the rest
+    kernel_seconds: float = 0.003
+    line_seconds: float = 25e-6
+    # How long a shape runs before the runtime first asks for each kind of program.
+    warm_period_seconds: float = 0.001
+    hot_period_seconds: float = 0.03
 
 
 class KernelTuning(NamedTuple):

@@ -6,7 +6,7 @@ from ..jit.values import ceil_div
 from ..kernels.dots import DotTile
 from ..kernels.formula import Formula
 from ..kernels.microkernel import Tile
-from ..machine import Machine
+from ..machine.model import Machine
 from ..machine.tuned import KERNELS
 from ..schedule.strategy import Cost
 

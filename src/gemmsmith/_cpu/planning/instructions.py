@@ -5,7 +5,7 @@ from ..._core.storage import GROUP
 from ..kernels.formats import Format
 from ..kernels.formula import Dequantize, Formula, Input
 from ..kernels.groupings import Grouping
-from ..machine import Machine
+from ..machine.model import Machine
 
 _SUMS = Format("i", 32)
 

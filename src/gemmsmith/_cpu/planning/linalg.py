@@ -8,9 +8,10 @@ from ..._core.operands import A
 from ..jit.values import F64, Type, ceil_div
 from ..kernels.linalg.kernel import Factorize, Tasks
 from ..kernels.linalg.transfer import Stored
-from ..machine import Machine
+from ..machine.model import Machine
+from ..machine.tuned import LONGEST_TASK_CYCLES
 from ..schedule.assembly import Image, Step, Work
-from ..schedule.division import LONGEST_TASK_CYCLES, useful_threads
+from ..schedule.division import useful_threads
 from .request import Request
 
 MAX_SIDE = 32  # of the shorter one

@@ -7,8 +7,9 @@ import numpy as np
 from ..._core.call import Array, Call
 from ..jit.values import Type
 from ..kernels.narrow import AlongColumns, AlongRows, Broadcast, Spread, TaskCount, numpys_sum
+from ..machine.tuned import LONGEST_TASK_CYCLES
 from ..schedule.assembly import Image, Step, Work
-from ..schedule.division import LONGEST_TASK_CYCLES, useful_threads
+from ..schedule.division import useful_threads
 from .request import Request
 
 _PROBED_ROWS = 16  # too few for a hook to take

@@ -25,7 +25,7 @@ from .algorithms.guarded import Limited, guarded_work
 from .request import Candidate, Request
 
 _PRODUCT_ALGORITHMS = (direct, blocked, dots, few_rows)
-# About 30 ms, a typical compile. A shape gets its own kernel once it has run for that long.
+# About 30 ms, a brief compile. A shape asks for its own kernel once it has run for that long.
 COMPILE_CYCLES = 100_000_000
 _CALL_CYCLES = 500
 _SCAN_STORY = "That instruction drops subnormals, so a call with tiny numbers runs in float32."

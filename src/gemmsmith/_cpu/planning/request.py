@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..._core.call import SizeClass
 from ..._core.problem import Problem
-from ..machine import Machine
+from ..machine.model import Machine
 from ..schedule.assembly import Fallback, Image, Work, assemble
 from ..schedule.strategy import Rule
 

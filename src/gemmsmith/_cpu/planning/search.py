@@ -16,9 +16,10 @@ from ..kernels.microkernel import Microkernel
 from ..kernels.prefetching import Prefetch
 from ..kernels.search.layout import Method, Vectors
 from ..kernels.search.shortlist import Keeping
-from ..machine import Machine
+from ..machine.model import Machine
+from ..machine.tuned import LONGEST_TASK_CYCLES
 from ..schedule.assembly import Image
-from ..schedule.division import LONGEST_TASK_CYCLES, balanced, useful_threads
+from ..schedule.division import balanced, useful_threads
 from ..schedule.search import Sweep, work_of
 from ..schedule.strategy import Blocking, Cost, Strategy
 from . import tiles

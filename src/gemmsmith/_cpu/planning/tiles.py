@@ -7,8 +7,8 @@ from ..jit.values import ceil_div, ceil_power_of_two
 from ..kernels.dots import DotTile
 from ..kernels.formula import Formula
 from ..kernels.microkernel import Tile
-from ..machine import Machine
 from ..machine.families import Family
+from ..machine.model import Machine
 from ..machine.tuned import DotsTuning
 from ..schedule.division import balanced
 

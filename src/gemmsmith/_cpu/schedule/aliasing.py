@@ -2,7 +2,7 @@
 
 from ..._core.operands import A, B, C
 from ..kernels.microkernel import Microkernel
-from ..machine import Machine
+from ..machine.model import Machine
 from .strategy import Strategy
 
 

@@ -1,13 +1,14 @@
 """Programs as data, and how the C runtime gets them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ... import _runtime
 from ..._core.call import Array
 from ..._core.operands import OUT
 from ..._core.problem import Problem
-from ..jit.compiler import Kernel, KernelAddress, address_of
+from ..jit import loader
+from ..jit.compiler import Kernel, KernelAddress, load
 from ..jit.records import words_of
 from ..jit.values import round_up
 from ..machine.hardware import LINE
@@ -56,23 +57,37 @@ class Image(NamedTuple):
     is_view: bool = False  # the result is the first input itself, if that is a plain array
     keeps_array: bool = False  # a new result without axes does not become a NumPy scalar
 
+    def parts(self) -> Iterator["Image"]:
+        """Itself and its stages."""
+        yield self
+        for stage, _ in self.stages or ():
+            yield from stage.parts()
+
+    def kernels(self) -> set[Kernel]:
+        steps = [step for part in self.parts() for step in part.work.steps]
+        words = (word for step in steps for word in words_of(step.params))
+        return {x.kernel for x in (*steps, *words) if isinstance(x, Step | KernelAddress)}
+
     def link(self) -> _runtime.Program:
-        """Compiles or loads the kernels, and puts their addresses in."""
+        return loader.link(self.unlinked())
+
+    def unlinked(self) -> loader.Unlinked:
+        """Compiles or loads the kernels, and puts their names in."""
         fields = self._asdict()
         result, work, stages = (fields.pop(name) for name in ("result", "work", "stages"))
-        fields["other_results"] = tuple(Image(x).link() for x in self.other_results)
+        fields["other_results"] = tuple(Image(x).unlinked() for x in self.other_results)
         words, steps = [*result.shape, *result.strides], []
         for step in work.steps:
-            steps.append((address_of(step.kernel), step.tasks, len(words)))
+            steps.append((load(step.kernel), step.tasks, len(words)))
             words += words_of(step.params)
         if stages is not None:
-            fields["stages"] = tuple(stage.link() for stage, _ in stages)
+            fields["stages"] = tuple(stage.unlinked() for stage, _ in stages)
             words += (word for _, places in stages for word in places)
         moving = [step for size, step in zip(result.shape, result.strides, strict=True) if size > 1]
-        return _runtime.Program(
+        return dict(
             dtype=result.dtype,
             ndim=len(result.shape),
-            words=tuple(address_of(x.kernel) if type(x) is KernelAddress else x for x in words),
+            words=tuple(load(x.kernel) if type(x) is KernelAddress else int(x) for x in words),
             steps=tuple(steps),
             closing_steps=work.closing_steps,
             rounds=work.rounds,

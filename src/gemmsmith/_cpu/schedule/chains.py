@@ -13,8 +13,8 @@ from ..kernels.abi import Base
 from ..kernels.slices import Entry, Place, Slices, SlicesParams
 from ..machine.families import FAMILIES
 from ..machine.hardware import LINE
+from ..machine.tuned import LONGEST_TASK_CYCLES
 from .assembly import Image, Step, Work, assemble
-from .division import LONGEST_TASK_CYCLES
 
 NOWHERE = Place(Base.NULL, 0, 0, 0)
 

@@ -8,7 +8,7 @@ from ..kernels.abi import NO_STEPS, UNKNOWN_BOX, Geometry, Steps
 from ..kernels.driver import Schedule
 from ..kernels.merge import Merge
 from ..kernels.mirror import Mirror
-from ..machine import Machine
+from ..machine.model import Machine
 from . import partial_sums
 from .assembly import Step
 from .division import task_size, useful_threads

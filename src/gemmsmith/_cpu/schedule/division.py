@@ -8,11 +8,10 @@ from typing import NamedTuple
 from ..._core.problem import Operand
 from ..jit.values import ceil_div, round_up
 from ..kernels.driver import Extent
-from ..machine import Machine
+from ..machine.model import Machine
+from ..machine.tuned import LONGEST_TASK_CYCLES
 from .strategy import Strategy
 
-# About 20 ms. Ctrl-C is noticed between tasks, even if the estimate is ten times too low.
-LONGEST_TASK_CYCLES = 60_000_000
 _MAX_SIMULATED = 16  # tasks for each thread; with more, a bound on the balance is close enough
 
 

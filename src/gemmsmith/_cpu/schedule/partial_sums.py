@@ -5,8 +5,8 @@ from ..kernels.abi import Steps
 from ..kernels.driver import Extent, Partials, PartialsPlace
 from ..kernels.epilogue import partial_format
 from ..kernels.formats import Format
-from ..machine import Machine
 from ..machine.hardware import LINE
+from ..machine.model import Machine
 from .geometry import geometry_of
 from .strategy import Strategy
 

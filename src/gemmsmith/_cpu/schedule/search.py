@@ -20,9 +20,9 @@ from ..kernels.search.rank import Rank
 from ..kernels.search.scan import PointScan
 from ..kernels.selection import STATE_BYTES, Selection
 from ..machine.hardware import LINE
+from ..machine.tuned import LONGEST_TASK_CYCLES
 from . import packing
 from .assembly import Step, Work
-from .division import LONGEST_TASK_CYCLES
 from .driving import driven, schedule_of
 from .geometry import general_steps
 from .groups import Tables

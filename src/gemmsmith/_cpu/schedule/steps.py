@@ -7,12 +7,13 @@ from ..jit.records import AT_RUN_TIME
 from ..jit.values import ceil_div, round_up
 from ..kernels.abi import NO_STEPS, UNKNOWN_BOX, Box, Geometry, Steps
 from ..kernels.driver import Extent, PartialsPlace
-from ..machine import Machine
+from ..machine.model import Machine
+from ..machine.tuned import LONGEST_TASK_CYCLES
 from . import packing, partial_sums
 from .aliasing import safe_in_place
 from .assembly import Step, Work
 from .closing import closing_steps
-from .division import LONGEST_TASK_CYCLES, task_size, useful_threads
+from .division import task_size, useful_threads
 from .driving import driven, schedule_of, task_count
 from .geometry import general_geometry, geometry_of
 from .groups import Tables, with_whole_runs

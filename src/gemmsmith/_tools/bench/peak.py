@@ -9,7 +9,8 @@ import numpy as np
 
 from ..._api.tuning.timing import Timed, best_seconds
 from ..._core.call import DType
-from ..._cpu.jit.compiler import address_of
+from ..._cpu.jit.compiler import load
+from ..._cpu.jit.loader import address_of
 from ..._cpu.kernels.peak import Peak
 from ..._cpu.machine.families import Family, runnable_families
 
@@ -36,7 +37,7 @@ class Burst(NamedTuple):
         """Returns how many multiply-adds each lane did."""
         kernel = self.kernel
         vectors = np.ones((kernel.chains + 1, kernel.lanes), f"float{kernel.bits}")
-        _TASK(address_of(kernel))(0, 0, vectors.ctypes.data, self.rounds, 0)
+        _TASK(address_of(load(kernel)))(0, 0, vectors.ctypes.data, self.rounds, 0)
         return vectors[:-1] - 1
 
 
@@ -59,7 +60,7 @@ def is_crowded(threads: int) -> bool:
 
 
 def _on_threads(burst: Burst, threads: int) -> Timed:
-    address_of(burst.kernel)  # compiles
+    load(burst.kernel)  # compiles
 
     def call() -> None:
         with ThreadPoolExecutor(threads) as pool:

@@ -46,8 +46,8 @@ def _size(size: int) -> str:
 def _kernel_cache() -> str:
     folder: object = "none"
     try:
-        folder = disk_cache.kernel_folder()
-        sizes = [status.st_size for _, status in disk_cache.entries()]
+        folder = disk_cache.KERNELS.folder()
+        sizes = [status.st_size for _, status in disk_cache.KERNELS.entries()]
     except OSError as error:
         return f"{folder} ({error.strerror})"
     return f"{folder} ({counted(len(sizes), 'kernel')}, {_size(sum(sizes))})"

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+from ...._core.linalg import Form
 from ...jit import records
 from ...jit.builder import Builder
 from ...jit.values import F64, Index, Value, minimum
@@ -14,8 +15,6 @@ from .rows import Access, Rows
 from .tall import Tables
 from .workspace import Elements, Matrix, Workspace
 
-# A triangle is solved with, and a full matrix is multiplied by.
-Form = Literal["lower", "upper", "full"]
 _Coefficients = Callable[[Index, Index], Any]
 
 

@@ -14,7 +14,7 @@ from ...kernels.formats import Format
 from ...kernels.formula import Formula
 from ...kernels.microkernel import Tile
 from ...kernels.schemes import PLAIN, THREE_MULTIPLICATIONS, Panels, Scheme
-from ...machine import Machine
+from ...machine.model import Machine
 from ...schedule import steps
 from ...schedule.assembly import Work
 from ...schedule.division import balanced

@@ -9,7 +9,7 @@ from ...kernels.abi import UNKNOWN_BOX
 from ...kernels.formula import Formula
 from ...kernels.microkernel import Microkernel, Tile
 from ...kernels.prefetching import Prefetch
-from ...machine import Machine
+from ...machine.model import Machine
 from ...schedule.division import balanced
 from ...schedule.packing import stored_width
 from ...schedule.strategy import Blocking, Cost, Strategy

@@ -2,7 +2,7 @@
 
 from ...._core.problem import Problem
 from ...kernels.formula import Formula
-from ...machine import Machine
+from ...machine.model import Machine
 from ...schedule.groups import unit_of
 
 # These bound the rounding error, so no CPU has its own. About SUM_DEPTH terms are added one after

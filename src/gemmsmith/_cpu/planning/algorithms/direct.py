@@ -9,8 +9,8 @@ from ...kernels.abi import UNKNOWN_BOX
 from ...kernels.formula import Formula
 from ...kernels.microkernel import Microkernel, Tile
 from ...kernels.prefetching import Ahead, Prefetch
-from ...machine import Machine
 from ...machine.hardware import LINE
+from ...machine.model import Machine
 from ...schedule.division import balanced
 from ...schedule.strategy import Blocking, Cost, Strategy
 from .. import costs, tiles

@@ -7,7 +7,7 @@ from ...jit.values import ceil_div
 from ...kernels.abi import UNKNOWN_BOX
 from ...kernels.dots import Dots, DotTile, Lookahead
 from ...kernels.formula import Formula
-from ...machine import Machine
+from ...machine.model import Machine
 from ...schedule.division import balanced
 from ...schedule.strategy import Blocking, Cost, Strategy
 from .. import costs, tiles

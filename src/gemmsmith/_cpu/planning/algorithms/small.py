@@ -14,7 +14,7 @@ from ...kernels.dots import Dots
 from ...kernels.formula import Formula
 from ...kernels.microkernel import Microkernel
 from ...kernels.sum import Sum
-from ...machine import Machine
+from ...machine.model import Machine
 from ...machine.tuned import KERNELS
 from ...schedule.assembly import Step, Work
 from ...schedule.geometry import general_geometry, geometry_of

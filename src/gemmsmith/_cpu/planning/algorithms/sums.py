@@ -9,8 +9,8 @@ from ...jit.values import ceil_div, ceil_power_of_two
 from ...kernels.abi import UNKNOWN_BOX
 from ...kernels.formula import Formula
 from ...kernels.sum import Sum
-from ...machine import Machine
 from ...machine.hardware import LINE
+from ...machine.model import Machine
 from ...schedule.strategy import Blocking, Cost, Strategy
 from .. import costs
 from ..request import Request

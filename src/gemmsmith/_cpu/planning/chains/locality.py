@@ -6,8 +6,8 @@ An arrangement may leave an operand's fastest axis in the stack, or a large fact
 import math
 
 from ...._core.problem import Operand, Problem
-from ...machine import Machine
 from ...machine.hardware import LINE
+from ...machine.model import Machine
 from ..costs import streaming_cycles
 
 

@@ -17,8 +17,9 @@ from ...jit.values import ceil_div
 from ...kernels.abi import Base
 from ...kernels.slices import Place
 from ...machine.hardware import LINE
+from ...machine.tuned import LONGEST_TASK_CYCLES
 from ...schedule.chains import NOWHERE, Stage, in_slices
-from ...schedule.division import LONGEST_TASK_CYCLES, useful_threads
+from ...schedule.division import useful_threads
 from .. import planner
 from ..request import Candidate, Request
 from .arrangements import Arrangement, Link, arrangements

@@ -7,7 +7,7 @@ from ...._core.contraction.network import Network, volume
 from ...._core.contraction.pairs import Node
 from ...._core.contraction.subscripts import Label
 from ...jit.values import ceil_div
-from ...machine import Machine
+from ...machine.model import Machine
 from ..request import Request
 
 _MAX_SLICE_BYTES = 16 << 20  # of intermediates, in each thread's scratch

@@ -1,0 +1,17 @@
+/* Puts a kernel's machine code where it can run. It stays until the process ends. */
+#include "program.h"
+
+/* Takes bytes, and returns their address, which is the start of a page. */
+PyObject *map_code(PyObject *Py_UNUSED(module), PyObject *bytes) {
+    char *code;
+    Py_ssize_t size;
+    if (PyBytes_AsStringAndSize(bytes, &code, &size) < 0) return NULL;
+    char *start = os_map((size_t)size);
+    if (!start) return PyErr_Format(PyExc_MemoryError, "there is no address space left for a kernel");
+    memcpy(start, code, (size_t)size);
+    if (os_make_executable(start, (size_t)size)) return PyLong_FromVoidPtr(start);
+    os_unmap(start, (size_t)size);
+    return PyErr_Format(PyExc_PermissionError,
+                        "gemmsmith cannot load its kernels: this process may not make memory executable "
+                        "(see SELinux's execmem, systemd's MemoryDenyWriteExecute or PR_SET_MDWE)");
+}
