@@ -5,18 +5,23 @@ from typing import Any
 
 from .. import _runtime
 from .._core.call import Call, Function, Heat
+from .._cpu.planning import search
 from .._cpu.schedule.assembly import Image
 from .contraction_programs import plan_contraction
-from .cpu_programs import plan_function
+from .cpu_programs import plan_function, request_for
 from .routing import gpu
-from .search import plan_search
+
+
+def _plan_search(call: Call, heat: Heat) -> Image:
+    return search.image_for(call.spec[1], call, request_for(call, heat is Heat.HOT))
+
 
 # For the CPU, by the kind of call.
 PLANNERS: dict[str, Callable[[Call, Heat], Image]] = {
     **dict.fromkeys(map(str, Function), plan_function),
     "einsum": plan_contraction,
     "tensordot": plan_contraction,
-    "nearest": plan_search,
+    "nearest": _plan_search,
 }
 
 

@@ -6,16 +6,12 @@ from typing import Any
 import numpy as np
 
 from .. import _runtime
-from .._core.call import Call, Heat
 from .._core.search import checked_k, metric_named, score_dtype
-from .._cpu.planning.search import image_for
-from .._cpu.schedule.assembly import Image
 from .._interop import tensors
 from .._interop.conversion import as_numpy, device_of, is_tensor
 from .._interop.meaning import axes_of, disagreement
 from .._interop.operands import unwrapped
 from . import by_torch
-from .cpu_programs import request_for
 
 _INDEX = np.dtype(np.int64)
 _score_dtype = functools.lru_cache(maxsize=256)(score_dtype)
@@ -71,7 +67,3 @@ def _nearest_of_foreign(queries: Any, points: Any, k: int, metric: str) -> tuple
         return by_torch.search(nearest, queries, points, k, metric)
     scores, indices = nearest(as_numpy(queries), as_numpy(points), k, metric=metric)
     return (tensors.from_array(scores), tensors.from_array(indices)) if given else (scores, indices)
-
-
-def plan_search(call: Call, heat: Heat) -> Image:
-    return image_for(call.spec[1], call, request_for(call, heat is Heat.HOT))
