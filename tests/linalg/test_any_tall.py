@@ -108,7 +108,10 @@ def assert_like_lapack(name, a, b, ours, theirs):
         residual = np.linalg.norm(wide @ their_x - b)
         bound = gap * (np.linalg.norm(their_x) + (condition * residual + size) / s[0])
         assert_close(x, their_x, slack * bound)
-        assert_close(residues, their_residues, slack * size * (size + condition * residual))
+        known = ~np.isnan(their_residues)  # SciPy 1.18 gives NaN where the rank is deficient
+        assert (np.isnan(residues) != known).all()
+        tolerance = slack * size * (size + condition * residual)
+        assert_close(residues[known], their_residues[known], tolerance)
     elif name == "qr":
         r, their_r = (x[-1][: len(s)] for x in (ours, theirs))
         assert (np.sign(r.diagonal().real) == np.sign(their_r.diagonal().real)).all()

@@ -1,6 +1,8 @@
 """Tall matrices and triangular solves at their usual thresholds, and the hooks into SciPy."""
 
 import inspect
+import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -79,6 +81,9 @@ def test_polyfit_is_reached():
         lambda a: np.linalg.lstsq(a, a[1:, 0]),
         lambda a: scipy.linalg.qr(a, mode="economic", pivoting=True),
         lambda a: scipy.linalg.svd(a, False, lapack_driver="?"),
+        lambda a: scipy.linalg.svd(a, False, overwrite_a=np.ones(2)),
+        lambda a: scipy.linalg.svd(a, False, compute_uv="yes"),
+        lambda a: scipy.linalg.svd(a.astype("f4"), False),
         lambda a: scipy.linalg.lstsq(a, a[:, 0] * np.inf),
     ],
 )
@@ -134,6 +139,93 @@ def test_overwrite_b_overwrites_where_scipy_does():
     with gs.accelerate():
         x = solve_triangular(a, b, overwrite_b=True)
     assert np.shares_memory(x, b) and np.allclose(b, wanted)
+
+
+@pytest.mark.parametrize(
+    "view", [lambda b: b[:, ::2], lambda b: np.broadcast_to(b[:, :1], b.shape)]
+)
+def test_overwrite_b_spares_what_scipy_copies(view):
+    a, b = np.triu(noise((4, 4))) + 9 * np.eye(4), noise((4, 10_000))
+    before = b.copy()
+    ours, theirs, is_taken = both_ways(solve_triangular, a, view(b), overwrite_b=True)
+    assert is_taken and np.allclose(ours, theirs) and np.array_equal(b, before)
+
+
+@pytest.mark.parametrize("design", ["centred", "two columns exchanged"])
+def test_signs_that_rounding_decides_are_lapacks(design):
+    taken = 0
+    for seed in range(300):
+        random = np.random.default_rng(seed)
+        a = random.normal(size=(1000, 24)) * 10 ** random.uniform(-1, 1, 24)
+        a -= a.mean(0)
+        if design != "centred":
+            a[500:] = a[:500, [*range(22), 23, 22]]
+        ours, theirs, is_taken = both_ways(np.linalg.svd, a, False)
+        assert ((ours.Vh * theirs.Vh).sum(1) > 0.9).all(), seed
+        taken += is_taken
+    assert design != "centred" or taken > 200
+
+
+def test_the_largest_element_of_a_component_is_lapacks():
+    for _ in range(20):
+        a = noise((8000, 2)) @ noise((2, 2))
+        ours, theirs, _ = both_ways(np.linalg.svd, (a - a.mean(0)) / a.std(0), False)
+        assert np.array_equal(np.abs(ours.Vh).argmax(1), np.abs(theirs.Vh).argmax(1))
+
+
+@pytest.mark.parametrize("function", [np.linalg.lstsq, scipy.linalg.lstsq])
+def test_residues_that_overflow_warn(function):
+    a, b = noise((5000, 6), "f4"), noise(5000, "f4") * 1e20
+    (_, ours), (_, theirs), _ = both_ways(outcome, function, a, b)
+    assert theirs and ours == theirs
+
+
+@pytest.mark.parametrize("call", ["qr", "qr in place", "solve in place", "complex b"])
+def test_little_more_memory_than_scipy_takes(call):
+    a = noise((70, 150_000)).T
+    single, triangle = a.astype("f4"), np.triu(noise((4, 4))) + 9 * np.eye(4)
+    function = {
+        "qr": lambda: scipy.linalg.qr(a, mode="economic"),
+        "qr in place": lambda: scipy.linalg.qr(a.T.reshape(10, -1).T, True, mode="economic"),
+        "solve in place": lambda: solve_triangular(
+            triangle, a.T.reshape(-1, 4).T, overwrite_b=True
+        ),
+        "complex b": lambda: scipy.linalg.lstsq(single, single[:, 0] * 1j),
+    }[call]
+
+    def peak():
+        tracemalloc.start()
+        try:
+            function()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    ours, theirs, _ = both_ways(peak)
+    assert ours < theirs + (64 << 20)
+
+
+def test_scipys_warnings_name_the_programs_line():
+    class Warns:
+        def __array__(self, dtype=None, copy=None):
+            for level in range(2, 7):
+                warnings.warn("from below", stacklevel=level)
+            return np.eye(2)
+
+    def places():
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            scipy.linalg.qr(Warns())
+        return [x.filename for x in caught]
+
+    ours, theirs, _ = both_ways(places)
+    assert __file__ in theirs and ours == theirs
+
+
+@pytest.mark.parametrize("name", ["qr", "svd", "lstsq", "solve_triangular", "cho_solve"])
+def test_scipys_source_is_still_found(name):
+    ours, theirs, _ = both_ways(inspect.getsource, getattr(scipy.linalg, name))
+    assert ours == theirs and f"def {name}(" in ours
 
 
 def test_scipys_functions_keep_their_signatures_and_get_their_code_back():

@@ -5,8 +5,9 @@ gives None where rounding could make its answer differ from LAPACK's in more tha
 `eps` is that of the arithmetic that LAPACK would have used.
 """
 
+import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,10 @@ _MAX_CONDITION = 1e7
 _MAX_MAGNIFICATION = 8
 _MARGIN = 30  # between a quantity whose sign matters, and an estimate of its rounding error
 _SAMPLE_STEP = 37  # a prime, since designs repeat
+# Up to this side LAPACK iterates, and rounding decides a sign for a few matrices in 100. Beyond it,
+# LAPACK divides and conquers, whose signs are far steadier.
+_MAX_ITERATED_SIDE = 25
+_PAIRS_IF_ITERATED, _PAIRS_IF_DIVIDED = 12, 3  # of opposite disturbances
 
 # NumPy's own, past our hooks.
 _qr: Any = getattr(np.linalg.qr, "_implementation", np.linalg.qr)
@@ -54,19 +59,42 @@ def qr(a: np.ndarray, eps: float, q: np.ndarray | None) -> np.ndarray | None:
     return short.r if short and (q is None or short.has_filled(q)) else None
 
 
-def svd(a: np.ndarray, eps: float, u: np.ndarray, small_svd: SmallSvd) -> tuple[Any, Any] | None:
+def svd(
+    a: np.ndarray, eps: float, u: np.ndarray, small_svd: SmallSvd, divides: bool
+) -> tuple[Any, Any] | None:
     """Returns s and vh, and fills in `u`. LAPACK starts with a QR too, whose signs set theirs."""
     if not (short := _short_qr(a, eps, has_q=True, is_for_svd=True)):
         return None
     left, s, vh = small_svd(short.r)
     if (-np.diff(s) < eps ** (2 / 3) * s[0]).any():
         return None
-    # The signs must also survive an error like the one between our R and LAPACK's.
-    pattern = np.cos(np.arange(short.r.size).reshape(short.r.shape) ** 2)
-    disturbed = small_svd(short.r + np.triu(pattern) * np.abs(short.r).max(0) * 4 * eps)[2]
-    if np.abs(disturbed - vh).max() > 0.01:
+    # PCA turns each vector by its largest element, and two standardized columns make that a tie.
+    highest, lowest = vh.real.max(1), vh.real.min(1)
+    if (np.abs(highest + lowest) < eps**0.5 * highest).any():
+        return None
+    pairs = _PAIRS_IF_DIVIDED if divides and len(s) > _MAX_ITERATED_SIDE else _PAIRS_IF_ITERATED
+    if any(np.abs(small_svd(r)[2] - vh).max() > 0.01 for r in _disturbed(short.r, eps, pairs)):
         return None
     return (s, vh) if short.has_filled(u, left) else None
+
+
+def _disturbed(r: np.ndarray, eps: float, pairs: int) -> Iterator[np.ndarray]:
+    """R with errors like the one between ours and LAPACK's, and with larger ones.
+
+    Where rounding decides a sign, each of these has only about an even chance of showing it.
+    """
+    patterns = np.cos(np.arange(pairs * r.size, dtype=float).reshape(pairs, *r.shape) ** 2)
+    for index, error in enumerate(np.triu(patterns) * (np.abs(r).max(0) * eps)):
+        size = (256, 4, 32)[index % 3]
+        yield from (r + size * error, r - size * error)
+
+
+@contextlib.contextmanager
+def noticed_errors() -> Iterator[list[str]]:
+    """A call that meets a floating-point error is left, so that `np.errstate` has its effect."""
+    errors: list[str] = []
+    with np.errstate(all="call", call=lambda kind, _: errors.append(kind)):
+        yield errors
 
 
 def singular_values(a: np.ndarray) -> np.ndarray | None:
@@ -86,7 +114,8 @@ def lstsq(
     if not (found := _shortened(a, b)):
         return None
     rows = found[-1].rows
-    result = solve(rows[:, :n], rows[:, n:])
+    if (result := solve(rows[:, :n], rows[:, n:])) is None:
+        return None
     s = result[-1]
     return None if (np.abs(s - cutoff * s[0]) < noise * s[0]).any() else result
 

@@ -30,12 +30,12 @@ def svd(
 ) -> Any:
     if hermitian or (compute_uv and full_matrices):
         return None
-    result = thin_svd(theirs, a, _result_type(a), EPS, "C" if compute_uv else None)
+    result = thin_svd(theirs, a, _result_type(a), "C" if compute_uv else None)
     return _named(theirs, "SVDResult")(*result) if compute_uv and result else result
 
 
 def thin_svd(
-    small_svd: Callable[..., Any], a: np.ndarray, dtype: Any, eps: float, order: Any
+    small_svd: Callable[..., Any], a: np.ndarray, dtype: Any, order: Any, divides: bool = True
 ) -> Any:
     """Of a tall or wide matrix. The vectors get that `order`; without one, there are none."""
     if not is_tall(a.T if (is_wide := a.shape[0] < a.shape[1]) else a):
@@ -50,7 +50,7 @@ def thin_svd(
 
     long = np.empty(a.shape, dtype, order)
     tall, basis, small = (a.T, long.T, of_transpose) if is_wide else (a, long, small_svd)
-    if not (found := factorizations.svd(tall, eps, basis, small)):
+    if not (found := factorizations.svd(tall, EPS, basis, small, divides)):
         return None
     s, short = (
         found[0].astype(real_type(dtype)),
@@ -71,7 +71,9 @@ def lstsq(theirs: Callable[..., Any], a: np.ndarray, b: Any, rcond: Any = None) 
     if not (found := factorizations.lstsq(*operands, rcond if 0 < rcond < 1 else 0, EPS, solve)):
         return None
     (x, residues, rank, s), dtype = found, np.result_type(_result_type(a), _result_type(b))
-    return x.astype(dtype), residues.astype(real_type(dtype)), rank, s.astype(real_type(dtype))
+    with factorizations.noticed_errors() as errors:
+        x, residues, s = x.astype(dtype), *(y.astype(real_type(dtype)) for y in (residues, s))
+    return None if errors else (x, residues, rank, s)
 
 
 def _result_type(a: np.ndarray) -> Any:

@@ -16,6 +16,7 @@ from .for_numpy import thin_svd
 from .operands import is_plain, is_tall, least_squares_operands, real_type
 
 _TRANSPOSES = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2}
+_MAX_EXTRA_BYTES = 48 << 20  # beyond what SciPy needs, which works in place where it can
 
 
 def qr(
@@ -29,7 +30,10 @@ def qr(
 ) -> Any:
     if pivoting or lwork is not None or not _is_one_of(mode, "economic", "r") or not _takes(a):
         return None
-    if not is_tall(a):
+    if not is_tall(a) or not _are_flags(overwrite_a, check_finite):
+        return None
+    needed = passes.bytes_for_q(a) + a.nbytes * _is_overwritten(a, overwrite_a)
+    if mode == "economic" and needed > _MAX_EXTRA_BYTES:
         return None
     models = _orders(theirs, mode=mode)
     q = np.empty(a.shape, a.dtype, models[0]) if mode == "economic" else None
@@ -49,16 +53,26 @@ def svd(
     check_finite: Any = True,
     lapack_driver: Any = "gesdd",
 ) -> Any:
-    if (compute_uv and full_matrices) or not _is_one_of(lapack_driver, "gesdd", "gesvd"):
+    if not _are_flags(full_matrices, compute_uv, overwrite_a, check_finite):
         return None
-    if not _takes(a):
+    if not _takes(a) or not _is_one_of(lapack_driver, "gesdd", "gesvd"):
         return None
+    if compute_uv:
+        # In 32 bits, rounding decides a sign too often for any number of trials to rule it out.
+        if full_matrices or a.dtype.char in "fF":
+            return None
+        their_copy = 0 if _is_overwritten(a, overwrite_a) else a.nbytes
+        if (
+            not (is_tall(a) or is_tall(a.T))
+            or passes.bytes_for_q(a) > their_copy + _MAX_EXTRA_BYTES
+        ):
+            return None
 
-    def small_svd(r: np.ndarray) -> Any:  # in 32 bits, the iterations end sooner, with other signs
-        return theirs(r.astype(a.dtype), False, lapack_driver=lapack_driver)
+    def small_svd(r: np.ndarray) -> Any:
+        return theirs(r, False, check_finite=False, lapack_driver=lapack_driver)
 
     order = _orders(theirs, full_matrices=False)[0] if compute_uv else None
-    return thin_svd(small_svd, a, a.dtype, _eps(a.dtype), order)
+    return thin_svd(small_svd, a, a.dtype, order, divides=lapack_driver == "gesdd")
 
 
 def lstsq(
@@ -73,16 +87,18 @@ def lstsq(
 ) -> Any:
     if not (lapack_driver is None or _is_one_of(lapack_driver, "gelsd", "gelss")):
         return None
+    if not _are_flags(overwrite_a, overwrite_b, check_finite):
+        return None
     if not (_takes(a) and _takes(b) and (operands := least_squares_operands(a, b, cond))):
         return None
     dtype = np.result_type(a, b)
     cutoff = _eps(dtype) if cond is None else float(cond)
 
     def solve(short: np.ndarray, right: np.ndarray) -> Any:
-        right = right if b.ndim > 1 else right[:, 0]
-        return theirs(
-            short.astype(dtype), right.astype(dtype), cond, False, False, False, lapack_driver
-        )
+        short, right = short.astype(dtype), (right if b.ndim > 1 else right[:, 0]).astype(dtype)
+        with factorizations.noticed_errors() as errors:
+            result = theirs(short, right, cond, False, False, False, lapack_driver)
+        return None if errors else result
 
     if not 0 < cutoff < 1 or (
         lapack_driver is None and getattr(theirs, "default_lapack_driver", "") == "gelsy"
@@ -130,16 +146,27 @@ def _solved(
     triangles: dict[Form, np.ndarray], b: np.ndarray, is_unit: Any, overwrites: Any
 ) -> np.ndarray | None:
     dtype = np.result_type(*triangles.values(), b)
-    if b.dtype.kind != dtype.kind:
+    if not _are_flags(overwrites):
+        return None
+    is_in_place = b.dtype == dtype and _is_overwritten(b, overwrites)
+    is_converted = b.dtype.kind != dtype.kind
+    if (is_in_place or is_converted) and b.size * dtype.itemsize > _MAX_EXTRA_BYTES:
+        return None
+    if is_converted:
         b = b.astype(dtype)
     x = np.empty(b.shape, dtype, "F")
     if passes.substituted(triangles, b.T, x.T, is_unit) is None:
         return None
     # Programs do rely on this, where SciPy has no need of a copy.
-    if overwrites and b.dtype == dtype and b.flags.farray:
+    if is_in_place and b.flags.writeable:
         b[...] = x
         return b
     return x
+
+
+def _is_overwritten(x: np.ndarray, may_be: Any) -> bool:
+    # Not `flags.farray`, which is true of nearly any array that is not row-major.
+    return bool(may_be) and x.flags.f_contiguous and x.flags.aligned
 
 
 def _has_many_sides(a: Any, b: Any, check_finite: Any) -> bool:

@@ -24,6 +24,9 @@ _SCIPY = "scipy.linalg"
 _MIN_LENGTH = min(TallTuning().min_rows, TallTuning().min_sides)
 # By name, each with the place of the operand that must be long.
 _OF_SCIPY = {"qr": 0, "svd": 0, "lstsq": 0, "solve_triangular": 1, "cho_solve": 1}
+# A warning's `stacklevel` does not count a frame whose file has these words in its name. So SciPy's
+# warnings still name the program's line, and meet the filters for its module.
+_UNCOUNTED_FILE = "<gemmsmith's hook, which warnings skip as they do importlib._bootstrap>"
 
 
 class _StandIn:
@@ -130,34 +133,40 @@ def _exchange(function: Any, name: str) -> _Exchange | None:
     if type(function) is not types.FunctionType:
         return None
     code, place = function.__code__, _OF_SCIPY[name]
-    theirs = types.FunctionType(
-        code, function.__globals__, name, function.__defaults__, function.__closure__
-    )
-    theirs.__kwdefaults__, theirs.__dict__ = function.__kwdefaults__, function.__dict__
+    theirs = _copy_of(function)
+    theirs.__dict__ = function.__dict__
     stand_in = _StandIn(getattr(for_scipy, name), theirs)
     if not stand_in.fits:
         return None
     function.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
+    vars(function).setdefault("__wrapped__", _copy_of(function))  # where `inspect` finds the source
 
     def run(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         x = args[place] if len(args) > place else None
         is_long = type(x) is np.ndarray and x.ndim == 2 and x.size >= _MIN_LENGTH
-        result = _runtime.recorded(stand_in, x, args, kwargs) if is_long else None
-        return theirs(*args, **kwargs) if result is None else result
+        return _runtime.recorded(stand_in, x, args, kwargs) if is_long else None
 
-    return _Exchange(function, code, _code_calling(run, code))
+    return _Exchange(function, code, _code_calling(run, theirs))
 
 
-def _code_calling(run: Callable[..., Any], model: types.CodeType) -> types.CodeType:
+def _copy_of(x: types.FunctionType) -> types.FunctionType:
+    copy = types.FunctionType(x.__code__, x.__globals__, x.__name__, x.__defaults__, x.__closure__)
+    copy.__kwdefaults__ = x.__kwdefaults__
+    return copy
+
+
+def _code_calling(run: Callable[..., Any], theirs: types.FunctionType) -> types.CodeType:
     """A function keeps its closure, so its new code must have as many free variables."""
+    model, callees = theirs.__code__, {"run": run, "theirs": theirs}
     free = ", ".join(model.co_freevars)
     source = f"""
 def outer({free}):
     def {model.co_name}(*args_, **kwargs_):
         if False: ({free})
-        return "run".__call__(args_, kwargs_)
+        result_ = "run".__call__(args_, kwargs_)
+        return "theirs".__call__(*args_, **kwargs_) if result_ is None else result_
 """
-    code = compile(source, __file__, "exec")
+    code = compile(source, _UNCOUNTED_FILE, "exec")
     for _ in "outer", "inner":
         code = next(x for x in code.co_consts if isinstance(x, types.CodeType))
-    return code.replace(co_consts=tuple(run if x == "run" else x for x in code.co_consts))
+    return code.replace(co_consts=tuple(callees.get(x, x) for x in code.co_consts))

@@ -74,13 +74,29 @@ def shortened(a: np.ndarray, b: np.ndarray | None, keeps: bool) -> list[Reductio
         if b is not None:
             rows[triangles:, a.shape[1] :] = b[len(a) - spare :]
         if keeps and cols > tuned.max_remade_cols:
-            reflectors = np.empty((blocks * (cut.height + 2) * (cols + 1), cut.lanes), rows.dtype)
+            reflectors = np.empty((_reflector_rows(cut, blocks, cols), cut.lanes), rows.dtype)
         if not _has_run(
             Reduce, (reflectors is not None,), cut, blocks, a=a, b=b, c=reflectors, out=rows
         ):
             return None
         passes.append(Reduction(a, cut, rows, reflectors))
         a, b = rows, None
+
+
+def _reflector_rows(cut: Cut, blocks: int, cols: int) -> int:
+    return blocks * (cut.height + 2) * (cols + 1)
+
+
+def bytes_for_q(a: np.ndarray) -> int:
+    """About what the passes need, beside Q itself."""
+    count, cols = max(a.shape), min(a.shape)
+    cut = Cut.of(machine(), count, cols, a.dtype.kind == "c")
+    vectors = 3 * cut.tasks * cols * cols  # the triangles, their Q, and the later passes
+    if cols > machine().tuned.tall.max_remade_cols:
+        vectors += _reflector_rows(
+            cut, count // cut.block_rows + cut.tasks * cols // cut.height, cols
+        )
+    return vectors * cut.lanes * np.dtype(working_type(a)).itemsize
 
 
 def lengthened(
