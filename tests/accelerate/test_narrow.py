@@ -117,6 +117,13 @@ def test_their_relatives_are_left(call):
     assert not is_taken_and_alike(call, x, elements=x.size)
 
 
+def test_sums_with_a_buffer_shorter_than_a_row():
+    x = noise((40_000, 32))
+    with np.errstate():
+        np.setbufsize(16)
+        is_taken_and_alike(x.sum, 1, elements=x.size)
+
+
 def test_a_brief_einsum_is_taken_once_it_has_earned_its_plan():
     u, k, v = noise(500), noise((500, 400)), noise(400)
     with gs.accelerate(), takers("einsum") as taken:

@@ -1,6 +1,7 @@
 """Tall matrices and triangular solves at their usual thresholds, and the hooks into SciPy."""
 
 import inspect
+import sys
 import tracemalloc
 import warnings
 
@@ -203,6 +204,57 @@ def test_little_more_memory_than_scipy_takes(call):
 
     ours, theirs, _ = both_ways(peak)
     assert ours < theirs + (64 << 20)
+
+
+@pytest.mark.parametrize(
+    "call", [lambda a: np.linalg.svd(a, False), lambda a: scipy.linalg.lstsq(a, a[:, 0] + 1j)]
+)
+def test_an_exception_at_any_call_arrives_and_leaves_errstate_alone(call):
+    a, settings = noise((5000, 3)), np.geterr()
+
+    def is_interrupted(countdown):
+        def trace(frame, _event, _arg):
+            nonlocal countdown
+            if "gemmsmith" in frame.f_code.co_filename or frame.f_code.co_name == "__exit__":
+                countdown -= 1
+                if countdown == -1:
+                    raise StopIteration
+
+        tracer = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            call(a)
+        except StopIteration:
+            return True
+        finally:
+            sys.settrace(tracer)
+        assert countdown >= 0
+        return False
+
+    with gs.accelerate():
+        call(a)
+        count = 0
+        while is_interrupted(count):
+            assert np.geterr() == settings
+            count += 1
+    assert count > 10
+
+
+def test_qr_on_the_smallest_stack():
+    code = """
+import threading, numpy as np, gemmsmith as gs
+a = np.random.default_rng(0).normal(size=(20_000, 7))
+threading.stack_size(32 << 10)
+def run():
+    thread = threading.Thread(target=np.linalg.qr, args=(a,))
+    thread.start()
+    thread.join()
+"""
+    try:
+        run_python(code + "run()")
+    except AssertionError:
+        pytest.skip("this LAPACK or this system needs a larger stack")
+    run_python(code + "with gs.accelerate(): run()")
 
 
 def test_scipys_warnings_name_the_programs_line():

@@ -146,6 +146,19 @@ static bool read_reduction(PyObject **given, PyObject *const *args, Py_ssize_t c
            is_unset(given[INITIAL]) && (!given[WHERE] || given[WHERE] == Py_True);
 }
 
+/* Before 2.3, NumPy adds a row in pieces if `np.setbufsize` has made its buffer shorter. Returns -1 for an exception.
+ */
+static int splits_rows(npy_intp width) {
+    enum { MIN_BUFFER = 16, NUMPY_2_3 = 0x14 };
+    if (width <= MIN_BUFFER || PyArray_RUNTIME_VERSION >= NUMPY_2_3) return 0;
+    PyObject *numpy = PyImport_ImportModule("numpy");
+    PyObject *size = numpy ? PyObject_CallMethod(numpy, "getbufsize", NULL) : NULL;
+    Py_ssize_t length = size ? PyLong_AsSsize_t(size) : -1;
+    Py_XDECREF(numpy);
+    Py_XDECREF(size);
+    return length < 0 ? -1 : length < width;
+}
+
 NOINLINE static PyObject *dispatch_reduction(Dispatch *dispatch, const char *name, PyObject *const *args,
                                              Py_ssize_t count, PyObject *names) {
     Operand operands[SLOTS] = {operand_of(args[ARRAY])}, x = operands[A];
@@ -155,6 +168,9 @@ NOINLINE static PyObject *dispatch_reduction(Dispatch *dispatch, const char *nam
     if (!is_narrow(rows.count, width_of(&x)) || !PyArray_ISCARRAY_RO((PyArrayObject *)args[ARRAY]) ||
         !read_reduction(given, args, count, names, &is_along_rows))
         return NULL;
+    int splits = is_along_rows ? splits_rows(width_of(&x)) : 0;
+    dispatch->has_failed |= splits < 0;
+    if (splits) return NULL;
     npy_intp shape[NPY_MAXDIMS];
     bool keeps = given[KEEPDIMS] == Py_True;
     memcpy(shape, x.shape, (size_t)x.ndim * sizeof *shape);

@@ -5,9 +5,8 @@ gives None where rounding could make its answer differ from LAPACK's in more tha
 `eps` is that of the arithmetic that LAPACK would have used.
 """
 
-import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,28 +72,29 @@ def svd(
     if (np.abs(highest + lowest) < eps**0.5 * highest).any():
         return None
     pairs = _PAIRS_IF_DIVIDED if divides and len(s) > _MAX_ITERATED_SIDE else _PAIRS_IF_ITERATED
-    if any(np.abs(small_svd(r)[2] - vh).max() > 0.01 for r in _disturbed(short.r, eps, pairs)):
-        return None
+    for r in _disturbed(short.r, eps, pairs):
+        if np.abs(small_svd(r)[2] - vh).max() > 0.01:
+            return None
     return (s, vh) if short.has_filled(u, left) else None
 
 
-def _disturbed(r: np.ndarray, eps: float, pairs: int) -> Iterator[np.ndarray]:
+def _disturbed(r: np.ndarray, eps: float, pairs: int) -> np.ndarray:
     """R with errors like the one between ours and LAPACK's, and with larger ones.
 
     Where rounding decides a sign, each of these has only about an even chance of showing it.
     """
     patterns = np.cos(np.arange(pairs * r.size, dtype=float).reshape(pairs, *r.shape) ** 2)
-    for index, error in enumerate(np.triu(patterns) * (np.abs(r).max(0) * eps)):
-        size = (256, 4, 32)[index % 3]
-        yield from (r + size * error, r - size * error)
+    sizes = np.resize([256, 4, 32], (pairs, 1, 1)) * eps * np.abs(r).max(0)
+    errors = np.triu(patterns) * sizes
+    return np.concatenate([r + errors, r - errors])
 
 
-@contextlib.contextmanager
-def noticed_errors() -> Iterator[list[str]]:
-    """A call that meets a floating-point error is left, so that `np.errstate` has its effect."""
+def unless_flagged(compute: Callable[[], Any]) -> Any:
+    """None after a floating-point error: the call is left, so that `np.errstate` takes effect."""
     errors: list[str] = []
     with np.errstate(all="call", call=lambda kind, _: errors.append(kind)):
-        yield errors
+        result = compute()
+    return None if errors else result
 
 
 def singular_values(a: np.ndarray) -> np.ndarray | None:
@@ -124,11 +124,8 @@ def _shortened(a: np.ndarray, b: np.ndarray | None, keeps: bool = False) -> list
     if not (found := passes.shortened(a, b, keeps)):
         return None
     sizes, n = np.abs(found[-1].rows).max(0), a.shape[1]
-    largest = (
-        _MAX_SINGLE_SIZE
-        if any(x is not None and x.dtype.char in "fF" for x in (a, b))
-        else _MAX_SIZE
-    )
+    is_single = a.dtype.char in "fF" or (b is not None and b.dtype.char in "fF")
+    largest = _MAX_SINGLE_SIZE if is_single else _MAX_SIZE
     fits = sizes.max() < largest and sizes[n:].min(initial=sizes[:n].max()) > _MIN_SIZE
     return found if fits else None
 
@@ -173,14 +170,16 @@ def _lapacks_signs(top: np.ndarray, r: np.ndarray, eps: float) -> tuple[np.ndarr
     it replaces. Those are the pivots of an LU of Q's top square, less the signs (Ballard and
     others, 2014).
     """
-    sizes = np.linalg.norm(r, axis=0)
+    sizes = np.sqrt((np.abs(r) ** 2).sum(0))  # `norm` turns a timeout into a TypeError
     if sizes.min() < _MIN_SIZE:
         return None
     s = _svd(r / sizes, compute_uv=False)
     if not s[0] < _MAX_CONDITION * s[-1]:
         return None
     noise, signs = _MARGIN * eps * s[0] / s[-1], np.empty(len(r))
-    q = np.linalg.solve(r.T, top.T).T
+    q = top.astype(r.dtype)
+    for k in range(len(r)):  # `solve` needs more stack than LAPACK's QR does
+        q[:, k] = (q[:, k] - (q[:, :k] * r[:k, k]).sum(1)) / r[k, k]
     for k in range(len(r)):
         pivot = q[k, k]
         # Near 1, there may be nothing below it, and then LAPACK does not reflect.

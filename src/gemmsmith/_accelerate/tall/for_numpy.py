@@ -71,9 +71,10 @@ def lstsq(theirs: Callable[..., Any], a: np.ndarray, b: Any, rcond: Any = None) 
     if not (found := factorizations.lstsq(*operands, rcond if 0 < rcond < 1 else 0, EPS, solve)):
         return None
     (x, residues, rank, s), dtype = found, np.result_type(_result_type(a), _result_type(b))
-    with factorizations.noticed_errors() as errors:
-        x, residues, s = x.astype(dtype), *(y.astype(real_type(dtype)) for y in (residues, s))
-    return None if errors else (x, residues, rank, s)
+    real = real_type(dtype)
+    return factorizations.unless_flagged(
+        lambda: (x.astype(dtype), residues.astype(real), rank, s.astype(real))
+    )
 
 
 def _result_type(a: np.ndarray) -> Any:

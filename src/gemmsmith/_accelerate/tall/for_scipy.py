@@ -96,9 +96,9 @@ def lstsq(
 
     def solve(short: np.ndarray, right: np.ndarray) -> Any:
         short, right = short.astype(dtype), (right if b.ndim > 1 else right[:, 0]).astype(dtype)
-        with factorizations.noticed_errors() as errors:
-            result = theirs(short, right, cond, False, False, False, lapack_driver)
-        return None if errors else result
+        return factorizations.unless_flagged(
+            lambda: theirs(short, right, cond, False, False, False, lapack_driver)
+        )
 
     if not 0 < cutoff < 1 or (
         lapack_driver is None and getattr(theirs, "default_lapack_driver", "") == "gelsy"
@@ -190,7 +190,7 @@ def _is_one_of(value: Any, *names: str) -> bool:
 
 
 def _are_flags(*values: Any) -> bool:
-    return all(isinstance(x, int | np.bool) and x in (0, 1) for x in values)
+    return not [x for x in values if not (isinstance(x, int | np.bool) and x in (0, 1))]
 
 
 def _eps(dtype: Any) -> float:

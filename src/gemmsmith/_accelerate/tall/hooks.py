@@ -4,6 +4,7 @@ SciPy's are Python functions, so their code is exchanged, which reaches names th
 earlier. gemmsmith never imports SciPy: it waits for the program to.
 """
 
+import contextvars
 import importlib.util
 import inspect
 import os
@@ -42,8 +43,10 @@ class _StandIn:
         given = [*self._names[: len(args)], *kwargs]
         if len(args) + len(kwargs) != len({*given} & {*self._names}) or self._needed - {*given}:
             return None
-        with np.errstate(all="ignore"):
-            return self._ours(self._theirs, *args, **kwargs)
+        # A timeout can skip the end of a `with`, which would leave the program's errors ignored.
+        context = contextvars.copy_context()
+        context.run(np.seterr, all="ignore")
+        return context.run(self._ours, self._theirs, *args, **kwargs)
 
 
 def numpy_hooks() -> dict[str, bool]:

@@ -40,7 +40,7 @@ def least_squares_operands(
     ):
         return None
     if "c" in (a.dtype.kind, b.dtype.kind):
-        a, b = (x.astype(np.result_type(x, np.complex64), copy=False) for x in (a, b))
+        a, b = [x.astype(np.result_type(x, np.complex64), copy=False) for x in (a, b)]
     return a, b
 
 

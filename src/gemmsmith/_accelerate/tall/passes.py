@@ -44,9 +44,9 @@ def _has_run(
     tables = [count, cut.tasks]
     for x in a, _UNUSED if b is None else b, out:
         tables += x.shape[1], *x.strides
-    accesses = tuple(None if x is None else access_of(x, cut.lanes) for x in (a, b, out))
+    accesses = tuple([None if x is None else access_of(x, cut.lanes) for x in (a, b, out)])
     spec = "tall", kernel, (accesses, *options), cut, out.shape[1]
-    inputs = (*(_UNUSED if x is None else x[:1, :1] for x in (a, b, c)), np.array(tables, np.int64))
+    inputs = (*[_UNUSED if x is None else x[:1, :1] for x in (a, b, c)], np.array(tables, np.int64))
     return _runtime.run_into(spec, inputs, (out[:1, :1],), True) is not None
 
 
@@ -96,7 +96,7 @@ def bytes_for_q(a: np.ndarray) -> int:
         vectors += _reflector_rows(
             cut, count // cut.block_rows + cut.tasks * cols // cut.height, cols
         )
-    return vectors * cut.lanes * np.dtype(working_type(a)).itemsize
+    return int(vectors * cut.lanes * np.dtype(working_type(a)).itemsize)
 
 
 def lengthened(
