@@ -320,6 +320,44 @@ print(*(x.message for x in caught), sep="|")
     ]
 
 
+def test_a_programs_wrapper_of_scipys_function_still_runs():
+    code = """
+import functools, numpy as np, scipy.linalg, gemmsmith as gs
+from support.accelerated import takers
+svd = scipy.linalg.svd
+scipy.linalg.svd = functools.wraps(svd)(lambda a, **more: -svd(a, **more))
+a = np.random.default_rng(0).normal(size=(9000, 5))
+with gs.accelerate(), takers("tall") as taken:
+    values = scipy.linalg.svd(a, compute_uv=False)
+print(taken, np.allclose(values, -svd(a, compute_uv=False)))
+"""
+    assert run_python(code).strip() == "[True] True"
+
+
+def test_a_programs_replacement_with_scipys_signature_still_runs():
+    code = """
+import warnings, numpy as np, scipy.linalg, gemmsmith as gs
+scipy.linalg.cho_solve = lambda c_and_lower, b, overwrite_b=False, check_finite=True: "theirs"
+with warnings.catch_warnings(record=True) as caught, gs.accelerate():
+    print(scipy.linalg.cho_solve((np.eye(4), True), np.ones((4, 5000))), len(caught))
+"""
+    assert run_python(code).strip() == "theirs 1"
+
+
+def test_a_programs_replacement_of_numpys_svd_is_not_called_by_qr():
+    code = """
+import warnings, numpy as np
+np.linalg.svd = lambda *args, **kwargs: print("called")
+import gemmsmith as gs
+from support.accelerated import takers
+warnings.simplefilter("ignore")
+with gs.accelerate(), takers("tall") as taken:
+    np.linalg.qr(np.random.default_rng(0).normal(size=(9000, 5)))
+print(taken)
+"""
+    assert run_python(code).strip() == "[True]"
+
+
 def test_ever_new_lengths_share_a_few_plans(own_context):
     a = noise((4000, 8))
     with gs.accelerate():

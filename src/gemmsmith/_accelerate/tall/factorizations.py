@@ -27,9 +27,10 @@ _SAMPLE_STEP = 37  # a prime, since designs repeat
 _MAX_ITERATED_SIDE = 25
 _PAIRS_IF_ITERATED, _PAIRS_IF_DIVIDED = 12, 3  # of opposite disturbances
 
-# NumPy's own, past our hooks.
-_qr: Any = getattr(np.linalg.qr, "_implementation", np.linalg.qr)
-_svd: Any = getattr(np.linalg.svd, "_implementation", np.linalg.svd)
+# NumPy's own, past our hooks and past whatever the program has put in `np.linalg`.
+_linalg: Any = getattr(np.linalg, "_linalg", np.linalg)
+_qr: Any = getattr(_linalg.qr, "_implementation", _linalg.qr)
+_svd: Any = getattr(_linalg.svd, "_implementation", _linalg.svd)
 
 SmallSvd = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
 

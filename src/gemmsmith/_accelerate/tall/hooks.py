@@ -132,8 +132,16 @@ def _prepared(module: Any) -> list[_Exchange]:
     return [x for x in found.values() if x]
 
 
+def _is_scipys(function: Any) -> bool:
+    """By its globals, because `functools.wraps` copies `__module__`."""
+    is_function = type(function) is types.FunctionType
+    return is_function and str(function.__globals__.get("__name__")).startswith("scipy.")
+
+
 def _exchange(function: Any, name: str) -> _Exchange | None:
-    if type(function) is not types.FunctionType:
+    # The program may have put a wrapper of its own in SciPy's module, and that must still run.
+    function = inspect.unwrap(function, stop=_is_scipys)
+    if not _is_scipys(function):
         return None
     code, place = function.__code__, _OF_SCIPY[name]
     theirs = _copy_of(function)
