@@ -66,6 +66,15 @@ def test_what_is_built_on_svd_is_reached(function, is_wide):
     assert is_taken and np.allclose(ours, theirs)
 
 
+@pytest.mark.parametrize("scale", [0, 1e-105, 1e-170])
+@pytest.mark.parametrize("column", [0, 4])
+def test_a_tiny_column_keeps_its_singular_value(scale, column):
+    a = noise((4096, 5))
+    a[:, column] *= scale
+    ours, theirs, is_taken = both_ways(np.linalg.svdvals, a)
+    assert is_taken if scale == 0 else np.allclose(ours, theirs, atol=0)
+
+
 def test_polyfit_is_reached():
     x = np.linspace(0, 9, 9000)
     ours, theirs, is_taken = both_ways(np.polyfit, x, np.sin(x), 7)

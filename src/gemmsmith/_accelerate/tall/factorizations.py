@@ -128,7 +128,9 @@ def _shortened(a: np.ndarray, b: np.ndarray | None, keeps: bool = False) -> list
     is_single = a.dtype.char in "fF" or (b is not None and b.dtype.char in "fF")
     largest = _MAX_SINGLE_SIZE if is_single else _MAX_SIZE
     fits = sizes.max() < largest and sizes[n:].min(initial=sizes[:n].max()) > _MIN_SIZE
-    return found if fits else None
+    # The kernels may have dropped all of a tiny column, so only `a` shows whether it is zero.
+    tiny = np.flatnonzero(sizes[:n] < _MIN_SIZE)
+    return found if fits and not [j for j in tiny if a[:, j].any()] else None
 
 
 def _r_of_sample(a: np.ndarray) -> np.ndarray | None:
