@@ -149,7 +149,7 @@ def _exchange(function: Any, name: str) -> _Exchange | None:
     stand_in = _StandIn(getattr(for_scipy, name), theirs)
     if not stand_in.fits:
         return None
-    function.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
+    function.__signature__ = inspect.signature(function)
     vars(function).setdefault("__wrapped__", _copy_of(function))  # where `inspect` finds the source
 
     def run(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
