@@ -1,6 +1,9 @@
 """Tall matrices and triangular solves at their usual thresholds, and the hooks into SciPy."""
 
 import inspect
+import sys
+import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -63,6 +66,15 @@ def test_what_is_built_on_svd_is_reached(function, is_wide):
     assert is_taken and np.allclose(ours, theirs)
 
 
+@pytest.mark.parametrize("scale", [0, 1e-105, 1e-170])
+@pytest.mark.parametrize("column", [0, 4])
+def test_a_tiny_column_keeps_its_singular_value(scale, column):
+    a = noise((4096, 5))
+    a[:, column] *= scale
+    ours, theirs, is_taken = both_ways(np.linalg.svdvals, a)
+    assert is_taken if scale == 0 else np.allclose(ours, theirs, atol=0)
+
+
 def test_polyfit_is_reached():
     x = np.linspace(0, 9, 9000)
     ours, theirs, is_taken = both_ways(np.polyfit, x, np.sin(x), 7)
@@ -79,6 +91,9 @@ def test_polyfit_is_reached():
         lambda a: np.linalg.lstsq(a, a[1:, 0]),
         lambda a: scipy.linalg.qr(a, mode="economic", pivoting=True),
         lambda a: scipy.linalg.svd(a, False, lapack_driver="?"),
+        lambda a: scipy.linalg.svd(a, False, overwrite_a=np.ones(2)),
+        lambda a: scipy.linalg.svd(a, False, compute_uv="yes"),
+        lambda a: scipy.linalg.svd(a.astype("f4"), False),
         lambda a: scipy.linalg.lstsq(a, a[:, 0] * np.inf),
     ],
 )
@@ -136,6 +151,144 @@ def test_overwrite_b_overwrites_where_scipy_does():
     assert np.shares_memory(x, b) and np.allclose(b, wanted)
 
 
+@pytest.mark.parametrize(
+    "view", [lambda b: b[:, ::2], lambda b: np.broadcast_to(b[:, :1], b.shape)]
+)
+def test_overwrite_b_spares_what_scipy_copies(view):
+    a, b = np.triu(noise((4, 4))) + 9 * np.eye(4), noise((4, 10_000))
+    before = b.copy()
+    ours, theirs, is_taken = both_ways(solve_triangular, a, view(b), overwrite_b=True)
+    assert is_taken and np.allclose(ours, theirs) and np.array_equal(b, before)
+
+
+@pytest.mark.parametrize("design", ["centred", "two columns exchanged"])
+def test_signs_that_rounding_decides_are_lapacks(design):
+    taken = 0
+    for seed in range(300):
+        random = np.random.default_rng(seed)
+        a = random.normal(size=(1000, 24)) * 10 ** random.uniform(-1, 1, 24)
+        a -= a.mean(0)
+        if design != "centred":
+            a[500:] = a[:500, [*range(22), 23, 22]]
+        ours, theirs, is_taken = both_ways(np.linalg.svd, a, False)
+        assert ((ours.Vh * theirs.Vh).sum(1) > 0.9).all(), seed
+        taken += is_taken
+    assert design != "centred" or taken > 200
+
+
+def test_the_largest_element_of_a_component_is_lapacks():
+    for _ in range(20):
+        a = noise((8000, 2)) @ noise((2, 2))
+        ours, theirs, _ = both_ways(np.linalg.svd, (a - a.mean(0)) / a.std(0), False)
+        assert np.array_equal(np.abs(ours.Vh).argmax(1), np.abs(theirs.Vh).argmax(1))
+
+
+@pytest.mark.parametrize("function", [np.linalg.lstsq, scipy.linalg.lstsq])
+def test_residues_that_overflow_warn(function):
+    a, b = noise((5000, 6), "f4"), noise(5000, "f4") * 1e20
+    (_, ours), (_, theirs), _ = both_ways(outcome, function, a, b)
+    assert theirs and ours == theirs
+
+
+@pytest.mark.parametrize("call", ["qr", "qr in place", "solve in place", "complex b"])
+def test_little_more_memory_than_scipy_takes(call):
+    a = noise((70, 150_000)).T
+    single, triangle = a.astype("f4"), np.triu(noise((4, 4))) + 9 * np.eye(4)
+    function = {
+        "qr": lambda: scipy.linalg.qr(a, mode="economic"),
+        "qr in place": lambda: scipy.linalg.qr(a.T.reshape(10, -1).T, True, mode="economic"),
+        "solve in place": lambda: solve_triangular(
+            triangle, a.T.reshape(-1, 4).T, overwrite_b=True
+        ),
+        "complex b": lambda: scipy.linalg.lstsq(single, single[:, 0] * 1j),
+    }[call]
+
+    def peak():
+        tracemalloc.start()
+        try:
+            function()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    ours, theirs, _ = both_ways(peak)
+    assert ours < theirs + (64 << 20)
+
+
+@pytest.mark.parametrize(
+    "call", [lambda a: np.linalg.svd(a, False), lambda a: scipy.linalg.lstsq(a, a[:, 0] + 1j)]
+)
+def test_an_exception_at_any_call_arrives_and_leaves_errstate_alone(call):
+    a, settings = noise((5000, 3)), np.geterr()
+
+    def is_interrupted(countdown):
+        def trace(frame, _event, _arg):
+            nonlocal countdown
+            if "gemmsmith" in frame.f_code.co_filename or frame.f_code.co_name == "__exit__":
+                countdown -= 1
+                if countdown == -1:
+                    raise StopIteration
+
+        tracer = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            call(a)
+        except StopIteration:
+            return True
+        finally:
+            sys.settrace(tracer)
+        assert countdown >= 0
+        return False
+
+    with gs.accelerate():
+        call(a)
+        count = 0
+        while is_interrupted(count):
+            assert np.geterr() == settings
+            count += 1
+    assert count > 10
+
+
+def test_qr_on_the_smallest_stack():
+    code = """
+import threading, numpy as np, gemmsmith as gs
+a = np.random.default_rng(0).normal(size=(20_000, 7))
+threading.stack_size(32 << 10)
+def run():
+    thread = threading.Thread(target=np.linalg.qr, args=(a,))
+    thread.start()
+    thread.join()
+"""
+    try:
+        run_python(code + "run()")
+    except AssertionError:
+        pytest.skip("this LAPACK or this system needs a larger stack")
+    run_python(code + "with gs.accelerate(): run()")
+
+
+def test_scipys_warnings_name_the_programs_line():
+    class Warns:
+        def __array__(self, dtype=None, copy=None):
+            for level in range(2, 7):
+                warnings.warn("from below", stacklevel=level)
+            return np.eye(2)
+
+    def places():
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            scipy.linalg.qr(Warns())
+        return [x.filename for x in caught]
+
+    ours, theirs, _ = both_ways(places)
+    assert __file__ in theirs and ours == theirs
+
+
+@pytest.mark.parametrize("name", ["qr", "svd", "lstsq", "solve_triangular", "cho_solve"])
+def test_scipys_source_is_still_found(name):
+    ours, theirs, _ = both_ways(inspect.getsource, getattr(scipy.linalg, name))
+    assert ours == theirs and f"def {name}(" in ours
+
+
 def test_scipys_functions_keep_their_signatures_and_get_their_code_back():
     code, signature = scipy.linalg.cho_solve.__code__, inspect.signature(scipy.linalg.cho_solve)
     with gs.accelerate():
@@ -174,6 +327,44 @@ print(*(x.message for x in caught), sep="|")
     assert run_python(code).strip().split("|") == [
         "gemmsmith cannot reach qr in this SciPy, which runs those itself"
     ]
+
+
+def test_a_programs_wrapper_of_scipys_function_still_runs():
+    code = """
+import functools, numpy as np, scipy.linalg, gemmsmith as gs
+from support.accelerated import takers
+svd = scipy.linalg.svd
+scipy.linalg.svd = functools.wraps(svd)(lambda a, **more: -svd(a, **more))
+a = np.random.default_rng(0).normal(size=(9000, 5))
+with gs.accelerate(), takers("tall") as taken:
+    values = scipy.linalg.svd(a, compute_uv=False)
+print(taken, np.allclose(values, -svd(a, compute_uv=False)))
+"""
+    assert run_python(code).strip() == "[True] True"
+
+
+def test_a_programs_replacement_with_scipys_signature_still_runs():
+    code = """
+import warnings, numpy as np, scipy.linalg, gemmsmith as gs
+scipy.linalg.cho_solve = lambda c_and_lower, b, overwrite_b=False, check_finite=True: "theirs"
+with warnings.catch_warnings(record=True) as caught, gs.accelerate():
+    print(scipy.linalg.cho_solve((np.eye(4), True), np.ones((4, 5000))), len(caught))
+"""
+    assert run_python(code).strip() == "theirs 1"
+
+
+def test_a_programs_replacement_of_numpys_svd_is_not_called_by_qr():
+    code = """
+import warnings, numpy as np
+np.linalg.svd = lambda *args, **kwargs: print("called")
+import gemmsmith as gs
+from support.accelerated import takers
+warnings.simplefilter("ignore")
+with gs.accelerate(), takers("tall") as taken:
+    np.linalg.qr(np.random.default_rng(0).normal(size=(9000, 5)))
+print(taken)
+"""
+    assert run_python(code).strip() == "[True]"
 
 
 def test_ever_new_lengths_share_a_few_plans(own_context):

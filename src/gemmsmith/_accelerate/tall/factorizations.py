@@ -22,10 +22,15 @@ _MAX_CONDITION = 1e7
 _MAX_MAGNIFICATION = 8
 _MARGIN = 30  # between a quantity whose sign matters, and an estimate of its rounding error
 _SAMPLE_STEP = 37  # a prime, since designs repeat
+# Up to this side LAPACK iterates, and rounding decides a sign for a few matrices in 100. Beyond it,
+# LAPACK divides and conquers, whose signs are far steadier.
+_MAX_ITERATED_SIDE = 25
+_PAIRS_IF_ITERATED, _PAIRS_IF_DIVIDED = 12, 3  # of opposite disturbances
 
-# NumPy's own, past our hooks.
-_qr: Any = getattr(np.linalg.qr, "_implementation", np.linalg.qr)
-_svd: Any = getattr(np.linalg.svd, "_implementation", np.linalg.svd)
+# NumPy's own, past our hooks and past whatever the program has put in `np.linalg`.
+_linalg: Any = getattr(np.linalg, "_linalg", np.linalg)
+_qr: Any = getattr(_linalg.qr, "_implementation", _linalg.qr)
+_svd: Any = getattr(_linalg.svd, "_implementation", _linalg.svd)
 
 SmallSvd = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
@@ -54,19 +59,43 @@ def qr(a: np.ndarray, eps: float, q: np.ndarray | None) -> np.ndarray | None:
     return short.r if short and (q is None or short.has_filled(q)) else None
 
 
-def svd(a: np.ndarray, eps: float, u: np.ndarray, small_svd: SmallSvd) -> tuple[Any, Any] | None:
+def svd(
+    a: np.ndarray, eps: float, u: np.ndarray, small_svd: SmallSvd, divides: bool
+) -> tuple[Any, Any] | None:
     """Returns s and vh, and fills in `u`. LAPACK starts with a QR too, whose signs set theirs."""
     if not (short := _short_qr(a, eps, has_q=True, is_for_svd=True)):
         return None
     left, s, vh = small_svd(short.r)
     if (-np.diff(s) < eps ** (2 / 3) * s[0]).any():
         return None
-    # The signs must also survive an error like the one between our R and LAPACK's.
-    pattern = np.cos(np.arange(short.r.size).reshape(short.r.shape) ** 2)
-    disturbed = small_svd(short.r + np.triu(pattern) * np.abs(short.r).max(0) * 4 * eps)[2]
-    if np.abs(disturbed - vh).max() > 0.01:
+    # PCA turns each vector by its largest element, and two standardized columns make that a tie.
+    highest, lowest = vh.real.max(1), vh.real.min(1)
+    if (np.abs(highest + lowest) < eps**0.5 * highest).any():
         return None
+    pairs = _PAIRS_IF_DIVIDED if divides and len(s) > _MAX_ITERATED_SIDE else _PAIRS_IF_ITERATED
+    for r in _disturbed(short.r, eps, pairs):
+        if np.abs(small_svd(r)[2] - vh).max() > 0.01:
+            return None
     return (s, vh) if short.has_filled(u, left) else None
+
+
+def _disturbed(r: np.ndarray, eps: float, pairs: int) -> np.ndarray:
+    """R with errors like the one between ours and LAPACK's, and with larger ones.
+
+    Where rounding decides a sign, each of these has only about an even chance of showing it.
+    """
+    patterns = np.cos(np.arange(pairs * r.size, dtype=float).reshape(pairs, *r.shape) ** 2)
+    sizes = np.resize([256, 4, 32], (pairs, 1, 1)) * eps * np.abs(r).max(0)
+    errors = np.triu(patterns) * sizes
+    return np.concatenate([r + errors, r - errors])
+
+
+def unless_flagged(compute: Callable[[], Any]) -> Any:
+    """None after a floating-point error: the call is left, so that `np.errstate` takes effect."""
+    errors: list[str] = []
+    with np.errstate(all="call", call=lambda kind, _: errors.append(kind)):
+        result = compute()
+    return None if errors else result
 
 
 def singular_values(a: np.ndarray) -> np.ndarray | None:
@@ -86,7 +115,8 @@ def lstsq(
     if not (found := _shortened(a, b)):
         return None
     rows = found[-1].rows
-    result = solve(rows[:, :n], rows[:, n:])
+    if (result := solve(rows[:, :n], rows[:, n:])) is None:
+        return None
     s = result[-1]
     return None if (np.abs(s - cutoff * s[0]) < noise * s[0]).any() else result
 
@@ -95,13 +125,12 @@ def _shortened(a: np.ndarray, b: np.ndarray | None, keeps: bool = False) -> list
     if not (found := passes.shortened(a, b, keeps)):
         return None
     sizes, n = np.abs(found[-1].rows).max(0), a.shape[1]
-    largest = (
-        _MAX_SINGLE_SIZE
-        if any(x is not None and x.dtype.char in "fF" for x in (a, b))
-        else _MAX_SIZE
-    )
+    is_single = a.dtype.char in "fF" or (b is not None and b.dtype.char in "fF")
+    largest = _MAX_SINGLE_SIZE if is_single else _MAX_SIZE
     fits = sizes.max() < largest and sizes[n:].min(initial=sizes[:n].max()) > _MIN_SIZE
-    return found if fits else None
+    # The kernels may have dropped all of a tiny column, so only `a` shows whether it is zero.
+    tiny = np.flatnonzero(sizes[:n] < _MIN_SIZE)
+    return found if fits and not [j for j in tiny if a[:, j].any()] else None
 
 
 def _r_of_sample(a: np.ndarray) -> np.ndarray | None:
@@ -144,14 +173,16 @@ def _lapacks_signs(top: np.ndarray, r: np.ndarray, eps: float) -> tuple[np.ndarr
     it replaces. Those are the pivots of an LU of Q's top square, less the signs (Ballard and
     others, 2014).
     """
-    sizes = np.linalg.norm(r, axis=0)
+    sizes = np.sqrt((np.abs(r) ** 2).sum(0))  # `norm` turns a timeout into a TypeError
     if sizes.min() < _MIN_SIZE:
         return None
     s = _svd(r / sizes, compute_uv=False)
     if not s[0] < _MAX_CONDITION * s[-1]:
         return None
     noise, signs = _MARGIN * eps * s[0] / s[-1], np.empty(len(r))
-    q = np.linalg.solve(r.T, top.T).T
+    q = top.astype(r.dtype)
+    for k in range(len(r)):  # `solve` needs more stack than LAPACK's QR does
+        q[:, k] = (q[:, k] - (q[:, :k] * r[:k, k]).sum(1)) / r[k, k]
     for k in range(len(r)):
         pivot = q[k, k]
         # Near 1, there may be nothing below it, and then LAPACK does not reflect.
