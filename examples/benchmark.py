@@ -18,7 +18,8 @@ from threadpoolctl import threadpool_limits
 
 import gemmsmith as gs
 from gemmsmith._api.tuning.timing import rounds
-from gemmsmith._tools.recording import recording
+from gemmsmith._tools.report.recording import recording
+from gemmsmith._tools.report.tallies import tallies_of
 from gemmsmith._tools.terminal import console, duration, table
 
 # Each example, and its arguments for a trial run.
@@ -65,7 +66,7 @@ def share_in_products(program):
         start = time.perf_counter()
         program()
         whole = time.perf_counter() - start
-    products = recorder.tallies()
+    products = [x for x in tallies_of(recorder) if not x.is_lapacks]
     return f"{sum(x.seconds for x in products) / whole:.0%}" if products else "-"
 
 

@@ -79,6 +79,16 @@ static PyObject *set_thread_limit(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_RETURN_NONE;
 }
 
+static int64_t loaded_at; /* just after NumPy, and before nearly all of gemmsmith */
+
+static PyObject *seconds_since_load(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    return PyFloat_FromDouble(1e-9 * (double)(os_nanoseconds() - loaded_at));
+}
+
+static PyObject *planning_seconds(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    return PyFloat_FromDouble(1e-9 * (double)planning_time);
+}
+
 #define FAST(name, doc) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL | METH_KEYWORDS, doc}
 
 static PyMethodDef functions[] = {
@@ -136,6 +146,9 @@ static PyMethodDef functions[] = {
     {"count_borrowed_jobs", count_borrowed_jobs, METH_NOARGS, NULL},
     {"set_worker_placer", set_worker_placer, METH_O, NULL},
     {"swap_recorder", swap_recorder, METH_O, NULL},
+    {"suspend_hooks", suspend_hooks, METH_O, NULL},
+    {"seconds_since_load", seconds_since_load, METH_NOARGS, NULL},
+    {"planning_seconds", planning_seconds, METH_NOARGS, NULL},
     {0},
 };
 
@@ -144,6 +157,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "gemmsmith._ru
 
 PyMODINIT_FUNC PyInit__runtime(void) {
     if (PyArray_ImportNumPyAPI() < 0 || init_arguments() < 0 || init_conversion() < 0) return NULL;
+    loaded_at = os_nanoseconds();
     if (init_pool() != 0) return PyErr_NoMemory();
     if (!(settings_variable = PyContextVar_New("gemmsmith.settings", NULL))) return NULL;
 

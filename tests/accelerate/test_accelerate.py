@@ -22,7 +22,8 @@ from gemmsmith._api.plans.binding import bind
 from gemmsmith._core.call import Call
 from gemmsmith._core.lowering import lower
 from gemmsmith._cpu.planning import saved
-from gemmsmith._tools.recording import recording
+from gemmsmith._tools.report.recording import recording
+from gemmsmith._tools.report.tallies import tallies_of
 
 
 def through_loop(a, b):
@@ -339,7 +340,7 @@ def test_the_recording_names_what_ran_and_where():
     algorithm = gs.plan(gs.matmul, a.T, a).algorithm
     rows = {
         (x.site.line - line, x.site.entry, str(x.shape), x.algorithm, x.calls, x.reason)
-        for x in recorder.tallies()
+        for x in tallies_of(recorder)
         if x.site.file == __file__
     }
     assert rows == {

@@ -10,7 +10,8 @@ from support.operands import LAYOUTS, laid_out, noise, poison, whole
 from support.seeds import generator, reseed
 
 import gemmsmith as gs
-from gemmsmith._tools.recording import recording
+from gemmsmith._tools.report.recording import recording
+from gemmsmith._tools.report.tallies import tallies_of
 
 pytestmark = pytest.mark.usefixtures("own_context")
 
@@ -140,7 +141,7 @@ def test_a_long_pair_is_planned_whole():
     ):
         with recording() as recorder:
             assert_alike(gs.accelerate()(contract)(), contract())
-        assert [x.algorithm for x in recorder.tallies()] == ["contraction"]
+        assert [x.algorithm for x in tallies_of(recorder)] == ["contraction"]
 
 
 @pytest.mark.parametrize("optimize", [False, True])

@@ -16,7 +16,7 @@ def takers(hooks=""):
     """Yields a list that gets, for each call of those hooks, whether gemmsmith ran it."""
     taken = []
 
-    def record(hook, _described, _seconds, reason):
+    def record(hook, _described, _arguments, _seconds, reason):
         if hook.startswith(hooks):
             taken.append(reason is None)
 

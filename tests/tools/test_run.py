@@ -64,6 +64,8 @@ def test_a_program_sees_what_python_would_show_it(tmp_path, target):
     [
         b"def f(): raise KeyError('[red]')\nf()",
         b"x = (",
+        b"raise KeyboardInterrupt",
+        b"raise GeneratorExit",
         b"import sys; sys.exit('why')",
         b"\xef\xbb\xbfprint(ascii('\xc3\xa9'))\r\nprint(2)\r\n",
         b"# coding: latin-1\nprint(ascii('\xe9'))",
@@ -72,6 +74,51 @@ def test_a_program_sees_what_python_would_show_it(tmp_path, target):
 def test_sources_and_endings_are_pythons(tmp_path, source):
     (tmp_path / "a.py").write_bytes(source)
     assert run("a.py") == python("a.py")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["-c", WHO_AM_I.replace("__file__", "__loader__"), "--report", "-c", "--", "-m", ""],
+        ["-c", "import sys; print(sys.argv)", "--", "a"],
+        ["-cimport sys; print(sys.argv)", "a"],
+        ["-c", "-print(1)"],
+        ["-c", "--"],
+        ["-c", ""],
+        ["-c", "def f(): raise KeyError('[red]')\nf()"],
+        ["-c", "x = ("],
+        ["-c", " print(1)"],
+        ["-c", "raise SystemExit(7)"],
+        ["-c", "import statistics; print(statistics.is_theirs)"],
+    ],
+)
+def test_code_runs_as_python_runs_it(tmp_path, words):
+    (tmp_path / "statistics.py").write_text("is_theirs = True")
+    assert run(*words) == python(*words)
+
+
+def test_a_plain_run_imports_and_records_no_more_than_it_needs():
+    show = (
+        "import sys, gemmsmith as gs\n"
+        "assert gs._runtime.swap_recorder(None) is None\n"
+        "assert not gs._core.imports.late_import.cache_info().currsize\n"
+        "print(*sys.modules)"
+    )
+    status, output, errors = run("-c", show)
+    assert status == 0, errors
+    prefix = "gemmsmith._tools."
+    assert {x.removeprefix(prefix) for x in output.split() if x.startswith(prefix)} == {
+        *("cli", "cli.accuracy", "cli.errors", "cli.run"),
+        *("child_startup", "our_modules", "script_runner"),
+    }
+    assert "llvmlite" not in output.split()
+
+
+def test_scipy_is_reported_when_the_program_imports_it():
+    pytest.importorskip("scipy")
+    code = "from scipy.linalg import eigh, qr\neigh([[1.0]])\nqr([[1.0]])"
+    errors = " ".join(run("--report", "-c", code)[2].split())
+    assert "<string>:2 scipy.linalg.eigh" in errors and "<string>:3 scipy.linalg.qr" in errors
 
 
 # Names of modules that gemmsmith imports: with itself, for its commands, or for a first product.
@@ -113,7 +160,7 @@ def test_a_program_gets_its_own_modules_and_we_do_not(tmp_path, target):
         (folder / name).write_text(USES_ITS_OWN)
     status, output, errors = run("--report", *target)
     assert (status, output) == (0, "True\nTrue True 60.0\n"), errors
-    assert errors.startswith("gemmsmith ran 1 of 1 call") and "60x60 @ 60x60" in errors
+    assert " in 1 call that gemmsmith took" in errors and "60x60 @ 60x60" in errors
 
 
 def test_another_package_may_change_its_arguments_before_it_imports_us(tmp_path):
@@ -131,6 +178,19 @@ def test_a_folder_that_the_program_puts_on_its_path_comes_first_too(tmp_path):
         "print(csv.is_theirs, json.is_theirs, statistics.is_theirs, string.is_theirs)"
     )
     assert run("a.py") == (0, "True True True True\n", "")
+
+
+@pytest.mark.parametrize("first", ["", "import numpy as np; np.ones((9, 9)) @ np.ones((9, 9))\n"])
+def test_we_do_not_take_modules_from_a_folder_that_is_added_later(tmp_path, first):
+    write_own_modules(tmp_path / "lib")
+    (tmp_path / "a.py").write_text(
+        first + "import sys; sys.path.insert(0, 'lib')\n"
+        "import numpy as np; a = np.ones((60, 60)); np.einsum('ij,jk,kl', a, a, a)\n"
+        + USES_ITS_OWN.replace("'threadpoolctl', ", "")
+    )
+    status, output, errors = run("--report", "a.py")
+    assert (status, output) == (0, "True\nTrue True 60.0\n"), errors
+    assert "Left to" not in errors
 
 
 def test_a_module_with_a_standard_name_can_be_the_program(tmp_path):
@@ -216,18 +276,14 @@ def test_the_report_and_the_saved_shapes(tmp_path, monkeypatch):
     (tmp_path / "a.py").write_text(PRODUCTS)
     status, output, errors = run("--report", "--save-shapes", "shapes.txt", "a.py")
     assert (status, output) == (7, "done\n")
-    summary, heading, _, *rows, reason, compiling = errors.splitlines()
-    assert compiling.startswith("compiling 2 kernels took")
-    assert summary.startswith("gemmsmith ran 3 of 4 calls")
-    assert reason == "(1) 1 call left to NumPy: out overlaps an operand, or does not fit"
-    assert " ".join(heading.split()) == "line entry shape dtype layout algorithm calls time"
-    assert {" ".join(row.split()[:-2]) for row in rows} == {
-        "a.py:5 matmul 30x31 @ 31x32 float64 NN small 3",
-        "a.py:6 dot 8x8 @ 8x8 float32 NT numpy (1) 1",
-    }
-    seconds = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1}
-    times = [float(row.split()[-2]) * seconds[row.split()[-1]] for row in rows]
-    assert times == sorted(times, reverse=True)
+    verdict, taken, left = (x.splitlines() for x in errors.split("\n\n"))
+    assert verdict[0].startswith("gemmsmith: the program took") and "in 3 calls" in verdict[0]
+    assert verdict[1].startswith("Estimated time saved:")
+    assert any("for start-up" in x and "for compiling 2 kernels" in x for x in verdict)
+    assert " ".join(taken[1].split()) == "line entry shape dtype layout algorithm calls time NumPy"
+    assert " ".join(taken[3].split()[:-4]) == "a.py:5 matmul 30x31 @ 31x32 float64 NN small 3"
+    assert " ".join(left[3].split()[:-2]) == "a.py:6 dot 8x8 @ 8x8 float32 NT (1) 1"
+    assert left[4].endswith(": out overlaps an operand, or does not fit")
     assert set(map(str, shapes.load("shapes.txt"))) == {
         "float64 30x31 @ 31x32 NN",
         "float32 8x8 @ 8x8 NT",
@@ -240,7 +296,7 @@ def test_ctrl_c_still_reports_and_a_forked_child_does_not(tmp_path):
     )
     status, _, errors = run("--report", "a.py")
     assert status == -signal.SIGINT
-    assert errors.count("the program made no product") == 1
+    assert errors.count("made no call that gemmsmith takes") == 1
 
 
 @pytest.mark.parametrize(
@@ -248,6 +304,7 @@ def test_ctrl_c_still_reports_and_a_forked_child_does_not(tmp_path):
     [
         ([], "name a script"),
         (["--report", "absent.py"], "cannot open absent.py: No such file"),
+        (["-c"], "give code after -c"),
         (["python", "a.py"], "leave out 'python'"),
         (["."], "holds no __main__.py"),
         (["-m", "absent.inner"], "no module named 'absent.inner'"),

@@ -1,14 +1,16 @@
-"""Runs a script or module as the interpreter would: as `__main__`, until the process ends."""
+"""Runs a script, a module or code as Python would: as `__main__`, until the process ends."""
 
 import builtins
+import contextlib
 import importlib.machinery
 import importlib.util
+import linecache
 import os
-import pkgutil
 import re
 import sys
+import textwrap
 import types
-from typing import Any
+from typing import Any, Literal
 
 from . import our_modules
 
@@ -17,26 +19,48 @@ class ProgramNotFound(Exception):
     pass
 
 
-def run_program(target: str, arguments: list[str], *, is_module: bool) -> int:
+def run_program(target: str, arguments: list[str], kind: Literal["path", "module", "code"]) -> int:
     """Returns 1 after printing an uncaught exception. SystemExit and Ctrl-C pass through.
 
     Unlike runpy, this leaves `__main__` in place for threads and exit handlers to pickle from.
     """
-    sys.argv = ["-m" if is_module else target, *arguments]
+    sys.argv = [{"module": "-m", "code": "-c"}.get(kind, target), *arguments]
     try:
-        main = _from_module(target) if is_module else _from_path(target)
+        main = {"path": _from_path, "module": _from_module, "code": _for_code}[kind](target)
         vars(main)["__builtins__"] = builtins
         if sys.version_info < (3, 14):
             vars(main)["__annotations__"] = {}
         sys.modules["__main__"] = main
-        exec(_code_of(main), vars(main))
-    except ProgramNotFound:
+        exec(_compiled(target) if kind == "code" else _code_of(main), vars(main))
+    except (ProgramNotFound, SystemExit):
         raise
-    except Exception as error:
+    except BaseException as error:
         theirs = _without_our_frames(error.__traceback__)
         sys.excepthook(type(error), error.with_traceback(theirs), theirs)
-        return 1
+        if not isinstance(error, KeyboardInterrupt):
+            return 1
+        # Python must see it, to end by the signal, but would print it again with our frames.
+        sys.excepthook = lambda *_: None
+        raise
     return 0
+
+
+def _for_code(_: str) -> types.ModuleType:
+    _search_first("")
+    main = types.ModuleType("__main__")
+    main.__loader__ = importlib.machinery.BuiltinImporter
+    return main
+
+
+def _compiled(source: str) -> types.CodeType:
+    """Python shows the code's lines in a traceback from 3.13 on, and dedents it from 3.14 on."""
+    if sys.version_info >= (3, 14):
+        source = textwrap.dedent(source)
+    code = compile(source + "\n", "<string>", "exec", dont_inherit=True)
+    if sys.version_info >= (3, 13) and (register := getattr(linecache, "_register_code", None)):
+        takes_code = register.__code__.co_varnames[0] == "code"  # which changed within 3.13
+        register(code if takes_code else "<string>", source, "<string>")
+    return code
 
 
 def _from_module(name: str) -> types.ModuleType:
@@ -63,7 +87,7 @@ def _spec_of(name: str) -> importlib.machinery.ModuleSpec:
 
 def _from_path(typed: str) -> types.ModuleType:
     path = os.path.abspath(typed)
-    if importer := pkgutil.get_importer(path):  # a folder or a zip file
+    if importer := _importer_of(path):
         _search_first(path, even_if_unsafe=True)
         if not (spec := importer.find_spec("__main__")):
             raise ProgramNotFound(f"{typed} holds no __main__.py")
@@ -72,6 +96,14 @@ def _from_path(typed: str) -> types.ModuleType:
     main = types.ModuleType("__main__")
     vars(main).update(__file__=path, __cached__=None)
     return main
+
+
+def _importer_of(path: str) -> Any:
+    """Of a folder or a zip file."""
+    for hook in sys.path_hooks:
+        with contextlib.suppress(ImportError):
+            return hook(path)
+    return None
 
 
 def _as_main(spec: importlib.machinery.ModuleSpec) -> types.ModuleType:
@@ -100,9 +132,8 @@ def _code_of(main: types.ModuleType) -> types.CodeType:
 
 
 def _search_first(folder: str, *, even_if_unsafe: bool = False) -> None:
-    our_modules.forget(our_modules.imported_after("numpy"))
-    if even_if_unsafe or not sys.flags.safe_path:
-        our_modules.make_way_for(folder)
+    is_searched = even_if_unsafe or not sys.flags.safe_path
+    our_modules.step_aside(folder if is_searched else None)
     if not sys.flags.safe_path:
         sys.path[0] = folder  # in place of the folder that the interpreter put there for us
     elif even_if_unsafe:

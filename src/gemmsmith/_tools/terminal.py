@@ -20,7 +20,9 @@ class _Console(Console):
 
 
 def console(*, stderr: bool = False) -> Console:
-    result = _Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    result = _Console(
+        stderr=stderr, markup=False, emoji=False, highlight=False, force_jupyter=False
+    )
     if not result.is_terminal:
         result.width = 1000  # a file or pipe has no width, and its readers want whole lines
     return result
@@ -59,7 +61,7 @@ def track(items: Sequence[Item], label: Callable[[Item], str]) -> Iterator[Item]
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def duration(seconds: float) -> str:

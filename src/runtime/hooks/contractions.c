@@ -229,11 +229,12 @@ static PyObject *dispatch_contraction(Dispatch *dispatch, Contraction *contracti
 }
 
 /* NumPy's Python comes back with a dot or a matmul, so only that one is recorded. */
-static bool is_settled(Dispatch *dispatch, PyObject **result) {
+static bool is_settled(Dispatch *dispatch, PyObject **result, PyObject *const *args, Py_ssize_t count,
+                       PyObject *names) {
     dispatch->has_failed |= !*result && PyErr_Occurred(); /* raised while the notation was parsed */
     if (is_left(dispatch)) Py_CLEAR(dispatch->described);
     bool settled = !is_left(dispatch);
-    *result = closed_with(dispatch, *result);
+    *result = closed_with(dispatch, *result, NULL, args, (size_t)count, names);
     return settled;
 }
 
@@ -250,7 +251,7 @@ static PyObject *tensordot(PyObject *self, PyObject *const *args, size_t flagged
         result = dispatch_contraction(&dispatch, contraction);
     }
     PyMem_Free(contraction);
-    if (is_settled(&dispatch, &result)) return result;
+    if (is_settled(&dispatch, &result, args, count, names)) return result;
     return contraction_hooks[OF_TENSORDOT].numpy_entry(self, args, flagged_count, names);
 }
 
@@ -306,7 +307,7 @@ static PyObject *einsum(PyObject *module, PyObject *const *args, Py_ssize_t coun
     PyObject *result = dispatch_einsum(&dispatch, OF_EINSUM, args, count, names);
     if (is_left(&dispatch))
         result = NUMPY_METHOD(WithKeywords, contraction_hooks[OF_EINSUM])(module, args, count, names);
-    return closed_with(&dispatch, result);
+    return closed_with(&dispatch, result, NULL, args, (size_t)count, names);
 }
 
 static PyObject *older_einsum(PyObject *module, PyObject *args, PyObject *keywords) {
@@ -315,7 +316,7 @@ static PyObject *older_einsum(PyObject *module, PyObject *args, PyObject *keywor
         dispatch_einsum(&dispatch, OF_OLDER_EINSUM, PySequence_Fast_ITEMS(args), PyTuple_GET_SIZE(args), keywords);
     if (is_left(&dispatch))
         result = NUMPY_METHOD(PyCFunctionWithKeywords, contraction_hooks[OF_OLDER_EINSUM])(module, args, keywords);
-    return closed_with(&dispatch, result);
+    return closed_with(&dispatch, result, NULL, PySequence_Fast_ITEMS(args), (size_t)PyTuple_GET_SIZE(args), keywords);
 }
 
 /* bmm_einsum(subscripts, a, b, out=None, **keywords) */
@@ -330,7 +331,7 @@ static PyObject *pair(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssi
         result = dispatch_contraction(&dispatch, contraction);
     }
     PyMem_Free(contraction);
-    if (is_settled(&dispatch, &result)) return result;
+    if (is_settled(&dispatch, &result, args, count, names)) return result;
     PyObject *function = Py_NewRef(contraction_hooks[OF_PAIR].numpy_global);
     result = PyObject_Vectorcall(function, args, (size_t)count, names);
     Py_DECREF(function);

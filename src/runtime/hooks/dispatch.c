@@ -3,7 +3,8 @@
 #include "hooks.h"
 
 Policy policy;
-PyObject *recorder; /* (hook, a call or a list of operands or None, seconds, reason or None); may be NULL */
+/* (hook, a call or a list of operands or None, arguments or None, seconds, reason or None); may be NULL */
+PyObject *recorder;
 
 const char NOT_PLAIN[] = "not plain arrays of a supported dtype";
 const char NOT_SIMPLE[] = "a scalar, an empty array or unusual axes";
@@ -84,7 +85,7 @@ static void start_timing(Dispatch *dispatch, const Call *call) {
     if (!recorder) return;
     dispatch->described = call ? describe_with_bucket(call) : Py_NewRef(Py_None);
     dispatch->has_failed = !dispatch->described;
-    dispatch->start = os_nanoseconds();
+    dispatch->start = time_without_planning();
 }
 
 /* Hands a call that has a program back to NumPy. Returns NULL. */
@@ -112,26 +113,29 @@ PyObject *refuse(Dispatch *dispatch, const Hook *hook, const Call *call, const c
     return NULL;
 }
 
-/* A call that has failed is not recorded. Returns -1 if the recorder has. */
+void note_arguments(Dispatch *dispatch, PyObject *self, PyObject *const *args, size_t count, PyObject *names) {
+    const Hook *hook = dispatch->hook;
+    Py_ssize_t all = PyVectorcall_NARGS(count) + (names && PyTuple_Check(names) ? PyTuple_GET_SIZE(names) : 0);
+    PyObject *function = hook->global ? hook->numpy_global : hook->target, *values = PyTuple_New(all + !!self);
+    if (!values) return;
+    if (self) PyTuple_SET_ITEM(values, 0, Py_NewRef(self));
+    for (Py_ssize_t i = 0; i < all; i++) PyTuple_SET_ITEM(values, i + !!self, Py_NewRef(args[i]));
+    dispatch->arguments = Py_BuildValue("ONO", function ? function : Py_None, values, names ? names : Py_None);
+}
+
+/* A call that has failed is not recorded. Returns -1 if it, or the recorder, has failed while recording. */
 int close_dispatch(Dispatch *dispatch) {
     Py_XDECREF(dispatch->program);
     if (!dispatch->described) return 0;
-    int status = 0;
     if (recorder && !PyErr_Occurred()) {
         PyObject *held = Py_NewRef(recorder);
-        double seconds = 1e-9 * (double)(os_nanoseconds() - dispatch->start);
-        PyObject *answer =
-            PyObject_CallFunction(held, "sOdz", dispatch->recorded_as ? dispatch->recorded_as : dispatch->hook->name,
-                                  dispatch->described, seconds, dispatch->reason);
-        status = answer ? 0 : -1;
-        Py_XDECREF(answer);
+        double seconds = 1e-9 * (double)(time_without_planning() - dispatch->start);
+        Py_XDECREF(PyObject_CallFunction(
+            held, "sOOdz", dispatch->recorded_as ? dispatch->recorded_as : dispatch->hook->name, dispatch->described,
+            dispatch->arguments ? dispatch->arguments : Py_None, seconds, dispatch->reason));
         Py_DECREF(held);
     }
+    Py_XDECREF(dispatch->arguments);
     Py_DECREF(dispatch->described);
-    return status;
-}
-
-PyObject *closed_with(Dispatch *dispatch, PyObject *result) {
-    if (close_dispatch(dispatch) < 0) Py_CLEAR(result);
-    return result;
+    return PyErr_Occurred() ? -1 : 0;
 }

@@ -52,7 +52,7 @@ static PyObject *dot(PyObject *module, PyObject *const *args, Py_ssize_t count, 
     Dispatch dispatch;
     PyObject *result = dispatch_dot(&dispatch, hook, count ? args[0] : NULL, count ? args + 1 : NULL, count - 1, names);
     if (is_left(&dispatch)) result = NUMPY_METHOD(WithKeywords, *hook)(module, args, count, names);
-    return closed_with(&dispatch, result);
+    return closed_with(&dispatch, result, NULL, args, (size_t)count, names);
 }
 
 static PyObject *dot_method(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {
@@ -60,7 +60,7 @@ static PyObject *dot_method(PyObject *self, PyObject *const *args, Py_ssize_t co
     Dispatch dispatch;
     PyObject *result = dispatch_dot(&dispatch, hook, self, args, count, names);
     if (is_left(&dispatch)) result = NUMPY_METHOD(WithKeywords, *hook)(self, args, count, names);
-    return closed_with(&dispatch, result);
+    return closed_with(&dispatch, result, self, args, (size_t)count, names);
 }
 
 static PyObject *dispatch_inner(Dispatch *dispatch, const Hook *hook, Operand *a, const Operand *b) {
@@ -100,7 +100,7 @@ static PyObject *run_pair(int which, PyObject *module, PyObject *const *args, Py
     if (read_factors(&dispatch, hook, &a, &b, count == 2 ? args[0] : NULL, count == 2 ? args[1] : NULL))
         result = (which == OF_INNER ? dispatch_inner : dispatch_vdot)(&dispatch, hook, &a, &b);
     if (is_left(&dispatch)) result = NUMPY_METHOD(Positional, *hook)(module, args, count);
-    return closed_with(&dispatch, result);
+    return closed_with(&dispatch, result, NULL, args, (size_t)count, NULL);
 }
 
 static PyObject *inner(PyObject *module, PyObject *const *args, Py_ssize_t count) {

@@ -38,7 +38,7 @@ typedef PyObject *(*WithKeywords)(PyObject *, PyObject *const *, Py_ssize_t, PyO
 
 extern Hook ufunc_hooks[], dot_hooks[], contraction_hooks[], sum_hooks[], stack_hooks[], tall_hooks[],
     narrow_hooks[]; /* each ends with a nameless one */
-extern Py_ssize_t open_blocks;
+extern bool are_hooks_in;
 PyObject *find_hook(PyObject *module, PyObject *args);
 bool add_hook(Hook *table, int room, Hook hook, PyObject *target);
 PyObject *add_tall_hook(PyObject *module, PyObject *args);
@@ -47,6 +47,7 @@ PyObject *is_accelerating(PyObject *module, PyObject *nothing);
 PyObject *add_stack_hook(PyObject *module, PyObject *args);
 PyObject *take_over_numpy(PyObject *module, PyObject *nothing);
 PyObject *give_back_numpy(PyObject *module, PyObject *nothing);
+PyObject *suspend_hooks(PyObject *module, PyObject *flag);
 
 /* ---- contractions.c ---- */
 
@@ -92,6 +93,7 @@ typedef struct {
     bool has_failed;
     const char *recorded_as; /* in place of the hook's name; may be NULL */
     PyObject *described;     /* NULL when nothing is being recorded */
+    PyObject *arguments;     /* (NumPy's function, arguments, names or None), for the recorder; may be NULL */
     int64_t start;
 } Dispatch;
 
@@ -122,7 +124,14 @@ bool takes(Dispatch *dispatch, const Hook *hook, Call *call);
 PyObject *leave(Dispatch *dispatch, const char *reason);
 PyObject *refuse(Dispatch *dispatch, const Hook *hook, const Call *call, const char *reason);
 int close_dispatch(Dispatch *dispatch);
-PyObject *closed_with(Dispatch *dispatch, PyObject *result);
+void note_arguments(Dispatch *dispatch, PyObject *self, PyObject *const *args, size_t count, PyObject *names);
+/* Takes the arguments as the hook got them. `self` is NULL but for a method, and `names` may be a dict. */
+static inline PyObject *closed_with(Dispatch *dispatch, PyObject *result, PyObject *self, PyObject *const *args,
+                                    size_t count, PyObject *names) {
+    if (dispatch->described && result) note_arguments(dispatch, self, args, count, names);
+    if (close_dispatch(dispatch) < 0) Py_CLEAR(result);
+    return result;
+}
 static inline bool is_left(const Dispatch *dispatch) {
     return !dispatch->program && !dispatch->has_run && !dispatch->has_failed;
 }

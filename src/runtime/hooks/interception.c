@@ -3,7 +3,9 @@
 #define GEMMSMITH_IMPORTS_UFUNCS
 #include "hooks.h"
 
-Py_ssize_t open_blocks;
+static Py_ssize_t open_blocks;
+static bool is_suspended;
+bool are_hooks_in;
 
 static Hook *const tables[] = {ufunc_hooks, dot_hooks,  contraction_hooks, sum_hooks,
                                stack_hooks, tall_hooks, narrow_hooks};
@@ -93,7 +95,7 @@ static bool attach(Hook *hook, PyObject *target, PyObject *error_name) {
     if (!fits(hook, target)) return false;
     hook->target = Py_NewRef(target);
     hook->error_name = PyUnicode_Check(error_name) ? Py_NewRef(error_name) : NULL;
-    if (open_blocks) take_over(hook);
+    if (are_hooks_in) take_over(hook);
     return true;
 }
 
@@ -125,13 +127,31 @@ PyObject *find_hook(PyObject *Py_UNUSED(module), PyObject *args) {
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_False);
 }
 
+static void follow_switch(void) {
+    if (are_hooks_in == (open_blocks && !is_suspended)) return;
+    are_hooks_in = !are_hooks_in;
+    FOR_EACH_HOOK(hook) {
+        if (hook->target && are_hooks_in) take_over(hook);
+        if (hook->target && !are_hooks_in) give_back(hook);
+    }
+}
+
+/* So that a report can time NumPy alone, however many blocks are open. */
+PyObject *suspend_hooks(PyObject *Py_UNUSED(module), PyObject *flag) {
+    is_suspended = flag == Py_True;
+    follow_switch();
+    Py_RETURN_NONE;
+}
+
 PyObject *take_over_numpy(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
     if (!callbacks.numpy_planner) return PyErr_Format(PyExc_RuntimeError, "gemmsmith's runtime has no policy");
-    if (open_blocks++ == 0) FOR_EACH_HOOK(hook) if (hook->target) take_over(hook);
+    open_blocks++;
+    follow_switch();
     Py_RETURN_NONE;
 }
 
 PyObject *give_back_numpy(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
-    if (open_blocks > 0 && --open_blocks == 0) FOR_EACH_HOOK(hook) if (hook->target) give_back(hook);
+    if (open_blocks > 0) open_blocks--;
+    follow_switch();
     Py_RETURN_NONE;
 }

@@ -175,7 +175,7 @@ static PyObject *reduce(PyObject *self, PyObject *const *args, Py_ssize_t count,
     Dispatch dispatch = {0};
     PyObject *result = dispatch_reduction(&dispatch, ((PyUFuncObject *)self)->name, args, count, names);
     if (is_left(&dispatch)) result = numpys(self, args, count, names);
-    return closed_with(&dispatch, result);
+    return closed_with(&dispatch, result, self, args, (size_t)count, names);
 }
 
 Hook narrow_hooks[] = {

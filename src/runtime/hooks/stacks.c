@@ -142,7 +142,7 @@ static PyObject *entry(PyObject *self, PyObject *const *args, size_t count, PyOb
     Dispatch dispatch;
     PyObject *result = dispatch_stack(&dispatch, hook, args);
     if (is_left(&dispatch) && !PyErr_Occurred()) result = hook->numpy_entry(self, args, count, names);
-    return closed_with(&dispatch, result);
+    return closed_with(&dispatch, result, NULL, args, count, names);
 }
 
 /* Takes a gufunc, its number of results, and the start of its calls' spec. Returns whether it is built as expected. */

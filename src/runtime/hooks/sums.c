@@ -80,7 +80,7 @@ NOINLINE PyObject *dispatch_arithmetic(const Hook *hook, Function sum, PyObject 
         result = dispatch_narrow(&dispatch, hook, args, out);
     }
     if (is_left(&dispatch)) result = hook->numpy_entry(self, args, count, names);
-    return closed_with(&dispatch, result);
+    return closed_with(&dispatch, result, NULL, args, count, names);
 }
 
 static PyObject *add(PyObject *self, PyObject *const *args, size_t count, PyObject *names) {

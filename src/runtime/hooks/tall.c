@@ -18,7 +18,7 @@ static PyObject *run_stand_in(PyObject *stand_in, PyObject *matrix, PyObject *co
     PyObject *result = names ? PyObject_Vectorcall(stand_in, args, count, names)
                              : PyObject_VectorcallDict(stand_in, args, count, keywords);
     if (result != Py_None) dispatch.reason = NULL;
-    return closed_with(&dispatch, result);
+    return closed_with(&dispatch, result, stand_in, args, count, names ? names : keywords);
 }
 
 static PyObject *entry(PyObject *self, PyObject *const *args, size_t count, PyObject *names) {
@@ -39,7 +39,7 @@ PyObject *recorded(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!PyArg_ParseTuple(args, "OO!O!O!", &stand_in, &PyArray_Type, &matrix, &PyTuple_Type, &given, &PyDict_Type,
                           &keywords))
         return NULL;
-    if (!open_blocks) Py_RETURN_NONE;
+    if (!are_hooks_in) Py_RETURN_NONE;
     return run_stand_in(stand_in, matrix, PySequence_Fast_ITEMS(given), (size_t)PyTuple_GET_SIZE(given), NULL,
                         keywords);
 }

@@ -72,7 +72,7 @@ static void run_loop(Ufunc ufunc, int type, char **args, const npy_intp *sizes, 
     Call call = call_of_piece(operands, ufunc, &piece, type, args);
     if (!is_large)
         refuse(&dispatch, hook, &call, "small, and with keywords, lists or subclasses");
-    else if (open_blocks && takes(&dispatch, hook, &call)) /* NumPy may have kept hold of this loop */
+    else if (are_hooks_in && takes(&dispatch, hook, &call)) /* NumPy may have kept hold of this loop */
         errors = errors_of_matmul(hook, dispatch.program, &call, args[LOOP_OUT],
                                   run_watched(dispatch.program, &call, args[LOOP_OUT]));
     if (is_left(&dispatch)) {
@@ -131,7 +131,7 @@ static inline PyObject *run_entry(Ufunc ufunc, PyObject *self, PyObject *const *
         result = hook->numpy_entry(self, args, count, NULL);
         is_declined = before;
     }
-    return closed_with(&dispatch, result);
+    return closed_with(&dispatch, result, NULL, args, count, names);
 }
 
 /* ---- A function for each ufunc and type, since NumPy tells a loop neither. ---- */

@@ -1,6 +1,11 @@
 /* The one way from a call to its program, for every operation and device. */
 #include "lookup.h"
 
+int64_t planning_time;
+static THREAD_LOCAL int64_t threads_planning_time;
+
+int64_t time_without_planning(void) { return os_nanoseconds() - threads_planning_time; }
+
 static Program *ask_planner(const Call *call, const Bucket *bucket, const Settings *settings, Heat heat) {
     PyObject *planner = settings->planner != Py_None ? settings->planner
                         : call->is_from_numpy        ? callbacks.numpy_planner
@@ -40,7 +45,10 @@ NOINLINE static Program *plan_and_store(const Call *call, const Key *shared_key,
 
     Bucket *bucket = new_bucket(call);
     Heat heat = !old ? NEW : old->is_borrowed ? WARM : HOT;
+    int64_t start = os_nanoseconds();
     Program *program = bucket ? plan_in_bucket(call, bucket, settings, &cache->templates, heat) : NULL;
+    int64_t spent = call->is_from_numpy ? os_nanoseconds() - start : 0;
+    planning_time += spent, threads_planning_time += spent;
     /* A shape that has begun on our kernels must not end with NumPy's, whose bits differ. */
     if (program && program->fallback && old && !old->fallback) Py_SETREF(program, (Program *)Py_NewRef(old));
     if (program && key && table_store(&cache->exact, key, program) < 0) Py_CLEAR(program);

@@ -77,6 +77,9 @@ static inline void set_options(Call *call, const Settings *own, const Settings *
 /* ---- find.c ---- */
 
 Program *find_program(Call *call, Settings *own);
+/* In nanoseconds, for NumPy's calls: the total of all threads, and a clock that stops while this one plans. */
+extern int64_t planning_time;
+int64_t time_without_planning(void);
 PyObject *describe_in_force(Call *call);
 
 #endif

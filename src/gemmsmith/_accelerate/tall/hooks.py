@@ -30,7 +30,7 @@ class _StandIn:
     """Runs ours for a call that fits its signature. Gives None if theirs is to run."""
 
     def __init__(self, ours: Callable[..., Any], theirs: Callable[..., Any]) -> None:
-        self._ours, self._theirs = ours, theirs
+        self._ours, self.theirs = ours, theirs
         self._names = list(inspect.signature(ours).parameters)[1:]
         self._needed = set(self._names[: len(self._names) - len(ours.__defaults__ or ())])
         self.fits = self._names == list(inspect.signature(theirs).parameters)
@@ -40,7 +40,7 @@ class _StandIn:
         if len(args) + len(kwargs) != len({*given} & {*self._names}) or self._needed - {*given}:
             return None
         with np.errstate(all="ignore"):
-            return self._ours(self._theirs, *args, **kwargs)
+            return self._ours(self.theirs, *args, **kwargs)
 
 
 def numpy_hooks() -> dict[str, bool]:
@@ -57,10 +57,12 @@ class _Exchange(NamedTuple):
     function: types.FunctionType
     theirs: types.CodeType
     ours: types.CodeType
+    original: types.FunctionType  # a copy, which gets the calls that we leave
 
 
 _exchanges: list[_Exchange] | None = None  # until SciPy has been met
 _lock = threading.RLock()
+followers: list[Callable[[], None]] = []  # told of the switch, and of SciPy's import
 
 
 def follow_switch() -> None:
@@ -71,13 +73,24 @@ def follow_switch() -> None:
         is_on, module = _runtime.is_accelerating(), sys.modules.get(_SCIPY)
         if is_on and _exchanges is None and all(hasattr(module, name) for name in _OF_SCIPY):
             _exchanges = _prepared(module)
-        for function, theirs, ours in _exchanges or ():
+        for function, theirs, ours, _ in _exchanges or ():
             function.__code__ = ours if is_on else theirs
         watches = is_on and _exchanges is None
         if watches != (_Watcher in sys.meta_path):
             # A new list, because another thread's import may be going through the old one.
             others = [x for x in sys.meta_path if x is not _Watcher]
             sys.meta_path = [_Watcher, *others] if watches else others
+        for follower in followers:
+            follower()
+
+
+def has_met_scipy() -> bool:
+    return _exchanges is not None
+
+
+def original_of(function: Any) -> Any:
+    """What runs a call of SciPy's function that we leave."""
+    return next((x.original for x in _exchanges or () if x.function is function), function)
 
 
 def _forget_lock() -> None:
@@ -130,10 +143,7 @@ def _exchange(function: Any, name: str) -> _Exchange | None:
     if type(function) is not types.FunctionType:
         return None
     code, place = function.__code__, _OF_SCIPY[name]
-    theirs = types.FunctionType(
-        code, function.__globals__, name, function.__defaults__, function.__closure__
-    )
-    theirs.__kwdefaults__, theirs.__dict__ = function.__kwdefaults__, function.__dict__
+    theirs = copy_of(function)
     stand_in = _StandIn(getattr(for_scipy, name), theirs)
     if not stand_in.fits:
         return None
@@ -145,10 +155,17 @@ def _exchange(function: Any, name: str) -> _Exchange | None:
         result = _runtime.recorded(stand_in, x, args, kwargs) if is_long else None
         return theirs(*args, **kwargs) if result is None else result
 
-    return _Exchange(function, code, _code_calling(run, code))
+    return _Exchange(function, code, code_calling(run, code), theirs)
 
 
-def _code_calling(run: Callable[..., Any], model: types.CodeType) -> types.CodeType:
+def copy_of(function: Any) -> types.FunctionType:
+    code, name, defaults = function.__code__, function.__name__, function.__defaults__
+    copy = types.FunctionType(code, function.__globals__, name, defaults, function.__closure__)
+    copy.__kwdefaults__, copy.__dict__ = function.__kwdefaults__, function.__dict__
+    return copy
+
+
+def code_calling(run: Callable[..., Any], model: types.CodeType) -> types.CodeType:
     """A function keeps its closure, so its new code must have as many free variables."""
     free = ", ".join(model.co_freevars)
     source = f"""

@@ -7,9 +7,10 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..._api.options import ACCURACIES, kernels, options
+from ..._api.options import kernels, options
 from .. import shapes
 from ..words import parse_size
+from .accuracy import add_accuracy
 from .errors import CommandError, reported
 from .limits import MAX_SHAPES
 
@@ -82,11 +83,6 @@ def require_few(shapes: int, way_out: str = "give fewer") -> None:
 def _names_a_file(word: str) -> bool:
     """A mistyped name counts, so that it is reported as missing and not as a bad shape."""
     return os.path.exists(word) or os.sep in word or word.lower().endswith((".txt", ".csv"))
-
-
-def add_accuracy(parser: argparse.ArgumentParser) -> None:
-    purpose = "normwise lets large products use fewer multiplications"
-    parser.add_argument("--accuracy", type=str.lower, choices=ACCURACIES, help=purpose)
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
