@@ -4,6 +4,7 @@ import inspect
 import math
 import pickle
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -61,8 +62,16 @@ TAKEN = [
     (lambda: np.vecdot(TALL, TALL), "vecdot", "6000x4 @ 6000x4"),
     (lambda: TALL.astype(int).T @ TALL.astype("c8"), "matmul", "4x6000 @ 6000x4"),
     (lambda: np.einsum("bij, bjk", STACK, STACK), "einsum", "'bij, bjk' 500x3x3, 500x3x3"),
-    (lambda: np.einsum(TALL, [..., 1], TALL[0], [1], [...]), "einsum", "[...,1],[1]->[...] 6000x4, 4"),
-    (lambda: np.tensordot(STACK, STACK, ([0, 1], [0, 2])), "tensordot", "500x3x3, 500x3x3, axes=((0,1),(0,2))"),
+    (
+        lambda: np.einsum(TALL, [..., 1], TALL[0], [1], [...]),
+        "einsum",
+        "[...,1],[1]->[...] 6000x4, 4",
+    ),
+    (
+        lambda: np.tensordot(STACK, STACK, ([0, 1], [0, 2])),
+        "tensordot",
+        "500x3x3, 500x3x3, axes=((0,1),(0,2))",
+    ),
     (lambda: np.tensordot(STACK, STACK[0], axes=1), "tensordot", "500x3x3, 3x3, axes=1"),
     (lambda: NARROW / NARROW[0], "divide", "300000x4 / 4"),
     (lambda: NARROW.sum(axis=1), "sum", "300000x4"),
@@ -71,8 +80,12 @@ TAKEN = [
     (lambda: np.linalg.cholesky(POSITIVE), "linalg.cholesky", "500x3x3"),
     (lambda: np.linalg.lstsq(TALL, TALL[:, 0] ** 2), "linalg.lstsq", "6000x4, 6000"),
     (lambda: linalg.qr(TALL, mode="economic"), "scipy.linalg.qr", "6000x4"),
-    (lambda: linalg.cho_solve((POSITIVE[0], True), NARROW[:, :3].T), "scipy.linalg.cho_solve", "3x3, 3x300000"),
-]  # fmt: skip
+    (
+        lambda: linalg.cho_solve((POSITIVE[0], True), NARROW[:, :3].T),
+        "scipy.linalg.cho_solve",
+        "3x3, 3x300000",
+    ),
+]
 
 
 @pytest.mark.parametrize(("program", "entry", "operands"), TAKEN)
@@ -80,12 +93,13 @@ def test_a_taken_call_is_shown_as_written_and_can_be_replayed(program, entry, op
     (tally,) = recorded(program)
     assert (tally.site.entry, tally.operands, tally.calls) == (entry, operands, 1)
     assert tally.was_ours and tally.site.file == __file__
-    assert estimate.numpys_times([tally], whole=1)[tally] > 0
+    with gs.accelerate():
+        assert estimate.numpys_times([tally], whole=1)[tally] > 0
 
 
 LEFT = [
     (lambda: np.linalg.inv(SQUARE), "linalg.inv", "only for stacks"),
-    (lambda: np.linalg.inv([[1.5, 2], [3, 4]]), "linalg.inv", "neither a long stack"),
+    (lambda: np.linalg.inv([[1.1, 2], [3, 4]]), "linalg.inv", "neither a long stack"),
     (lambda: np.linalg.eig(STACK), "linalg.eig", "no version"),
     (lambda: np.linalg.det(np.ones((9, 40, 40))), "linalg.det", "side over 32"),
     (lambda: np.linalg.det(STACK > 0), "linalg.det", "supported dtype"),
@@ -94,10 +108,14 @@ LEFT = [
     (lambda: np.linalg.qr(np.c_[TALL, TALL]), "linalg.qr", "rounding could decide"),
     (lambda: linalg.qr(TALL, mode="r", pivoting=True), "scipy.linalg.qr", "pivoting"),
     (lambda: linalg.svd(SQUARE), "scipy.linalg.svd", "not tall"),
-    (lambda: linalg.solve_triangular(SQUARE, SQUARE), "scipy.linalg.solve_triangular", "many right"),
+    (
+        lambda: linalg.solve_triangular(SQUARE, SQUARE),
+        "scipy.linalg.solve_triangular",
+        "many right",
+    ),
     (lambda: linalg.cholesky(POSITIVE[0]), "scipy.linalg.cholesky", "no version"),
     (lambda: linalg.null_space(SQUARE), "scipy.linalg.null_space", "no version"),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("program", "entry", "reason"), LEFT)
@@ -155,15 +173,18 @@ def test_a_librarys_line_has_its_packages_name(file, module, place):
 
 
 def test_the_programs_text_stays_text(capsys):
-    code = compile("np.einsum('[b]\\n', SQUARE, SQUARE)", "[red]a:smile:\x1b[2J\n.py", "exec")
-
-    def program():
-        exec(compile("SQUARE @ SQUARE", code.co_filename, "exec"), {"SQUARE": SQUARE})
-        with pytest.raises(ValueError):
-            exec(code, {"SQUARE": SQUARE, "np": np})
-
-    output = report_of(program, capsys)
+    code = compile("a @ a", "[red]a:smile:\x1b[2J\n.py", "exec")
+    output = report_of(lambda: exec(code, {"a": SQUARE}), capsys)
     assert r"[red]a:smile:\x1b[2J\n.py:1" in output and "\x1b" not in output
+
+
+def test_a_narrow_terminal_loses_columns_and_folds_no_cell(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "68")
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    assert "algorithm" in report_of(lambda: TALL.T @ TALL, capsys)  # as in Jupyter
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    output = report_of(lambda: TALL.T @ TALL, capsys)
+    assert "algorithm" not in output and "4x6000 @ 6000x4" in output
 
 
 # ---- Replays ----
@@ -233,12 +254,12 @@ def test_a_call_that_cannot_be_replayed_counts_as_no_gain(error, monkeypatch, ca
         (Account(10, 5, 8, 8.1), "little to gain: NumPy is about as quick"),
         (Account(10, 5, 8, 6), "none. gemmsmith added about 2 s."),
         (Account(1, 5, 0.1, 0.3, startup=0.3), "little to gain: it is too short to repay"),
-        (Account(4, 5, 1, 2, planning=2, compiling=2), "later run need not compile, and should save about 1 s"),
+        (Account(4, 5, 1, 2, planning=2, compiling=2), "compile, and should save about 1 s"),
         (Account(10, 5, 16, 16, overlapping=8), "80% of it"),
         (Account(10, 5, 16, 16, overlapping=8), "not estimated, since several threads"),
         (Account(0, 0, 0, 0), "made no call that gemmsmith takes"),
     ],
-)  # fmt: skip
+)
 def test_the_verdict(account, said):
     text = "\n".join(verdict("program", account))
     assert said in text

@@ -180,17 +180,17 @@ def test_a_folder_that_the_program_puts_on_its_path_comes_first_too(tmp_path):
     assert run("a.py") == (0, "True True True True\n", "")
 
 
-@pytest.mark.parametrize("first", ["", "import numpy as np; np.ones((9, 9)) @ np.ones((9, 9))\n"])
+@pytest.mark.parametrize("first", ["", "np.einsum('ij,jk,kl', *np.ones((3, 59, 59)))\n"])
 def test_we_do_not_take_modules_from_a_folder_that_is_added_later(tmp_path, first):
+    """Whether the first import to search there is the program's, or ours."""
     write_own_modules(tmp_path / "lib")
     (tmp_path / "a.py").write_text(
-        first + "import sys; sys.path.insert(0, 'lib')\n"
-        "import numpy as np; a = np.ones((60, 60)); np.einsum('ij,jk,kl', a, a, a)\n"
-        + USES_ITS_OWN.replace("'threadpoolctl', ", "")
+        f"import sys, numpy as np\nsys.path.insert(0, 'lib')\n{first}"
+        + USES_ITS_OWN.replace("'threadpoolctl', 'mmap', ", "")  # which must be shared
     )
     status, output, errors = run("--report", "a.py")
     assert (status, output) == (0, "True\nTrue True 60.0\n"), errors
-    assert "Left to" not in errors
+    assert "60x60 @ 60x60" in errors
 
 
 def test_a_module_with_a_standard_name_can_be_the_program(tmp_path):

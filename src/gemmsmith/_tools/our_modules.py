@@ -49,8 +49,19 @@ class _FolderWatcher:
             self._has_imported, known = True, set(sys.modules)
             with only_from(self._our_path):
                 import_ahead()
-            forget([x for x in list(sys.modules) if x not in known], also=names)
+            new = [x for x in list(sys.modules) if x not in known]
+            forget(new, also=names)
+            if names.intersection(new) and _is_inside_late_import():
+                # That import would go on into the folder. NumPy runs this call, and we the next.
+                raise RuntimeError(f"{folder} hides a module that gemmsmith needs; call again")
         raise ImportError  # so the next hook makes the finder
+
+
+def _is_inside_late_import() -> bool:
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__") != late_import.__module__:
+        frame = frame.f_back
+    return frame is not None
 
 
 def import_ahead() -> None:

@@ -33,6 +33,10 @@ def recorded(reports: bool, shapes_file: str | None, startup: float) -> Iterator
             from ..report.printing import print_report
 
             print_report(session, "program", stderr=True)
+    if getattr(sys, "last_type", None) is KeyboardInterrupt:
+        # Python is to end by the signal, but forgets so whenever it runs text, as our imports have.
+        with contextlib.suppress(KeyboardInterrupt):
+            exec("raise KeyboardInterrupt")
 
 
 def _writable_path(typed: str) -> Path:

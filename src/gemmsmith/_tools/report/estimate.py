@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-from collections.abc import Iterator
 from time import perf_counter
 
 import numpy as np
@@ -27,28 +26,30 @@ def numpys_times(taken: list[Tally], whole: float) -> dict[Tally, float]:
         kinds[(tally.hook, tally.made) if tally.made else ("matmul", _as_matmul(tally))] += [tally]
     budget = min(max(_SHARE * whole, _MIN_SECONDS), _MAX_SECONDS)
     deadline, total = perf_counter() + budget, sum(x.seconds for x in taken) or 1
-    times: dict[Tally, float] = {}
+    # No dict is used among the replays: a built-in function's hash changes as its hook is lifted.
+    queue, found = _in_turn(kinds), []
     with numpy_alone(), contextlib.suppress(KeyboardInterrupt):  # which only ends the replays
-        for kind in _in_turn(kinds):
+        for (hook, made), tallies in queue:
             if perf_counter() > deadline:
                 break
-            ours, steps = sum(x.seconds for x in kinds[kind]), sum(x.steps for x in kinds[kind])
+            ours, steps = sum(x.seconds for x in tallies), sum(x.steps for x in tallies)
             allowance = max(_MIN_ALLOWANCE, budget / 2 * ours / total)
             # Made-up numbers may be singular, memory may be short, and the report must still come.
             with contextlib.suppress(Exception):
-                if (each := numpys_seconds(*kind, ours / steps, allowance)) is not None:
-                    times |= {x: each * x.steps for x in kinds[kind]}
+                if (each := numpys_seconds(hook, made, ours / steps, allowance)) is not None:
+                    found += [(x, each * x.steps) for x in tallies]
+    times = dict(found)
     return _by_their_lines(taken, times) | times
 
 
-def _in_turn(kinds: dict[_Kind, list[Tally]]) -> Iterator[_Kind]:
+def _in_turn(kinds: dict[_Kind, list[Tally]]) -> list[tuple[_Kind, list[Tally]]]:
     """Each line gets a turn before any gets a second, since one may have thousands of shapes."""
     turns: collections.Counter[Site] = collections.Counter()
     ranked: list[tuple[int, int, _Kind]] = []
     for kind, (costliest, *_) in kinds.items():
         ranked.append((turns[costliest.site], len(ranked), kind))
         turns[costliest.site] += 1
-    return (kind for *_, kind in sorted(ranked))
+    return [(kind, kinds[kind]) for *_, kind in sorted(ranked)]
 
 
 def _by_their_lines(taken: list[Tally], times: dict[Tally, float]) -> dict[Tally, float]:

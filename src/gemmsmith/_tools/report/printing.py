@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from rich.cells import cell_len
 from rich.console import Console
 
 from ..terminal import console, counted, duration, table
@@ -16,7 +17,9 @@ from .verdict import Account, has_overlap, rough, verdict
 # Beyond the first few, a row must have this share of the whole time.
 _MIN_ROWS, _MAX_ROWS, _MIN_SHARE = 10, 30, 0.002
 _COLUMNS = "line", "entry", "shape", "dtype", "layout"
+_DISPENSABLE = "layout", "algorithm", "dtype"
 _MAX_OPERANDS_LENGTH = 200
+_UNLIMITED_WIDTH = 1000
 
 _Namer = Callable[[str], str | None]
 
@@ -41,6 +44,8 @@ def print_report(
 ) -> None:
     """`name_of` gives a better name for a file, if there is one."""
     tallies, whole, output = tallies_of(session.recording), session.whole, console(stderr=stderr)
+    if not output.file.isatty():  # Jupyter asks for colour, which rich takes for 80 columns
+        output.width = _UNLIMITED_WIDTH
     taken, left = [x for x in tallies if x.was_ours], [x for x in tallies if not x.was_ours]
     overlaps = has_overlap(sum(x.seconds for x in taken), session.recording.overlapping_seconds)
     numpys = {} if overlaps else numpys_times(taken, whole)
@@ -84,7 +89,7 @@ def _print_taken(
     shown = _shown(rows, whole)
     output.print("\nTaken by gemmsmith:")
     columns = *_COLUMNS, "algorithm", "calls", "time", "NumPy"
-    output.print(table(columns, map(cells, shown), left=6))
+    _print_table(output, columns, [cells(x) for x in shown])
     _print_rest(output, rows[len(shown) :])
 
 
@@ -98,10 +103,22 @@ def _print_left(output: Console, rows: list[_Row], whole: float) -> None:
         (*x.cells, numbers[x.tallies[0].reason], f"{x.calls:,}", duration(x.seconds)) for x in shown
     ]
     output.print(f"\nLeft to NumPy and SciPy, {_total(rows)}:")
-    output.print(table((*_COLUMNS, "reason", "calls", "time"), cells, left=6))
+    _print_table(output, (*_COLUMNS, "reason", "calls", "time"), cells)
     _print_rest(output, rows[len(shown) :])
     for reason, its_rows in by_reason.items():
         output.print(f"{numbers[reason]} {_total(its_rows)}: {_plain(str(reason))}", soft_wrap=True)
+
+
+def _print_table(output: Console, columns: tuple[str, ...], rows: list[tuple[str, ...]]) -> None:
+    """A narrow terminal loses columns before any cell is folded."""
+    widths = {
+        x: max(map(cell_len, cells)) + 1 for x, *cells in zip(columns, columns, *rows, strict=True)
+    }
+    for name in _DISPENSABLE:
+        if sum(widths.values()) > output.width + 1:
+            widths.pop(name, None)
+    kept = [[x for name, x in zip(columns, row, strict=True) if name in widths] for row in rows]
+    output.print(table(list(widths), kept, left=list(widths).index("calls")))
 
 
 def _rows(tallies: list[Tally], name_of: _Namer) -> list[_Row]:

@@ -58,7 +58,10 @@ def numpys_seconds(hook: str, made: Sketch, our_seconds: float, allowance: float
 
 
 def _timed(function: Any, args: Any, kwargs: Any, allowance: float) -> float:
-    """The first run wakes threads and warms caches, so it counts only if it is the only one."""
+    """The first run wakes threads and warms caches, so it counts only if it is the only one.
+
+    A mean, since our own times are totals, which a busy machine's delays are part of too.
+    """
     times: list[float] = []
     while len(times) < _MAX_REPEATS:
         start = perf_counter()
@@ -67,7 +70,7 @@ def _timed(function: Any, args: Any, kwargs: Any, allowance: float) -> float:
         del result  # our own times do not include its release either
         if sum(times) > (min(allowance, _ENOUGH_SECONDS) if len(times) > 1 else allowance):
             break
-    return statistics.median(times[1:] or times)
+    return statistics.fmean(times[1:] or times)
 
 
 def _memory_sizes(arrays: list[ArraySketch]) -> dict[int, int]:

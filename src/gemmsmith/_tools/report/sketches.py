@@ -9,6 +9,7 @@ import numpy as np
 from ..._core.call import DType
 
 _KEPT = frozenset({NoneType, bool, int, str, bytes, EllipsisType, type, np.ufunc})
+_NO_VALUE = getattr(np, "_NoValue", None)  # NumPy's default for `initial`
 _MAX_ITEMS, _MAX_DEPTH = 64, 2  # of a list of axes or labels; anything larger is data
 
 
@@ -64,7 +65,7 @@ def _drawn(x: Any, seen: list[np.ndarray], depth: int) -> Any:
     if issubclass(kind, np.ndarray):
         x = x if kind is np.ndarray else np.ndarray.view(x, np.ndarray)
         return ArraySketch(x.dtype, x.shape, x.strides, _memory_of(x, seen))
-    if kind in _KEPT or issubclass(kind, np.dtype):
+    if kind in _KEPT or x is _NO_VALUE or issubclass(kind, np.dtype):
         return x
     if issubclass(kind, np.integer | np.bool):
         return x.item()

@@ -11,6 +11,7 @@ from .reasons import reason_for
 from .recording import WATCHED, Record, Recording
 from .sites import Site
 from .sketches import ArraySketch, Foreign, Sketch
+from .watching import CONTRACTIONS
 
 _ALGORITHMS = {"linalg": "in_lanes", "tall": "tall", "narrow": "narrow"}  # by the hook
 _SIGNS = {"matmul": "@", "add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
@@ -40,11 +41,10 @@ class Tally(NamedTuple):
     @property
     def inputs(self) -> list[Array]:
         """As the program gave them."""
-        if shown := self.contraction or self.made:
-            is_binary = self.hook != WATCHED and not self.contraction and self.hook != "einsum"
-            arrays = shown.inputs[:2] if is_binary else shown.inputs  # a third is `out`
-            return [Array.of(x.dtype, x.shape, x.strides) for x in arrays]
-        return [x for x in self.call.arrays[:C] if x] if self.call else []
+        if not (shown := self.contraction or self.made):
+            return [x for x in self.call.arrays[:C] if x] if self.call else []
+        arrays = shown.inputs[:2] if self._sign else shown.inputs  # a third is `out`
+        return [Array.of(x.dtype, x.shape, x.strides) for x in arrays]
 
     @property
     def operands(self) -> str:
@@ -53,15 +53,24 @@ class Tally(NamedTuple):
             [spelled(x.shape) or "()" for x in self.inputs],
             self.contraction or self.made,
         )
-        if shown and (self.contraction or self.hook == "einsum"):
+        if shown and self._is_contraction:
             return _contraction(shown, ", ".join(sizes))
-        if shown and len(sizes) < 2 - (self.hook in (WATCHED, "linalg", "tall", "narrow")):
-            return ", ".join(map(_operand, shown.args[: 1 if self.hook == WATCHED else 2]))
+        if shown and len(sizes) < (count := 2 if self._sign else 1):  # not all are arrays
+            sizes = [_operand(x) for x in shown.args[:count]]
+        return (f" {self._sign} " if self._sign else ", ").join(sizes)
+
+    @property
+    def _is_contraction(self) -> bool:
+        return bool(self.contraction) or self.hook in CONTRACTIONS
+
+    @property
+    def _sign(self) -> str | None:
+        """For a call with two operands and an operator."""
         if self.hook == "narrow" and self.made:
-            sign = _SIGNS.get(self.made.function.__name__)
-        else:
-            sign = None if self.hook in (WATCHED, *_ALGORITHMS) else _SIGNS.get(self.hook, "@")
-        return (f" {sign} " if sign else ", ").join(sizes)
+            return _SIGNS.get(self.made.function.__name__)
+        if self._is_contraction or self.hook in (WATCHED, *_ALGORITHMS):
+            return None
+        return _SIGNS.get(self.hook, "@")
 
     @property
     def layout(self) -> str:

@@ -41,9 +41,10 @@ def has_overlap(ours: float, overlapping: float) -> bool:
 
 def verdict(subject: str, x: Account) -> list[str]:
     busy = x.ours - x.overlapping
-    share = f"{_percent(busy / max(x.whole, 1e-9))} of it in {counted(x.calls, 'call')} that gemmsmith took"
-    lead = f"gemmsmith: the {subject} took {duration(x.whole)}, "
-    lines = [lead + (f"{share}." if x.calls else "and made no call that gemmsmith takes.")]
+    share = _percent(busy / max(x.whole, 1e-9))
+    taken = f"{share} of it in {counted(x.calls, 'call')} that gemmsmith took"
+    rest = taken if x.calls else "and made no call that gemmsmith takes"
+    lines = [f"gemmsmith: the {subject} took {duration(x.whole)}, {rest}."]
     if has_overlap(x.ours, x.overlapping):
         lines += ["The time saved is not estimated, since several threads made calls at once."]
     else:
@@ -57,6 +58,8 @@ def verdict(subject: str, x: Account) -> list[str]:
 
 
 def _estimate(x: Account) -> str:
+    if abs(x.saved) < 1e-6:
+        return "Estimated time saved: none."
     if x.saved < 0:
         return f"Estimated time saved: none. gemmsmith added about {rough(-x.saved)}."
     without = x.whole + x.saved
@@ -82,7 +85,7 @@ def _judgement(x: Account) -> list[str]:
 
 def _notes(x: Account) -> list[str]:
     costs = {"start-up": x.startup, "planning": x.planning - x.compiling}
-    costs[f"compiling {counted(x.kernels, 'kernel')}"] = x.compiling
+    costs[f"compiling {counted(x.kernels, 'kernel')} (a first run only)"] = x.compiling
     costs["tall matrices that went to LAPACK after all"] = x.abandoned * (x.abandoned > 1e-3)
     listed = [f"{duration(seconds)} for {name}" for name, seconds in costs.items() if seconds > 0]
     notes = [f"gemmsmith's own costs: {', '.join(listed)}."] if listed else []
