@@ -107,6 +107,7 @@ LEFT = [
     (lambda: np.linalg.qr(TALL[:3000], "raw"), "linalg.qr", "mode='reduced' would"),
     (lambda: np.linalg.qr(np.c_[TALL, TALL]), "linalg.qr", "rounding could decide"),
     (lambda: linalg.qr(TALL, mode="r", pivoting=True), "scipy.linalg.qr", "pivoting"),
+    (lambda: linalg.pinv(SQUARE), "scipy.linalg.pinv", "not tall"),
     (lambda: linalg.svd(SQUARE), "scipy.linalg.svd", "not tall"),
     (
         lambda: linalg.solve_triangular(SQUARE, SQUARE),
@@ -136,6 +137,11 @@ def test_a_stack_that_raises_is_listed_and_a_call_in_its_handler_has_not_raised(
     assert reasons.keys() == {"linalg.cholesky", "linalg.inv"}
     assert reasons["linalg.cholesky"].startswith("it raised LinAlgError")
     assert "raised" not in reasons["linalg.inv"]
+
+
+def test_operands_that_are_not_arrays_are_named():
+    tallies = recorded(lambda: (np.dot(2, SQUARE), linalg.det([[1, 2], [3, 4]])))
+    assert {x.operands for x in tallies} == {"number @ 40x40", "list"}
 
 
 def test_an_optimized_contraction_is_one_row_and_one_call(capsys):
@@ -257,6 +263,7 @@ def test_a_call_that_cannot_be_replayed_counts_as_no_gain(error, monkeypatch, ca
         (Account(4, 5, 1, 2, planning=2, compiling=2), "compile, and should save about 1 s"),
         (Account(10, 5, 16, 16, overlapping=8), "80% of it"),
         (Account(10, 5, 16, 16, overlapping=8), "not estimated, since several threads"),
+        (Account(4, 5, 1, 1, planning=2, compiling=2), "Run it again"),
         (Account(0, 0, 0, 0), "made no call that gemmsmith takes"),
     ],
 )

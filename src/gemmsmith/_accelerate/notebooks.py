@@ -1,5 +1,6 @@
 """`%load_ext gemmsmith`, which IPython and Jupyter answer by calling these."""
 
+import atexit
 import contextlib
 from typing import Any
 
@@ -15,6 +16,7 @@ def load_ipython_extension(shell: Any) -> None:
     """Switches `accelerate` on, and offers `%%gemmsmith`, until `%unload_ext gemmsmith`."""
     shell.extension_manager.load_extension(_CELL_MAGIC)
     _session.enter_context(accelerate())
+    atexit.register(_session.close)  # or the collector would, once imports are torn down
 
 
 def unload_ipython_extension(shell: Any) -> None:

@@ -174,7 +174,7 @@ def outer({free}):
         if False: ({free})
         return "run".__call__(args_, kwargs_)
 """
-    code = compile(source, __file__, "exec")
+    code = compile(source, "<gemmsmith>", "exec")
     for _ in "outer", "inner":
         code = next(x for x in code.co_consts if isinstance(x, types.CodeType))
     return code.replace(co_consts=tuple(run if x == "run" else x for x in code.co_consts))

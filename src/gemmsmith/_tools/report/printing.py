@@ -44,7 +44,8 @@ def print_report(
 ) -> None:
     """`name_of` gives a better name for a file, if there is one."""
     tallies, whole, output = tallies_of(session.recording), session.whole, console(stderr=stderr)
-    if not output.file.isatty():  # Jupyter asks for colour, which rich takes for 80 columns
+    # Jupyter asks for colour, which rich takes for 80 columns. A program's stream may be anything.
+    if not getattr(output.file, "isatty", bool)():
         output.width = _UNLIMITED_WIDTH
     taken, left = [x for x in tallies if x.was_ours], [x for x in tallies if not x.was_ours]
     overlaps = has_overlap(sum(x.seconds for x in taken), session.recording.overlapping_seconds)

@@ -14,7 +14,7 @@ from .recording import Record
 from .sketches import ArraySketch, Sketch, arrays_in
 
 _IN_STACKS = "inv", "solve", "det", "slogdet", "cholesky", "qr", "eigh", "eigvalsh", "svd"
-_IF_TALL = "qr", "svd", "svdvals", "lstsq"
+_IF_TALL = "qr", "svd", "svdvals", "lstsq", "pinv", "orth", "polar"  # the last three call svd
 _SUBSTITUTIONS = "solve_triangular", "cho_solve"
 _NOT_PLAIN = "not plain arrays of a supported dtype, given by position"
 
@@ -66,7 +66,7 @@ def _of_stack(arrays: list[ArraySketch]) -> str:
 
 def _of_tall(name: str, a: ArraySketch, options: dict[str, Any], is_scipys: bool) -> str:
     matrix = _like(a)
-    if not (is_tall(matrix) or (name.startswith("svd") and is_tall(matrix.T))):
+    if not (is_tall(matrix) or (name not in ("qr", "lstsq") and is_tall(matrix.T))):
         return "a single matrix that is not tall and narrow enough"
     if options.get("compute_uv") and options.get("full_matrices"):
         return "a full square U stays with LAPACK; full_matrices=False would be taken"

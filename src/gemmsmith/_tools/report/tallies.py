@@ -54,9 +54,9 @@ class Tally(NamedTuple):
             self.contraction or self.made,
         )
         if shown and self._is_contraction:
-            return _contraction(shown, ", ".join(sizes))
+            return _contraction(shown, ", ".join(sizes) or "lists")
         if shown and len(sizes) < (count := 2 if self._sign else 1):  # not all are arrays
-            sizes = [_operand(x) for x in shown.args[:count]]
+            sizes = [_kind_of(x) for x in shown.args[:count]]
         return (f" {self._sign} " if self._sign else ", ").join(sizes)
 
     @property
@@ -141,14 +141,18 @@ def _labels(labels: Any) -> str:
     return f"[{','.join('...' if x is ... else _operand(x) for x in labels)}]"
 
 
+def _kind_of(operand: Any) -> str:
+    """A whole number must not pass for a shape, nor a list of them for axes."""
+    return {int: "number", tuple: "list"}.get(type(operand)) or _operand(operand)
+
+
 def _operand(x: Any) -> str:
     if isinstance(x, ArraySketch):
         return spelled(x.shape) or "()"
     if isinstance(x, Foreign):
         return x.type_name
     if type(x) is tuple:
-        is_data = None in x or any(type(row) is tuple and None in row for row in x)
-        return "list" if is_data else f"({','.join(map(_operand, x))})"
+        return f"({','.join(map(_operand, x))})"
     return "number" if x is None else str(x)
 
 

@@ -74,6 +74,8 @@ def _judgement(x: Account) -> list[str]:
         return []
     if max(x.ours, x.theirs) < 2 * little:
         cause = "nearly all the time goes elsewhere"
+    elif x.compiling >= little:  # and the calls' own times include other costs of a first use
+        return ["Run it again for a fairer estimate: a later run need not compile."]
     elif x.unknown > x.ours / 2:
         return []
     elif x.theirs - x.ours < little:
