@@ -1,5 +1,6 @@
 """Modules that are imported only once a call needs them, so that a program starts quickly."""
 
+import contextlib
 import functools
 import importlib
 import os
@@ -16,6 +17,8 @@ from .stack import on_own_thread
 # All that a call on the CPU may ask `late_import` for.
 LATE_MODULES = (
     "gemmsmith._accelerate.planning",
+    "gemmsmith._accelerate.tall.for_numpy",
+    "gemmsmith._accelerate.tall.for_scipy",
     "gemmsmith._api.contractions",
     "gemmsmith._api.overlap",
     "gemmsmith._api.payback",
@@ -38,6 +41,9 @@ LATE_MODULES = (
     "threadpoolctl",
 )
 
+# Around each late import. `gemmsmith run` sets one that keeps the program's modules and ours apart.
+guard: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
+
 # A fork waits for it: a child would otherwise wait for ever for a module that was half imported.
 _lock = RLock()
 if sys.platform != "win32":
@@ -58,7 +64,7 @@ def late_import(name: str) -> Any:
     is_new_part = name.startswith("gemmsmith.") and name not in sys.modules
     if is_new_part and not fingerprint.is_same_runtime():
         raise ImportError("gemmsmith was reinstalled after this process imported it; restart it")
-    with _lock:
+    with _lock, guard():
         return importlib.import_module(name)
 
 

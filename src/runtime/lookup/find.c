@@ -1,6 +1,11 @@
 /* The one way from a call to its program, for every operation and device. */
 #include "lookup.h"
 
+int64_t planning_time;
+static THREAD_LOCAL int64_t threads_planning_time;
+
+int64_t time_without_planning(void) { return os_nanoseconds() - threads_planning_time; }
+
 /* `old` is the program that the call has been running on, if it has. It may be told to go on for a while. */
 static Program *ask_planner(const Call *call, const Bucket *bucket, bool shares, const Settings *settings, Heat heat,
                             Program *old) {
@@ -51,7 +56,10 @@ NOINLINE static Program *plan_and_store(const Call *call, const Key *shared_key,
     Py_XINCREF(old);
 
     Bucket *bucket = new_bucket(call);
+    int64_t start = os_nanoseconds();
     Program *program = bucket ? plan_in_bucket(call, bucket, settings, &cache->templates, old) : NULL;
+    int64_t spent = call->is_from_numpy ? os_nanoseconds() - start : 0;
+    planning_time += spent, threads_planning_time += spent;
     if (program && program != old) program->period = program->calls_until_hot, program->periods = 1;
     /* A shape that has begun on our kernels must not end with NumPy's, whose bits differ. */
     if (program && program->fallback && old && !old->fallback) Py_SETREF(program, (Program *)Py_NewRef(old));

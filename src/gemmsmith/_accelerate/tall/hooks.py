@@ -5,36 +5,34 @@ earlier. gemmsmith never imports SciPy: it waits for the program to.
 """
 
 import contextvars
-import importlib.util
 import inspect
 import os
 import sys
-import threading
 import types
 import warnings
+from _thread import RLock
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ... import _runtime
-from ..._cpu.machine.tuned import TallTuning
-from . import for_numpy, for_scipy
+from ..._core.import_watch import ImportWatch
+from ..._core.imports import late_import
+from ..exchanging import code_calling, copy_of
+from ..failures import result_or_none
 
 _SCIPY = "scipy.linalg"
-_MIN_LENGTH = min(TallTuning().min_rows, TallTuning().min_sides)
+_MIN_LENGTH = 512  # shorter matrices are not even looked at. `TallTuning` has the real bounds
 # By name, each with the place of the operand that must be long.
 _OF_SCIPY = {"qr": 0, "svd": 0, "lstsq": 0, "solve_triangular": 1, "cho_solve": 1}
-# A warning's `stacklevel` does not count a frame whose file has these words in its name. So SciPy's
-# warnings still name the program's line, and meet the filters for its module.
-_UNCOUNTED_FILE = "<gemmsmith's hook, which warnings skip as they do importlib._bootstrap>"
 
 
 class _StandIn:
     """Runs ours for a call that fits its signature. Gives None if theirs is to run."""
 
     def __init__(self, ours: Callable[..., Any], theirs: Callable[..., Any]) -> None:
-        self._ours, self._theirs = ours, theirs
+        self._ours, self.theirs = ours, theirs
         self._names = list(inspect.signature(ours).parameters)[1:]
         self._needed = set(self._names[: len(self._names) - len(ours.__defaults__ or ())])
         self.fits = self._names == list(inspect.signature(theirs).parameters)
@@ -46,7 +44,24 @@ class _StandIn:
         # A timeout can skip the end of a `with`, which would leave the program's errors ignored.
         context = contextvars.copy_context()
         context.run(np.seterr, all="ignore")
-        return context.run(self._ours, self._theirs, *args, **kwargs)
+        return context.run(self._ours, self.theirs, *args, **kwargs)
+
+
+class _LateStandIn:
+    """For one of NumPy's functions. Ours is imported when the first long matrix comes."""
+
+    def __init__(self, name: str, theirs: Callable[..., Any]) -> None:
+        self._name, self.theirs = name, theirs
+        self._stand_in: _StandIn | None = None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not self._stand_in:
+            self._stand_in = result_or_none(self._imported)
+        return self._stand_in(*args, **kwargs) if self._stand_in and self._stand_in.fits else None
+
+    def _imported(self) -> _StandIn:
+        ours = late_import("gemmsmith._accelerate.tall.for_numpy")
+        return _StandIn(getattr(ours, self._name), self.theirs)
 
 
 def numpy_hooks() -> dict[str, bool]:
@@ -54,8 +69,8 @@ def numpy_hooks() -> dict[str, bool]:
     found = {}
     for name in "qr", "svd", "lstsq":
         target = getattr(np.linalg, name)
-        stand_in = _StandIn(getattr(for_numpy, name), getattr(target, "_implementation", target))
-        found[name] = stand_in.fits and _runtime.add_tall_hook(target, stand_in, _MIN_LENGTH)
+        stand_in = _LateStandIn(name, getattr(target, "_implementation", target))
+        found[name] = _runtime.add_tall_hook(target, stand_in, _MIN_LENGTH)
     return found
 
 
@@ -63,10 +78,12 @@ class _Exchange(NamedTuple):
     function: types.FunctionType
     theirs: types.CodeType
     ours: types.CodeType
+    original: types.FunctionType  # a copy, which gets the calls that we leave
 
 
 _exchanges: list[_Exchange] | None = None  # until SciPy has been met
-_lock = threading.RLock()
+_lock = RLock()
+followers: list[Callable[[], None]] = []  # told of the switch, and of SciPy's import
 
 
 def follow_switch() -> None:
@@ -77,52 +94,39 @@ def follow_switch() -> None:
         is_on, module = _runtime.is_accelerating(), sys.modules.get(_SCIPY)
         if is_on and _exchanges is None and all(hasattr(module, name) for name in _OF_SCIPY):
             _exchanges = _prepared(module)
-        for function, theirs, ours in _exchanges or ():
+        for function, theirs, ours, _ in _exchanges or ():
             function.__code__ = ours if is_on else theirs
-        watches = is_on and _exchanges is None
-        if watches != (_Watcher in sys.meta_path):
-            # A new list, because another thread's import may be going through the old one.
-            others = [x for x in sys.meta_path if x is not _Watcher]
-            sys.meta_path = [_Watcher, *others] if watches else others
+        _watch.switch(is_on and _exchanges is None)
+        for follower in followers:
+            follower()
+
+
+def has_met_scipy() -> bool:
+    return _exchanges is not None
+
+
+def original_of(function: Any) -> Any:
+    """What runs a call of SciPy's function that we leave."""
+    return next((x.original for x in _exchanges or () if x.function is function), function)
 
 
 def _forget_lock() -> None:
     global _lock
-    _lock = threading.RLock()
+    _lock = RLock()
 
 
 if sys.platform != "win32":
     os.register_at_fork(after_in_child=_forget_lock)
 
 
-class _Watcher:
-    """Finds nothing of its own. It only learns when `scipy.linalg` has been imported."""
-
-    is_looking = False
-
-    @classmethod
-    def find_spec(cls, name: str, _path: Any, _target: Any = None) -> Any:
-        if name != _SCIPY or cls.is_looking:
-            return None
-        cls.is_looking = True  # Python holds its import lock
-        try:
-            spec: Any = importlib.util.find_spec(name)
-        finally:
-            cls.is_looking = False
-        if spec and hasattr(spec.loader, "__dict__"):
-            load = spec.loader.exec_module
-
-            def load_and_follow(module: Any) -> None:
-                vars(spec.loader).pop("exec_module", None)
-                load(module)
-                follow_switch()
-
-            spec.loader.exec_module = load_and_follow
-        return spec
+_watch = ImportWatch(_SCIPY, follow_switch)
 
 
-def _prepared(module: Any) -> list[_Exchange]:
-    found = {name: _exchange(getattr(module, name), name) for name in _OF_SCIPY}
+def _prepared(module: Any) -> list[_Exchange] | None:
+    """None if ours cannot be imported just now."""
+    if not (ours := result_or_none(lambda: late_import("gemmsmith._accelerate.tall.for_scipy"))):
+        return None
+    found = {x: _exchange(getattr(module, x), getattr(ours, x), x) for x in _OF_SCIPY}
     if skipped := [name for name, x in found.items() if not x]:
         warnings.warn(
             f"gemmsmith cannot reach {', '.join(skipped)} in this SciPy, which runs those itself",
@@ -138,46 +142,23 @@ def _is_scipys(function: Any) -> bool:
     return is_function and str(function.__globals__.get("__name__")).startswith("scipy.")
 
 
-def _exchange(function: Any, name: str) -> _Exchange | None:
+def _exchange(function: Any, ours: Callable[..., Any], name: str) -> _Exchange | None:
     # The program may have put a wrapper of its own in SciPy's module, and that must still run.
     function = inspect.unwrap(function, stop=_is_scipys)
     if not _is_scipys(function):
         return None
     code, place = function.__code__, _OF_SCIPY[name]
-    theirs = _copy_of(function)
+    theirs = copy_of(function)
     theirs.__dict__ = function.__dict__
-    stand_in = _StandIn(getattr(for_scipy, name), theirs)
+    stand_in = _StandIn(ours, theirs)
     if not stand_in.fits:
         return None
     function.__signature__ = inspect.signature(function)
-    vars(function).setdefault("__wrapped__", _copy_of(function))  # where `inspect` finds the source
+    vars(function).setdefault("__wrapped__", copy_of(function))  # where `inspect` finds the source
 
     def run(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         x = args[place] if len(args) > place else None
         is_long = type(x) is np.ndarray and x.ndim == 2 and x.size >= _MIN_LENGTH
         return _runtime.recorded(stand_in, x, args, kwargs) if is_long else None
 
-    return _Exchange(function, code, _code_calling(run, theirs))
-
-
-def _copy_of(x: types.FunctionType) -> types.FunctionType:
-    copy = types.FunctionType(x.__code__, x.__globals__, x.__name__, x.__defaults__, x.__closure__)
-    copy.__kwdefaults__ = x.__kwdefaults__
-    return copy
-
-
-def _code_calling(run: Callable[..., Any], theirs: types.FunctionType) -> types.CodeType:
-    """A function keeps its closure, so its new code must have as many free variables."""
-    model, callees = theirs.__code__, {"run": run, "theirs": theirs}
-    free = ", ".join(model.co_freevars)
-    source = f"""
-def outer({free}):
-    def {model.co_name}(*args_, **kwargs_):
-        if False: ({free})
-        result_ = "run".__call__(args_, kwargs_)
-        return "theirs".__call__(*args_, **kwargs_) if result_ is None else result_
-"""
-    code = compile(source, _UNCOUNTED_FILE, "exec")
-    for _ in "outer", "inner":
-        code = next(x for x in code.co_consts if isinstance(x, types.CodeType))
-    return code.replace(co_consts=tuple(callees.get(x, x) for x in code.co_consts))
+    return _Exchange(function, code, code_calling(run, theirs, code), theirs)
