@@ -17,7 +17,8 @@ ROOT = Path(__file__).parents[1] / "src"
 
 # The extension may be missing or out of date, so the package itself is not run.
 package = sys.modules["gemmsmith"] = ModuleType("gemmsmith")
-vars(package).update(__path__=[str(ROOT / "gemmsmith")], _runtime=mock.Mock())
+runtime = mock.Mock(__file__=str(ROOT / "gemmsmith" / "_runtime"))
+vars(package).update(__path__=[str(ROOT / "gemmsmith")], _runtime=runtime)
 call, operands, abi, bucket_bounds = (
     importlib.import_module(f"gemmsmith.{name}")
     for name in ("_core.call", "_core.operands", "_cpu.kernels.abi", "_cpu.planning.bucket_bounds")

@@ -13,7 +13,7 @@ class ImportWatch:
         self._is_looking = False
 
     def switch(self, is_on: bool) -> None:
-        if is_on != (self in sys.meta_path):
+        if not sys.is_finalizing() and is_on != (self in sys.meta_path):
             # A new list, because another thread's import may be going through the old one.
             others = [x for x in sys.meta_path if x is not self]
             sys.meta_path = [self, *others] if is_on else others

@@ -57,6 +57,8 @@ class _LateStandIn:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not self._stand_in:
             self._stand_in = result_or_none(self._imported)
+            if self._stand_in and not self._stand_in.fits:
+                _warn_of([f"linalg.{self._name}"], "NumPy")
         return self._stand_in(*args, **kwargs) if self._stand_in and self._stand_in.fits else None
 
     def _imported(self) -> _StandIn:
@@ -128,12 +130,14 @@ def _prepared(module: Any) -> list[_Exchange] | None:
         return None
     found = {x: _exchange(getattr(module, x), getattr(ours, x), x) for x in _OF_SCIPY}
     if skipped := [name for name, x in found.items() if not x]:
-        warnings.warn(
-            f"gemmsmith cannot reach {', '.join(skipped)} in this SciPy, which runs those itself",
-            RuntimeWarning,
-            stacklevel=1,
-        )
+        _warn_of(skipped, "SciPy")
     return [x for x in found.values() if x]
+
+
+def _warn_of(skipped: list[str], library: str) -> None:
+    names = ", ".join(skipped)
+    message = f"gemmsmith cannot reach {names} in this {library}, which runs those itself"
+    warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
 def _is_scipys(function: Any) -> bool:
