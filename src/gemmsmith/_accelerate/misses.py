@@ -9,6 +9,8 @@ from .._core.stack import with_roomy_stack
 from .failures import result_or_none
 from .policy import blas_name
 
+_imported: dict[str, Any] = {}
+
 
 @with_roomy_stack
 def program_or_decline(*question: Any) -> _runtime.Program | int:
@@ -23,3 +25,14 @@ def _recalled(*question: Any) -> _runtime.Program | int:
         *question, "gemmsmith._accelerate.planning", blas_name()
     )
     return answer
+
+
+@with_roomy_stack
+def labels_or_none(key: bytes) -> bytes | None:
+    """For a notation that the runtime has not met."""
+    notations = _imported.get("notations") or result_or_none(_import_notations)
+    return notations.labels_or_none(key) if notations else None
+
+
+def _import_notations() -> Any:
+    return _imported.setdefault("notations", late_import("gemmsmith._accelerate.notations"))

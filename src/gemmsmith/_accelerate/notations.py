@@ -5,7 +5,6 @@ from typing import Any
 
 from .. import _runtime
 from .._core.contraction.subscripts import Equation, NotationError, parse_einsum, parse_tensordot
-from .._core.stack import with_roomy_stack
 
 # What a key is made of, as in the runtime's equation.c.
 _TEXT, _LISTS, _AXES = range(3)
@@ -14,7 +13,6 @@ _INT_BIAS, _ELLIPSIS, _SEQUENCE = 64, 128, 129
 _MAX_LABELS, _MAX_SPELLED = 64, 250
 
 
-@with_roomy_stack
 def labels_or_none(key: bytes) -> bytes | None:
     """A signed byte for each axis of the operands and then of the result, or None to decline."""
     form, ndims, rest = key[0], key[2 : 2 + key[1]], key[2 + key[1] :]

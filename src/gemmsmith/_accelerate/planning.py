@@ -19,15 +19,15 @@ from .policy import MAX_WORKSPACE_BYTES, reason_to_leave
 _DECLINED = Image(Array(np.dtype(bool), (), ()), fallback=decline)
 
 
-def image_for(description: tuple[Any, ...], heat: Heat) -> Image:
+def image_for(description: tuple[Any, ...], heat: int) -> Image:
     """Declines a call that we leave, and a wrong one, for which NumPy has its own error."""
     call = Call.from_runtime(description)
     if plan := _PLANNERS.get(call.kind):
-        return plan(call, request_for(call, heat is Heat.HOT)) or _DECLINED
+        return plan(call, request_for(call, heat == Heat.HOT)) or _DECLINED
     if reason_to_leave(call):
         return _DECLINED._replace(is_template=True)
     try:
-        return PLANNERS[call.kind](call, heat)
+        return PLANNERS[call.kind](call, Heat(heat))
     except (TypeError, ValueError):
         if _is_well_formed(call):
             raise

@@ -1,13 +1,14 @@
 """Which of NumPy's calls to take. No clock is read, so a program repeats its bits."""
 
 import functools
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .._core.call import Array, Call
-from .._core.operands import A, B
 from .._cpu.machine.families import runnable_families
+
+if TYPE_CHECKING:
+    from .._core.call import Array, Call
 
 # Libraries that are likely to beat us on dense floats, from this size on. Neither was measured:
 # Accelerate has matrix units that we cannot use, and MKL is tuned for each of Intel's cores.
@@ -53,12 +54,12 @@ def bounds() -> Bounds:
     )
 
 
-def reason_to_leave(call: Call) -> str | None:
+def reason_to_leave(call: "Call") -> str | None:
     """It depends on no size but through `is_bulky`, so it holds for a whole bucket."""
     arrays = [x for x in call.arrays if x]
     if any(0 in x.shape for x in arrays):
         return "an empty array"
-    if not call.is_bulky or arrays[A].dtype != arrays[B].dtype:
+    if not call.is_bulky or arrays[0].dtype != arrays[1].dtype:
         return None
     return why_blas_wins(call.kernel) if all(map(_suits_blas, arrays)) else None
 
@@ -82,6 +83,6 @@ def _winning_side() -> int | None:
     return next((side for name, side in _WINNING_SIDES.items() if name in blas_name()), None)
 
 
-def _suits_blas(array: Array) -> bool:
+def _suits_blas(array: "Array") -> bool:
     dtype, steps = array.dtype, array.strides[-2:]
     return dtype.itemsize in steps and min(steps) > 0 and dtype.char in "fdFD" and dtype.isnative

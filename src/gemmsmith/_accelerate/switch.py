@@ -9,7 +9,7 @@ import numpy as np
 from .. import _runtime
 from .._core.stack import rehearse_moving
 from .._core.with_blocks import Pause, block
-from . import contractions, deferred, float_errors, interception, misses, notations, policy
+from . import contractions, deferred, float_errors, interception, misses, policy
 from .tall.hooks import follow_switch
 
 
@@ -47,7 +47,7 @@ def _prepare() -> None:
         (np.maximum, np.minimum),
         policy.bounds(),
     )
-    _runtime.set_notation_parser(notations.labels_or_none)
+    _runtime.set_notation_parser(misses.labels_or_none)
     interception.find_hooks()
 
 

@@ -25,9 +25,9 @@ PLANNERS: dict[str, Callable[[Call, Heat], Image]] = {
 }
 
 
-def image_for(description: tuple[Any, ...], heat: Heat) -> Image:
+def image_for(description: tuple[Any, ...], heat: int) -> Image:
     call = Call.from_runtime(description)
-    return PLANNERS[call.kind](call, heat)
+    return PLANNERS[call.kind](call, Heat(heat))
 
 
 def program_on_gpu(description: tuple[Any, ...]) -> _runtime.Program:

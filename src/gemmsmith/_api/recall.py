@@ -5,7 +5,6 @@ import sys
 from typing import Any
 
 from .. import _runtime
-from .._core.call import Heat
 from .._core.imports import late_import
 from .._core.stack import with_roomy_stack
 from .._cpu.jit import loader
@@ -45,7 +44,7 @@ def program_on_cpu(
     payback = late_import("gemmsmith._api.payback") if periods else None
     if payback and (wait := payback.before_planning(heat, periods, planner in sys.modules)):
         return int(wait)
-    image = late_import(planner).image_for(description, Heat(heat))
+    image = late_import(planner).image_for(description, heat)
     if payback and (wait := payback.before_compiling(heat, periods, image)):
         return int(wait)
     unlinked = image.unlinked()

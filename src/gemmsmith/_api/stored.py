@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import disk_cache, fingerprint, tuning_file
-from .._core.call import DType
 from .._core.imports import version_stamp
 from .._core.stack import on_own_thread
 from .._cpu.jit import loader
 from .._cpu.jit.loader import Unlinked
 from .._cpu.machine import hardware
+
+DType = np.dtype[Any]
 
 # A program whose shapes never repeat would otherwise spend its time on files.
 _writes_left = 512
@@ -70,7 +71,7 @@ def write(place: Place, program: Unlinked) -> None:
     except _Unstorable:
         return
     # The planner has been imported since the name was made, perhaps from an upgrade.
-    if fingerprint.is_unchanged():
+    if fingerprint.of_stamps():
         _writes_left -= 1
         disk_cache.PROGRAMS.write(name, content)
 

@@ -83,15 +83,15 @@ PROGRAMS = Shelf("program", 16 << 20)
 
 def name_for(kind: str, recipe: str) -> str:
     """`recipe` is all that the file depends on, apart from gemmsmith itself."""
-    build = _build() if fingerprint.is_unchanged() else _NO_BUILD
+    build = _build(stamps) if (stamps := fingerprint.of_stamps()) else _NO_BUILD
     return f"{kind}_{fingerprint.digest(build + recipe.encode()).hex()[:40]}"
 
 
 @functools.cache
 @on_own_thread
-def _build() -> bytes:
+def _build(stamps: bytes) -> bytes:
     """Reading the whole package would be felt at start-up, so its digest is cached too."""
-    name = f"build_{fingerprint.of_stamps().hex()[:40]}"
+    name = f"build_{stamps.hex()[:40]}"
     if not (build := PROGRAMS.read(name)):
         PROGRAMS.write(name, build := fingerprint.of_contents())
     return build

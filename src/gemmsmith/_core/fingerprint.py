@@ -3,6 +3,7 @@
 import functools
 import os
 import sys
+import time
 from _blake2 import blake2b  # hashlib would first load OpenSSL
 from collections.abc import Iterator
 from importlib.machinery import all_suffixes
@@ -27,42 +28,43 @@ def _code_files(folder: str) -> Iterator[os.DirEntry[str]]:
             yield from _code_files(entry.path)
 
 
-def _stamp(status: os.stat_result) -> tuple[int, ...]:
+def _stamp(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _stamps() -> dict[str, tuple[int, ...]]:
-    return {entry.path: _stamp(entry.stat()) for entry in _code_files(_ROOT)}
+def _runtime_stamp() -> tuple[int, int, int] | None:
+    status = _runtime.attempt(OSError, os.stat, _runtime.__file__)
+    return status and _stamp(status)
 
 
-# Taken on import, because the package may be upgraded under a running program.
-_STAMPS = _stamps()
-
-
-def of_stamps() -> bytes:
-    """Quick, but another installation of the same build has another."""
-    return digest(repr(_STAMPS).encode())
-
-
-def of_contents() -> bytes:
-    parts = [VERSION.encode()]
-    for path in sorted(_STAMPS):
-        with open(path, "rb", buffering=0) as file:
-            parts += os.fsencode(path.removeprefix(_ROOT)), file.read()
-    return digest(b"\0".join(parts))
-
-
-def is_unchanged() -> bool:
-    """Whether every module of ours that has been imported is of the build that was stamped."""
-    return _is_unchanged(len(sys.modules))
-
-
-@functools.lru_cache(maxsize=1)
-def _is_unchanged(_modules: int) -> bool:
-    return is_same_runtime() and _stamps() == _STAMPS
+# The package may be edited or upgraded under a running program. Files' clocks lag by a tick.
+_IMPORTED_AT, _RUNTIME_STAMP = time.time_ns() - 20_000_000, _runtime_stamp()
 
 
 def is_same_runtime() -> bool:
     """After an upgrade, the modules on disk no longer fit the runtime in memory."""
-    status = _runtime.attempt(OSError, os.stat, _runtime.__file__)
-    return status is not None and _stamp(status) == _STAMPS[_runtime.__file__]
+    return _runtime_stamp() == _RUNTIME_STAMP
+
+
+def of_stamps() -> bytes | None:
+    """Quick, but another installation of the same build has another. None if a file has changed
+    since the import, so that this process may be a mixture of two builds."""
+    return _of_stamps(sum(name.startswith("gemmsmith.") for name in list(sys.modules)))
+
+
+@functools.lru_cache(maxsize=1)
+def _of_stamps(_our_modules: int) -> bytes | None:
+    if not is_same_runtime():
+        return None
+    stamps = {entry.path: _stamp(entry.stat()) for entry in _code_files(_ROOT)}
+    now = time.time_ns()  # a file from the future was not changed just now
+    has_changed = any(_IMPORTED_AT < x <= now for stamp in stamps.values() for x in stamp[1:])
+    return None if has_changed else digest(repr(stamps).encode())
+
+
+def of_contents() -> bytes:
+    parts = [VERSION.encode()]
+    for path in sorted(entry.path for entry in _code_files(_ROOT)):
+        with open(path, "rb", buffering=0) as file:
+            parts += os.fsencode(path.removeprefix(_ROOT)), file.read()
+    return digest(b"\0".join(parts))

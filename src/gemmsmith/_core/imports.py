@@ -16,6 +16,7 @@ from .stack import on_own_thread
 
 # All that a call on the CPU may ask `late_import` for.
 LATE_MODULES = (
+    "gemmsmith._accelerate.notations",
     "gemmsmith._accelerate.planning",
     "gemmsmith._accelerate.tall.for_numpy",
     "gemmsmith._accelerate.tall.for_scipy",

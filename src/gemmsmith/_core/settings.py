@@ -4,11 +4,13 @@ import contextlib
 import contextvars
 import operator
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from .. import _runtime
-from .call import Call, Planner
 from .plan_store import PlanStore
+
+if TYPE_CHECKING:
+    from .call import Call, Planner
 
 # A plan keeps a program for each kind of scalar, layout of `out` and thread count it has met.
 _VARIANTS = 32
@@ -130,7 +132,7 @@ def current_settings() -> Settings:
 
 
 def own_settings(
-    planner: Planner, call: Call | None = None, tf32: bool = False
+    planner: "Planner", call: "Call | None" = None, tf32: bool = False
 ) -> _runtime.Settings:
     """For a plan, which keeps the call's options. Only the threads are those in force."""
     kernel, is_normwise = (call.kernel, call.is_normwise) if call else (0, False)

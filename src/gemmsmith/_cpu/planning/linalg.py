@@ -3,7 +3,7 @@
 import math
 
 from ..._core.call import Array, Call
-from ..._core.linalg import Factorization, factorization_of
+from ..._core.factorization import Factorization, factorization_of
 from ..._core.operands import A
 from ..jit.values import F64, Type, ceil_div
 from ..kernels.linalg.kernel import Factorize, Tasks
