@@ -78,6 +78,8 @@ def every_tall_matrix_taken():
         min_shrinking=3,
         max_remade_cols=6,
         min_sample=200,
+        signs_work=0,
+        trial_work=0,
     )
     known = passes.machine()
     eager = known._replace(tuned=known.tuned._replace(tall=least))
@@ -91,13 +93,13 @@ def every_tall_matrix_taken():
         stack.enter_context(mock.patch.object(passes, "machine", lambda: eager))
         for module in operands, for_numpy, for_scipy:
             stack.enter_context(mock.patch.object(module, "is_tall", is_tall))
-        stack.callback(set_min_length, hooks._MIN_LENGTH)
-        set_min_length(2)
+        stack.callback(set_min_size, hooks._MIN_SIZE)
+        set_min_size(2)
         yield
 
 
-def set_min_length(length):
-    hooks._MIN_LENGTH = length
+def set_min_size(size):
+    hooks._MIN_SIZE = size
     hooks.numpy_hooks()
 
 

@@ -289,7 +289,7 @@ def test_startup_measures_each_cost_away_from_the_users_cache(monkeypatch, tmp_p
     for name, value in {"_REPEATS": 1, "_ASSORTED_SHAPES": 3, "_SMALL_SHAPES": 50}.items():
         monkeypatch.setattr(startup, name, value)
     results = document_of("--startup")["results"]
-    assert [x["limit"] for x in results] == [1.5, 6, 3, 1]
+    assert [x["limit"] for x in results] == [0.15, 0.35, 3, 3, 1]
     assert all(x["seconds"] > 0 for x in results) and not disk_cache.KERNELS.entries()
 
 

@@ -4,7 +4,7 @@
 enum { MAX_FUNCTIONS = 7 };
 
 Hook tall_hooks[MAX_FUNCTIONS + 1];
-static long long min_length;
+static long long min_size;
 
 /* Returns what `stand_in` does, which is None for a call that it leaves. */
 static PyObject *run_stand_in(PyObject *stand_in, PyObject *matrix, PyObject *const *args, size_t count,
@@ -25,7 +25,7 @@ static PyObject *entry(PyObject *self, PyObject *const *args, size_t count, PyOb
     const Hook *hook = tall_hooks;
     while (hook->target != self) hook++;
     PyArrayObject *a = PyVectorcall_NARGS(count) && PyArray_CheckExact(args[0]) ? (PyArrayObject *)args[0] : NULL;
-    if (a && PyArray_NDIM(a) == 2 && Py_MAX(PyArray_DIM(a, 0), PyArray_DIM(a, 1)) >= min_length) {
+    if (a && PyArray_NDIM(a) == 2 && PyArray_DIM(a, 0) * PyArray_DIM(a, 1) >= min_size) {
         PyObject *result = run_stand_in(hook->spec, args[0], args, count, names, NULL);
         if (result != Py_None) return result;
         Py_DECREF(result);
@@ -44,10 +44,10 @@ PyObject *recorded(PyObject *Py_UNUSED(module), PyObject *args) {
                         keywords);
 }
 
-/* Takes NumPy's function, ours, and the shortest side worth a look. Returns whether it could be hooked. */
+/* Takes NumPy's function, ours, and the fewest elements worth a look. Returns whether it could be hooked. */
 PyObject *add_tall_hook(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *target, *stand_in;
-    if (!PyArg_ParseTuple(args, "OOL", &target, &stand_in, &min_length)) return NULL;
+    if (!PyArg_ParseTuple(args, "OOL", &target, &stand_in, &min_size)) return NULL;
     return PyBool_FromLong(
         add_hook(tall_hooks, MAX_FUNCTIONS, (Hook){"tall", .entry = entry, .spec = stand_in}, target));
 }

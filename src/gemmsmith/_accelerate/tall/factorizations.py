@@ -63,6 +63,10 @@ def svd(
     a: np.ndarray, eps: float, u: np.ndarray, small_svd: SmallSvd, divides: bool
 ) -> tuple[Any, Any] | None:
     """Returns s and vh, and fills in `u`. LAPACK starts with a QR too, whose signs set theirs."""
+    is_divided = divides and a.shape[1] > _MAX_ITERATED_SIDE
+    pairs = _PAIRS_IF_DIVIDED if is_divided else _PAIRS_IF_ITERATED
+    if not repays(a, trials=2 * pairs):
+        return None
     if not (short := _short_qr(a, eps, has_q=True, is_for_svd=True)):
         return None
     left, s, vh = small_svd(short.r)
@@ -72,11 +76,17 @@ def svd(
     highest, lowest = vh.real.max(1), vh.real.min(1)
     if (np.abs(highest + lowest) < eps**0.5 * highest).any():
         return None
-    pairs = _PAIRS_IF_DIVIDED if divides and len(s) > _MAX_ITERATED_SIDE else _PAIRS_IF_ITERATED
     for r in _disturbed(short.r, eps, pairs):
         if np.abs(small_svd(r)[2] - vh).max() > 0.01:
             return None
     return (s, vh) if short.has_filled(u, left) else None
+
+
+def repays(a: np.ndarray, *, has_q: bool = True, trials: int = 0) -> bool:
+    """Whether LAPACK would take long enough to cover the search for its signs."""
+    tuned, n = passes.machine().tuned.tall, min(a.shape)
+    theirs: float = a.size * (n + 8) * (1 if has_q else 0.5)
+    return theirs >= tuned.signs_work + trials * tuned.trial_work * n * n
 
 
 def _disturbed(r: np.ndarray, eps: float, pairs: int) -> np.ndarray:

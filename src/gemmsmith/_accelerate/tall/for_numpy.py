@@ -11,7 +11,9 @@ from .operands import EPS, is_tall, least_squares_operands, real_type
 
 
 def qr(theirs: Callable[..., Any], a: np.ndarray, mode: Any = "reduced") -> Any:
-    if not is_tall(a) or not isinstance(mode, str) or mode not in ("reduced", "r"):
+    if not isinstance(mode, str) or mode not in ("reduced", "r"):
+        return None
+    if not (factorizations.repays(a, has_q=mode != "r") and is_tall(a)):
         return None
     dtype = _result_type(a)
     q = np.empty(a.shape, dtype) if mode == "reduced" else None
@@ -28,7 +30,7 @@ def svd(
     compute_uv: Any = True,
     hermitian: Any = False,
 ) -> Any:
-    if hermitian or (compute_uv and full_matrices):
+    if hermitian or (compute_uv and (full_matrices or not factorizations.repays(a))):
         return None
     result = thin_svd(theirs, a, _result_type(a), "C" if compute_uv else None)
     return _named(theirs, "SVDResult")(*result) if compute_uv and result else result

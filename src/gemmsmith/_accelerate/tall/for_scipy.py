@@ -30,7 +30,9 @@ def qr(
 ) -> Any:
     if pivoting or lwork is not None or not _is_one_of(mode, "economic", "r") or not _takes(a):
         return None
-    if not is_tall(a) or not _are_flags(overwrite_a, check_finite):
+    if not (factorizations.repays(a, has_q=mode != "r") and is_tall(a)):
+        return None
+    if not _are_flags(overwrite_a, check_finite):
         return None
     needed = passes.bytes_for_q(a) + a.nbytes * _is_overwritten(a, overwrite_a)
     if mode == "economic" and needed > _MAX_EXTRA_BYTES:
@@ -59,7 +61,7 @@ def svd(
         return None
     if compute_uv:
         # In 32 bits, rounding decides a sign too often for any number of trials to rule it out.
-        if full_matrices or a.dtype.char in "fF":
+        if full_matrices or a.dtype.char in "fF" or not factorizations.repays(a):
             return None
         their_copy = 0 if _is_overwritten(a, overwrite_a) else a.nbytes
         if (

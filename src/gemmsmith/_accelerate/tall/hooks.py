@@ -23,7 +23,7 @@ from ..exchanging import code_calling, copy_of
 from ..failures import result_or_none
 
 _SCIPY = "scipy.linalg"
-_MIN_LENGTH = 512  # shorter matrices are not even looked at. `TallTuning` has the real bounds
+_MIN_SIZE = 8192  # smaller matrices are not even looked at. `TallTuning` has the real bounds
 # By name, each with the place of the operand that must be long.
 _OF_SCIPY = {"qr": 0, "svd": 0, "lstsq": 0, "solve_triangular": 1, "cho_solve": 1}
 
@@ -72,7 +72,7 @@ def numpy_hooks() -> dict[str, bool]:
     for name in "qr", "svd", "lstsq":
         target = getattr(np.linalg, name)
         stand_in = _LateStandIn(name, getattr(target, "_implementation", target))
-        found[name] = _runtime.add_tall_hook(target, stand_in, _MIN_LENGTH)
+        found[name] = _runtime.add_tall_hook(target, stand_in, _MIN_SIZE)
     return found
 
 
@@ -162,7 +162,7 @@ def _exchange(function: Any, ours: Callable[..., Any], name: str) -> _Exchange |
 
     def run(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         x = args[place] if len(args) > place else None
-        is_long = type(x) is np.ndarray and x.ndim == 2 and x.size >= _MIN_LENGTH
+        is_long = type(x) is np.ndarray and x.ndim == 2 and x.size >= _MIN_SIZE
         return _runtime.recorded(stand_in, x, args, kwargs) if is_long else None
 
     return _Exchange(function, code, code_calling(run, theirs, code), theirs)

@@ -311,6 +311,10 @@ class TallTuning(NamedTuple):
         64  # up to here, making the reflectors again is about as quick as storing them
     )
     min_sample: int = 10_000  # elements
+    # Finding LAPACK's signs takes a fixed time, which only so much of LAPACK's work covers. That is
+    # counted as rows * cols * (cols + 8), and is half as much without Q.
+    signs_work: int = 2_000_000
+    trial_work: int = 700  # for each element of R, in each trial of the singular vectors' signs
 
 
 class PaybackTuning(NamedTuple):

@@ -12,21 +12,24 @@ from typing import Any, NamedTuple
 from ..._api.options import kernels, num_threads
 from ..._core.settings import current_settings
 
-_REPEATS = 5
+_REPEATS = 9
 _ASSORTED_SHAPES, _SMALL_SHAPES = 200, 20_000
 
 # Nothing of ours may be imported before the clock starts, so this cannot be one of the probes.
-_FIRST_PRODUCT = """
+_START = """
 from time import perf_counter
 started = perf_counter()
 import numpy
 numpy_seconds = perf_counter() - started
-a = numpy.ones((200, 200))
+a, tall, cube = numpy.ones((200, 200)), numpy.ones((5000, 12)), numpy.ones((30, 30, 30))
+b = a + 1
 started = perf_counter()
 import gemmsmith
-gemmsmith.matmul(a, a + 1)
+with gemmsmith.accelerate():
+    {}
 print([perf_counter() - started, numpy_seconds])
 """
+_PRODUCTS = "a @ b, tall.T @ tall, numpy.einsum('ijk,jkl->il', cube, cube)"
 
 
 class Cost(NamedTuple):
@@ -50,14 +53,9 @@ class Cost(NamedTuple):
         return {**self._asdict(), "holds": self.holds}
 
 
-def _first_product_cold() -> Cost:
-    ours, theirs = _medians(_FIRST_PRODUCT, is_warm=False)
-    return Cost("import and first product, empty cache", ours, 6, "import numpy", theirs)
-
-
-def _first_product_warm() -> Cost:
-    ours, theirs = _medians(_FIRST_PRODUCT, is_warm=True)
-    return Cost("import and first product, warm cache", ours, 1.5, "import numpy", theirs)
+def _start(name: str, statement: str, limit: float, *, is_warm: bool = True) -> Cost:
+    ours, theirs = _medians(_START.format(statement), is_warm=is_warm)
+    return Cost(name, ours, limit, "import numpy", theirs)
 
 
 def _compiling() -> Cost:
@@ -71,8 +69,9 @@ def _ragged_loop() -> Cost:
 
 
 MEASUREMENTS: dict[str, Callable[[], Cost]] = {
-    "first product, warm cache": _first_product_warm,
-    "first product, empty cache": _first_product_cold,
+    "import": lambda: _start("import and accelerate", "pass", 0.15),
+    "warm cache": lambda: _start("with three products, warm cache", _PRODUCTS, 0.35),
+    "empty cache": lambda: _start("the same, empty cache", _PRODUCTS, 3, is_warm=False),
     "compiling": _compiling,
     "small shapes": _ragged_loop,
 }

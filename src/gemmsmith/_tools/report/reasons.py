@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._accelerate.policy import reason_to_leave
+from ..._accelerate.tall.factorizations import repays
 from ..._accelerate.tall.operands import is_plain, is_tall
 from ..._core.call import Call
 from ..._cpu.planning.linalg import MAX_ELEMENTS, MAX_SIDE
@@ -80,6 +81,10 @@ def _of_tall(name: str, a: ArraySketch, options: dict[str, Any], is_scipys: bool
         return "the gelsy driver stays with LAPACK"
     if is_scipys and a.dtype.kind == "i":
         return _NOT_PLAIN
+    if (name == "qr" or options.get("compute_uv")) and not repays(
+        matrix, trials=24 * (name != "qr")
+    ):
+        return "too small to repay the search for LAPACK's signs"
     if name == "lstsq":
         return "b has many columns, a number is extreme, or rounding could decide the rank"
     return "rounding could decide a sign, as with collinear columns, or a number is extreme"
