@@ -20,7 +20,7 @@ def kalman_smoother(rng: np.random.Generator) -> Run:
 
     series = rng.normal(size=(2000, 50, 2)).cumsum(1)
     model = KalmanFilter(np.eye(4) + np.eye(4, k=2), 0.1 * np.eye(4), np.eye(2, 4), np.eye(2))
-    start = dict(initial_value=np.zeros(4), initial_covariance=np.eye(4))
+    start = {"initial_value": np.zeros(4), "initial_covariance": np.eye(4)}
     return lambda: model.smooth(series, **start).states.mean
 
 

@@ -1,5 +1,6 @@
 """A second run takes its programs from disk, and only where the planner would give the same."""
 
+import marshal
 import os
 import shutil
 from pathlib import Path
@@ -28,6 +29,7 @@ EVERY_KIND = f"""
     noise(1100, 1100).T + noise(1100, 1100),
     np.einsum("ijk,jkl,lm->im", noise(30, 31, 32), noise(31, 32, 33), noise(33, 9)),
     gs.einsum("ab,bc,cd", noise(9, 9), noise(9, 9), noise(9, 9), optimize="greedy"),
+    gs.einsum("ij,ik,il->jkl", noise(5000, 6), x, x), gs.einsum("ij->j", noise(9, 9, dtype="f2")),
     gs.gemm(noise(40, 50), noise(50, 60), bias=noise(60), activation="gelu"), gs.gram(x),
     gs.nearest(noise(20, 16), noise(300, 16), 3, metric="cosine"),
     np.linalg.svd(noise(64, 3, 3)), np.linalg.inv(noise(2, 40, 40)), np.linalg.qr(x), x - x.sum(0),
@@ -156,7 +158,7 @@ except ImportError as error:
 
 
 @pytest.mark.parametrize("seeds", [range(2), pytest.param(range(2, 25), marks=pytest.mark.slow)])
-def test_drawn_calls_are_right_from_disk(run, seeds):
+def test_drawn_calls_are_right_from_disk_and_hold_no_address(run, seeds, tmp_path):
     code = f"""
 import test_everything_together as drawn
 from gemmsmith._api import stored
@@ -170,6 +172,16 @@ for function in drawn.DRAWERS:
 print(sum(map(bool, found)), len(found))
 """
     path = f"import sys; sys.path.append({str(Path(__file__).parents[1] / 'promises')!r})"
-    counts = [run_python(path + code).splitlines()[-1].split() for _ in range(2)]
-    (_, asked), (found, _) = ([int(x) for x in pair] for pair in counts)
-    assert found > 0.7 * asked > 0
+
+    def counts():
+        return [int(x) for x in run_python(path + code).splitlines()[-1].split()]
+
+    def programs():
+        files = (tmp_path / "programs").glob("call*")
+        return {x.name: marshal.loads(x.read_bytes()[32:]) for x in files}
+
+    (_, asked), first = counts(), programs()
+    assert counts()[0] > 0.7 * asked > 0
+    shutil.rmtree(tmp_path / "programs")
+    counts()
+    assert programs() == first

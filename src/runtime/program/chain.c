@@ -46,6 +46,7 @@ int run_chain(const Program *program, const Call *call, char *out) {
     bases[BASE_NULL] = bases[BASE_WORKSPACE] = bases[BASE_PRIVATE] = NULL;
     bases[BASE_TABLE] = (char *)bases;
     bases[BASE_RESULT] = out;
+    bases[BASE_ONES] = (char *)(program->words + 2 * program->ndim + 2 * SLOTS * PyTuple_GET_SIZE(program->stages));
     for (int i = 0; i < call->inputs; i++) bases[BASE_FIRST_OPERAND + i] = call->operands[i].data;
     int status = run_in_workspace(program, bases);
     if (bases != few) PyMem_Free(bases);

@@ -98,7 +98,12 @@ class Base(IntEnum):
     RESULT = 2
     WORKSPACE = 3  # for intermediate results
     PRIVATE = 4  # for those of a slice; only the thread that runs it knows where
-    FIRST_OPERAND = 5
+    ONES = 5  # the words of `ONES`, which end the program's own
+    FIRST_OPERAND = 6
+
+
+# The bits of the number one: as any integer, float64, float32, float16 and bfloat16.
+ONES = 1, 0x3FF << 52, 0x7F << 23, 0xF << 10, 0x7F << 7
 
 
 class Traits(NamedTuple):

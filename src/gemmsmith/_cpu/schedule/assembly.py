@@ -11,6 +11,7 @@ from ..jit import loader
 from ..jit.compiler import Kernel, KernelAddress, load
 from ..jit.records import words_of
 from ..jit.values import round_up
+from ..kernels.abi import ONES
 from ..machine.hardware import LINE
 
 # Dropping and retaking the GIL costs about 100 ns alone, and up to 5 ms if another thread wants it.
@@ -83,6 +84,7 @@ class Image(NamedTuple):
         if stages is not None:
             fields["stages"] = tuple(stage.unlinked() for stage, _ in stages)
             words += (word for _, places in stages for word in places)
+            words += ONES
         moving = [step for size, step in zip(result.shape, result.strides, strict=True) if size > 1]
         return dict(
             dtype=result.dtype,

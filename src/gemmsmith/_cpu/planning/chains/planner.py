@@ -14,7 +14,7 @@ from ...._core.contraction.walker import NodeMethod, Walker, at_operands
 from ...._core.dtypes import kind_of
 from ...._core.operands import OUT, WEIGHTS, A, B, C
 from ...jit.values import ceil_div
-from ...kernels.abi import Base
+from ...kernels.abi import ONES, Base
 from ...kernels.slices import Place
 from ...machine.hardware import LINE
 from ...machine.tuned import LONGEST_TASK_CYCLES
@@ -274,10 +274,5 @@ def _real(dtype: DType) -> DType:
 
 def _one(dtype: DType) -> _Placed:
     """A sum over some labels is a product with this."""
-    return _Placed(Term(dtype, {}), NOWHERE._replace(offset=_ones(dtype).ctypes.data))
-
-
-@functools.cache
-def _ones(dtype: DType) -> np.ndarray:
-    """Never freed, since programs hold its address."""
-    return np.ones(1, dtype)
+    index = ONES.index(int.from_bytes(np.ones(1, dtype).tobytes(), "little"))
+    return _Placed(Term(dtype, {}), NOWHERE._replace(base=Base.ONES, offset=8 * index))
