@@ -2,7 +2,6 @@
 
 import functools
 import os
-import sys
 import time
 from _blake2 import blake2b  # hashlib would first load OpenSSL
 from collections.abc import Iterator
@@ -46,14 +45,10 @@ def is_same_runtime() -> bool:
     return _runtime_stamp() == _RUNTIME_STAMP
 
 
+@functools.cache
 def of_stamps() -> bytes | None:
     """Quick, but another installation of the same build has another. None if a file has changed
     since the import, so that this process may be a mixture of two builds."""
-    return _of_stamps(sum(name.startswith("gemmsmith.") for name in list(sys.modules)))
-
-
-@functools.lru_cache(maxsize=1)
-def _of_stamps(_our_modules: int) -> bytes | None:
     if not is_same_runtime():
         return None
     stamps = {entry.path: _stamp(entry.stat()) for entry in _code_files(_ROOT)}

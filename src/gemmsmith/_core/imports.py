@@ -66,7 +66,10 @@ def late_import(name: str) -> Any:
     if is_new_part and not fingerprint.is_same_runtime():
         raise ImportError("gemmsmith was reinstalled after this process imported it; restart it")
     with _lock, guard():
-        return importlib.import_module(name)
+        module = importlib.import_module(name)
+    if is_new_part and "gemmsmith._cpu.jit.compiler" in sys.modules:
+        fingerprint.of_stamps.cache_clear()  # it may have come from files edited since
+    return module
 
 
 def late_function(module: str, name: str) -> Callable[..., Any]:

@@ -85,7 +85,11 @@ def forget(names: list[str], *, also: Set[str] = frozenset()) -> None:
 
     Packages that must be shared stay, unless they are named in `also`.
     """
-    kept = {*_SHARED, *(_package(name) for name in list(sys.modules) if _is_compiled(name))} - also
+    packages = {*map(_package, names)} - {"gemmsmith"}
+    relatives = (
+        [x for x in list(sys.modules) if x.partition(".")[0] in packages] if packages else []
+    )
+    kept = {"gemmsmith", *_SHARED, *(_package(x) for x in relatives if _is_compiled(x))} - also
     _remove([name for name in names if _package(name) not in kept])
 
 
