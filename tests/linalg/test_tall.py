@@ -16,7 +16,7 @@ from support.processes import run_python
 from support.seeds import generator, reseed
 
 import gemmsmith as gs
-from gemmsmith._accelerate.tall import passes
+from gemmsmith._accelerate.tall import factorizations, passes
 
 
 def both_ways(function, *args, **kwargs):
@@ -24,6 +24,17 @@ def both_ways(function, *args, **kwargs):
     with gs.accelerate(), takers("tall") as taken:
         ours = function(*args, **kwargs)
     return ours, function(*args, **kwargs), any(taken)
+
+
+@pytest.fixture
+def any_size_repays(monkeypatch):
+    monkeypatch.setattr(factorizations, "repays", lambda *_, **__: True)
+
+
+@pytest.mark.parametrize(("rows", "taken"), [(4000, []), (12_000, ["qr"]), (30_000, ["qr", "svd"])])
+def test_signs_are_sought_only_where_lapack_is_slower_than_that(rows, taken):
+    a, calls = noise((rows, 12)), {"qr": np.linalg.qr, "svd": lambda a: np.linalg.svd(a, False)}
+    assert [name for name, call in calls.items() if both_ways(call, a)[2]] == taken
 
 
 def with_dummies(rows=40_000):
@@ -61,7 +72,7 @@ def test_a_doubtful_matrix_is_noticed_in_a_sample(function, monkeypatch):
 @pytest.mark.parametrize("function", [np.linalg.pinv, np.linalg.matrix_rank, scipy.linalg.svdvals])
 @pytest.mark.parametrize("is_wide", [False, True])
 def test_what_is_built_on_svd_is_reached(function, is_wide):
-    a = noise((5000, 6))
+    a = noise((50_000, 6))
     ours, theirs, is_taken = both_ways(function, a.T if is_wide else a)
     assert is_taken and np.allclose(ours, theirs)
 
@@ -162,7 +173,7 @@ def test_overwrite_b_spares_what_scipy_copies(view):
 
 
 @pytest.mark.parametrize("design", ["centred", "two columns exchanged"])
-def test_signs_that_rounding_decides_are_lapacks(design):
+def test_signs_that_rounding_decides_are_lapacks(design, any_size_repays):
     taken = 0
     for seed in range(300):
         random = np.random.default_rng(seed)
@@ -176,7 +187,7 @@ def test_signs_that_rounding_decides_are_lapacks(design):
     assert design != "centred" or taken > 200
 
 
-def test_the_largest_element_of_a_component_is_lapacks():
+def test_the_largest_element_of_a_component_is_lapacks(any_size_repays):
     for _ in range(20):
         a = noise((8000, 2)) @ noise((2, 2))
         ours, theirs, _ = both_ways(np.linalg.svd, (a - a.mean(0)) / a.std(0), False)
@@ -218,13 +229,14 @@ def test_little_more_memory_than_scipy_takes(call):
 @pytest.mark.parametrize(
     "call", [lambda a: np.linalg.svd(a, False), lambda a: scipy.linalg.lstsq(a, a[:, 0] + 1j)]
 )
-def test_an_exception_at_any_call_arrives_and_leaves_errstate_alone(call):
+def test_an_exception_at_any_call_arrives_and_leaves_errstate_alone(call, any_size_repays):
     a, settings = noise((5000, 3)), np.geterr()
+    ours = gs.__path__[0], "<gemmsmith"
 
     def is_interrupted(countdown):
         def trace(frame, _event, _arg):
             nonlocal countdown
-            if "gemmsmith" in frame.f_code.co_filename or frame.f_code.co_name == "__exit__":
+            if frame.f_code.co_filename.startswith(ours) or frame.f_code.co_name == "__exit__":
                 countdown -= 1
                 if countdown == -1:
                     raise StopIteration
@@ -306,7 +318,7 @@ with gs.accelerate():
 assert sys.meta_path == finders
 with gs.accelerate(), takers("tall") as taken:
     from scipy.linalg import svdvals
-    svdvals(np.random.default_rng(0).normal(size=(9000, 5)))
+    svdvals(np.random.default_rng(0).normal(size=(90_000, 5)))
     assert sys.meta_path == finders
 print(taken)
 """
@@ -335,7 +347,7 @@ import functools, numpy as np, scipy.linalg, gemmsmith as gs
 from support.accelerated import takers
 svd = scipy.linalg.svd
 scipy.linalg.svd = functools.wraps(svd)(lambda a, **more: -svd(a, **more))
-a = np.random.default_rng(0).normal(size=(9000, 5))
+a = np.random.default_rng(0).normal(size=(90_000, 5))
 with gs.accelerate(), takers("tall") as taken:
     values = scipy.linalg.svd(a, compute_uv=False)
 print(taken, np.allclose(values, -svd(a, compute_uv=False)))
@@ -361,7 +373,7 @@ import gemmsmith as gs
 from support.accelerated import takers
 warnings.simplefilter("ignore")
 with gs.accelerate(), takers("tall") as taken:
-    np.linalg.qr(np.random.default_rng(0).normal(size=(9000, 5)))
+    np.linalg.qr(np.random.default_rng(0).normal(size=(90_000, 5)))
 print(taken)
 """
     assert run_python(code).strip() == "[True]"

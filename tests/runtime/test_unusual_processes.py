@@ -129,6 +129,7 @@ def test_an_llvmlite_that_lacks_something():
     import llvmlite.binding
 
     del llvmlite.binding.parse_assembly
+    os.environ["GEMMSMITH_CACHE_DIR"] = os.devnull  # so that it must compile
     with pytest.raises(ImportError, match=r"llvmlite 0\..* lacks parse_assembly"):
         gs.add([1.0], [1.0])
 

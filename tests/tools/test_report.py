@@ -79,7 +79,7 @@ TAKEN = [
     (lambda: np.linalg.solve(STACK, STACK), "linalg.solve", "500x3x3, 500x3x3"),
     (lambda: np.linalg.cholesky(POSITIVE), "linalg.cholesky", "500x3x3"),
     (lambda: np.linalg.lstsq(TALL, TALL[:, 0] ** 2), "linalg.lstsq", "6000x4, 6000"),
-    (lambda: linalg.qr(TALL, mode="economic"), "scipy.linalg.qr", "6000x4"),
+    (lambda: linalg.qr(NARROW, mode="economic"), "scipy.linalg.qr", "300000x4"),
     (
         lambda: linalg.cho_solve((POSITIVE[0], True), NARROW[:, :3].T),
         "scipy.linalg.cho_solve",
@@ -105,7 +105,8 @@ LEFT = [
     (lambda: np.linalg.det(STACK > 0), "linalg.det", "supported dtype"),
     (lambda: np.linalg.matrix_rank(SQUARE), "linalg.matrix_rank", "not tall"),
     (lambda: np.linalg.qr(TALL[:3000], "raw"), "linalg.qr", "mode='reduced' would"),
-    (lambda: np.linalg.qr(np.c_[TALL, TALL]), "linalg.qr", "rounding could decide"),
+    (lambda: np.linalg.qr(np.c_[NARROW, NARROW]), "linalg.qr", "rounding could decide"),
+    (lambda: np.linalg.qr(TALL), "linalg.qr", "too small to repay"),
     (lambda: linalg.qr(TALL, mode="r", pivoting=True), "scipy.linalg.qr", "pivoting"),
     (lambda: linalg.pinv(SQUARE), "scipy.linalg.pinv", "not tall"),
     (lambda: linalg.svd(SQUARE), "scipy.linalg.svd", "not tall"),

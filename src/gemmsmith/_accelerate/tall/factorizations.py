@@ -85,8 +85,8 @@ def svd(
 def repays(a: np.ndarray, *, has_q: bool = True, trials: int = 0) -> bool:
     """Whether LAPACK would take long enough to cover the search for its signs."""
     tuned, n = passes.machine().tuned.tall, min(a.shape)
-    theirs: float = a.size * (n + 8) * (1 if has_q else 0.5)
-    return theirs >= tuned.signs_work + trials * tuned.trial_work * n * n
+    theirs = a.size * (n + 8) * (1 if has_q else 0.5)
+    return bool(theirs >= tuned.signs_work + trials * tuned.trial_work * n * n)
 
 
 def _disturbed(r: np.ndarray, eps: float, pairs: int) -> np.ndarray:
