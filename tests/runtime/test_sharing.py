@@ -7,6 +7,7 @@ import os
 import queue
 import shutil
 import signal
+import subprocess
 import tempfile
 import threading
 import time
@@ -24,7 +25,7 @@ from support.threads import our_workers, status_of, thread_ids, wait_until_aslee
 
 import gemmsmith as gs
 from gemmsmith import _runtime
-from gemmsmith._cpu.machine import teams
+from gemmsmith._cpu.machine import symbols, teams
 from gemmsmith._cpu.machine.hardware import usable_cores
 
 pytestmark = linux_only
@@ -37,8 +38,8 @@ def _both_libraries(monkeypatch):
         pytest.skip("needs libgomp")
     loaded = threadpoolctl.ThreadpoolController().select(internal_api="openblas").lib_controllers
     numpys = [x for x in loaded if "numpy" in x.filepath and x.threading_layer == "pthreads"]
-    if not any(hasattr(x.dynlib, "gotoblas_pthread") for x in numpys):
-        pytest.skip("needs a NumPy whose OpenBLAS lends its threads")
+    if not numpys:
+        pytest.skip("needs a NumPy whose OpenBLAS has threads of its own")
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
     for name in "OMP_NUM_THREADS", "GEMMSMITH_NUM_THREADS", "GEMMSMITH_BORROW_THREADS":
         monkeypatch.delenv(name, raising=False)
@@ -333,3 +334,31 @@ def test_other_callers_do_not_borrow_and_may_use_the_team_meanwhile():
         while not busy.done():
             check_a_threaded_product()
         busy.result()
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+@pytest.mark.parametrize("state", ["whole", "stripped", "replaced"])
+def test_a_hidden_symbol_is_found_only_where_it_is_certain(tmp_path, state):
+    path = str(tmp_path.resolve() / "library.so")
+
+    def build(padding):
+        source = f"{padding} static int hidden = 7; int *shown(void) {{ return &hidden; }}"
+        flags = [
+            "-shared",
+            "-fPIC",
+            "-xc",
+            "-",
+            "-o",
+            f"{path}.new",
+            *["-s"] * (state == "stripped"),
+        ]
+        subprocess.run(["cc", *flags], input=source, text=True, check=True)
+        os.replace(f"{path}.new", path)
+
+    build("")
+    library = ctypes.CDLL(path)
+    library.shown.restype = ctypes.c_size_t
+    if state == "replaced":
+        build("int padding[99] = {1};")
+    found = symbols.addresses_in(library, path, ("hidden",))
+    assert found == ([library.shown()] if state == "whole" else None)

@@ -4,10 +4,11 @@ import os
 import re
 import sys
 import warnings
+from typing import Any
 
 from .. import _runtime
 from .._core.import_watch import ImportWatch
-from .._cpu.machine import teams
+from .._core.imports import can_import, late_import
 from .._cpu.machine.hardware import usable_cores
 from .._cpu.machine.openmp import cpus_before_binding
 from .._version import VERSION
@@ -24,10 +25,14 @@ def default_threads() -> int:
     return min(usable_cores(), _runtime.MAX_THREADS)
 
 
+def _survey() -> Any:
+    return late_import("gemmsmith._cpu.machine.teams").survey() if can_import() else None
+
+
 DEFAULT_THREADS = default_threads()
 _runtime.set_worker_placer(cpus_before_binding)
 if sys.platform == "linux" and os.environ.get("GEMMSMITH_BORROW_THREADS", "").strip() != "0":
-    _runtime.set_team_surveyor(teams.survey)
+    _runtime.set_team_surveyor(_survey)
 
 
 class _Unlimited(int):

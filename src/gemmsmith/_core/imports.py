@@ -12,7 +12,7 @@ from typing import Any
 
 from . import fingerprint
 from .files import read_if_possible
-from .stack import on_own_thread
+from .stack import can_move, on_own_thread
 
 # All that a call on the CPU may ask `late_import` for.
 LATE_MODULES = (
@@ -30,6 +30,7 @@ LATE_MODULES = (
     "gemmsmith._api.search",
     "gemmsmith._api.tuning.tune",
     "gemmsmith._cpu.jit.compiler",
+    "gemmsmith._cpu.machine.teams",
     "gemmsmith._interop.packed",
     "gemmsmith._interop.views",
     "json",
@@ -70,6 +71,11 @@ def late_import(name: str) -> Any:
     if is_new_part and "gemmsmith._cpu.jit.compiler" in sys.modules:
         fingerprint.of_stamps.cache_clear()  # it may have come from files edited since
     return module
+
+
+def can_import() -> bool:
+    """Whether a further part of gemmsmith can be had just now."""
+    return can_move() and fingerprint.is_same_runtime()
 
 
 def late_function(module: str, name: str) -> Callable[..., Any]:

@@ -5,12 +5,11 @@ all there is to link is where its constants lie, relative to its instructions.
 """
 
 import struct
-from typing import NamedTuple
+
+from ..machine.elf import IS_CODE, IS_LOADED, RELOCATIONS, Elf
 
 _PAGE = 4096  # AArch64 finds a constant by its page, so code must be mapped at the start of one
 _X86_64, _AARCH64 = 62, 183
-_SYMBOLS, _RELOCATIONS = 2, 4  # kinds of section
-_IS_LOADED, _IS_CODE = 2, 4  # a section's flags
 
 # Kinds of relocation. AArch64's instructions hold the offset within a page in units of what they
 # load: these are the bits that each kind drops.
@@ -19,47 +18,24 @@ _PAGE_DISTANCE = _AARCH64, 275
 _DROPPED_BITS = {277: 0, 278: 0, 284: 1, 285: 2, 286: 3, 299: 4}
 
 
-class _Section(NamedTuple):
-    name: int
-    kind: int
-    flags: int
-    address: int
-    offset: int
-    size: int
-    link: int
-    patched: int  # the section that its relocations apply to
-    alignment: int
-    entry_size: int
-
-
-def flattened(elf: bytes) -> bytes:
+def flattened(content: bytes) -> bytes:
     """The function comes first, and its constants follow."""
-    machine, table, count = struct.unpack_from("<18xH20xQ12xH", elf)
-    sections = [
-        _Section(*struct.unpack_from("<2I4Q2I2Q", elf, table + 64 * i)) for i in range(count)
-    ]
-
-    def content(section: _Section) -> bytes:
-        return elf[section.offset : section.offset + section.size]
-
-    code, starts = bytearray(), {}
-    for index, section in sorted(enumerate(sections), key=lambda x: not x[1].flags & _IS_CODE):
-        if section.flags & _IS_LOADED:
+    elf, code, starts = Elf(content), bytearray(), {}
+    for index, section in sorted(enumerate(elf.sections), key=lambda x: not x[1].flags & IS_CODE):
+        if section.flags & IS_LOADED:
             code += bytes(-len(code) % max(section.alignment, 1))
             starts[index] = len(code)
-            code += content(section)
+            code += elf.content(section)
 
-    (symbol_table,) = (x for x in sections if x.kind == _SYMBOLS)
-    symbols = list(struct.iter_unpack("<I2xHQ8x", content(symbol_table)))
-    for section in (x for x in sections if x.kind == _RELOCATIONS and x.patched in starts):
-        for offset, kind, symbol, addend in struct.iter_unpack("<QIIq", content(section)):
+    symbols = list(elf.symbols())
+    for section in (x for x in elf.sections if x.kind == RELOCATIONS and x.patched in starts):
+        for offset, kind, symbol, addend in struct.iter_unpack("<QIIq", elf.content(section)):
             name, home, value = symbols[symbol]
             if home not in starts:
-                text = content(sections[symbol_table.link])[name:].partition(b"\0")[0].decode()
-                raise NotImplementedError(f"a kernel needs {text}, which is no part of it")
+                raise NotImplementedError(f"a kernel needs {name.decode()}, which is no part of it")
             place, target = starts[section.patched] + offset, starts[home] + value + addend
             (word,) = struct.unpack_from("<I", code, place)
-            struct.pack_into("<I", code, place, _relocated(word, machine, kind, place, target))
+            struct.pack_into("<I", code, place, _relocated(word, elf.machine, kind, place, target))
     return bytes(code)
 
 

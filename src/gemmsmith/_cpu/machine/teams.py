@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from ... import _runtime
 from ..._core.files import names_in, read_if_possible
 from .openmp import threaded_libraries
+from .symbols import addresses_in
 
 # A little over how long each spins by default: 300,000 pauses, and 2^28 cycles.
 _OPENMP_SPIN_NANOSECONDS = 50_000_000
@@ -101,9 +102,9 @@ def _update(alive: set[int]) -> None:
 def _roll_calls(alive: set[int], strangers: int) -> Iterator[tuple[Team, list[int]]]:
     """Lazily, because a roll call wakes a team that sleeps."""
     for library in sorted(threaded_libraries(), key=lambda library: library.prefix != "libgomp"):
-        if library.prefix == "libgomp" and _has(library, _OPENMP_NAMES):
+        if library.prefix == "libgomp":
             found = _openmp_team(library, alive, strangers)
-        elif library.internal_api == "openblas" and _has(library, _OPENBLAS_NAMES):
+        elif library.internal_api == "openblas" and library.threading_layer == "pthreads":
             found = _openblas_team(library)
         else:
             continue
@@ -114,9 +115,12 @@ def _roll_calls(alive: set[int], strangers: int) -> Iterator[tuple[Team, list[in
 def _openmp_team(library: Any, alive: set[int], strangers: int) -> tuple[Team, list[int]] | None:
     """In a forked child libgomp waits for ever for its parent's threads. So a child never asks
     for them, and no team that the program has not started itself is left behind."""
-    if _may_be_forked(alive) or library.dynlib.omp_get_level():
+    if _may_be_forked(alive) or not all(hasattr(library.dynlib, x) for x in _OPENMP_NAMES):
         return None
-    entry, detail = (_address(library, name) for name in _OPENMP_NAMES[:2])
+    addresses = addresses_in(library.dynlib, library.filepath, _OPENMP_NAMES[:2])
+    if not addresses or library.dynlib.omp_get_level():
+        return None
+    entry, detail = addresses
     size = min(library.num_threads, _known_size(entry) + strangers)
     team, helpers = Team(True, entry, detail, size, 0, _OPENMP_SPIN_NANOSECONDS), []
     if size < 2:
@@ -138,9 +142,10 @@ def _may_be_forked(alive: set[int]) -> bool:
 
 
 def _openblas_team(library: Any) -> tuple[Team, list[int]] | None:
-    entry, detail, has_threads = (_address(library, name) for name in _OPENBLAS_NAMES)
-    size = library.num_threads
-    if library.threading_layer != "pthreads" or not ctypes.c_int.from_address(has_threads):
+    if not (addresses := addresses_in(library.dynlib, library.filepath, _OPENBLAS_NAMES)):
+        return None
+    (entry, detail, has_threads), size = addresses, library.num_threads
+    if not ctypes.c_int.from_address(has_threads):
         return None
     if entry not in _guarded:  # again for each library, so that our handler runs before its own
         _runtime.guard_forks()
@@ -151,14 +156,6 @@ def _openblas_team(library: Any) -> tuple[Team, list[int]] | None:
 
 def _known_size(entry: int) -> int:
     return next((team.size for team in _helpers if team.entry == entry), 1)
-
-
-def _has(library: Any, names: tuple[str, ...]) -> bool:
-    return all(hasattr(library.dynlib, name) for name in names)
-
-
-def _address(library: Any, name: str) -> int:
-    return ctypes.addressof(ctypes.c_char.in_dll(library.dynlib, name))
 
 
 def _thread_ids() -> set[int]:
