@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from ...._core.search import Metric
 from ...jit.builder import Builder
-from ...jit.values import F64, I64, Index, Type, Value, minimum, select
+from ...jit.values import F64, I32, I64, Index, Type, Value, minimum, select
 from ..estimates import square_root
 from ..formats import Format, cast, decode
 from ..memory import Matrix, Span, spans
@@ -18,7 +18,7 @@ def numbers(vector: Matrix, p: Index, span: Span, number: Type) -> Value:
     """Elements from `p` on, with zeros past the end."""
     raw = vector.at(0, p).load(span, zeroes_rest=True)
     decoded = decode(vector.family, raw, vector.format)
-    return cast(vector.family, decoded, vector.format, Format("f", number.bits))
+    return cast(vector.family, decoded, vector.format, Format("f" if number.is_float else "i", number.bits))
 
 
 def folded(vector: Value, combine: Callable[[Value, Value], Value] = Value.__add__) -> Value:
@@ -32,11 +32,14 @@ def cost_of(metric: Metric, query: Matrix, point: Matrix, width: Index, score: T
     if metric is Metric.COSINE:
         return 0 - _cosine(query, point, width).to(score)
 
+    # A run of bytes' terms fits in 32 bits, which is as exact and several times as quick.
+    number = I32 if query.format.bits == point.format.bits == 8 else score
+
     def terms(p: Index, span: Span) -> list[Value]:
-        x, y = (numbers(vector, p, span, score) for vector in (query, point))
+        x, y = (numbers(vector, p, span, number) for vector in (query, point))
         return [x * y if metric is Metric.DOT else (difference := x - y) * difference]
 
-    (total,) = _sums(query.code, score, width, 1, terms)
+    (total,) = _sums(query.code, number, width, 1, terms)
     return 0 - total if metric is Metric.DOT else total
 
 
@@ -82,14 +85,15 @@ def _sums(
     lanes = _VECTOR_BYTES // number.size
     run, zeros = _RUN_VECTORS * lanes, code.constant(number.by(lanes), 0)
     is_short = isinstance(width, int) and width <= run
-    totals = [code.variable(zeros) for _ in range(count)]
+    no_total = zeros if number.is_float else code.constant(F64.by(lanes), 0)
+    totals = [code.variable(no_total) for _ in range(count)]
     for start in code.range(0, width, run):
         sums = [code.variable(zeros) for _ in range(count)]
         for p, span in spans(code, minimum(start + run, width), lanes, start, is_unrolled=is_short):
             for total, term in zip(sums, terms(p, span), strict=True):
                 total.value = _plus(total.value, term, zeros)
         for total, part in zip(totals, sums, strict=True):
-            total.value = _plus(total.value, part.value, zeros)
+            total.value = _plus(total.value, part.value.to(no_total.type.by(0)), no_total)
         code.forget(sums)
     code.forget(totals)
     return [folded(total.value) for total in totals]
