@@ -11,6 +11,6 @@ def planned_afresh():
     """No program is read from disk or written there, and no shape waits for a compile to pay."""
     with (
         mock.patch.object(stored, "_writes_left", 0),
-        mock.patch.object(payback, "TUNED", payback.TUNED._replace(multiple=0)),
+        payback.waived(),
     ):
         yield

@@ -4,7 +4,9 @@ would take. So a loop that ends just afterwards loses only a small share of its 
 Waiting changes no bits: all of a shape's programs add in the same order.
 """
 
+import contextlib
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from .._core.call import Heat
@@ -33,6 +35,17 @@ def before_compiling(heat: int, periods: int, image: "Image") -> int:
     # A period is so much work, which threads get through sooner.
     threads = max(x.work.threads for x in image.parts())
     return _wait(heat, periods, seconds * threads)
+
+
+@contextlib.contextmanager
+def waived() -> Iterator[None]:
+    """For timing the state that a long program reaches."""
+    global TUNED
+    usual, TUNED = TUNED, TUNED._replace(multiple=0)
+    try:
+        yield
+    finally:
+        TUNED = usual
 
 
 def _wait(heat: int, periods: int, seconds: float) -> int:

@@ -114,4 +114,5 @@ class Traits(NamedTuple):
     reads_panels: bool = False  # b must be packed
     broadcasts_a: bool = False  # reads a an element at a time, so its strides change no code
     aligns_results: bool = True  # a vector of results starts at a multiple of its length
+    runs_across_stack: bool = False  # its vectors hold one element of several products
     swaps_transpose: bool = False  # an input may be the transpose of `out`

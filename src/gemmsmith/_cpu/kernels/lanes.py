@@ -28,7 +28,7 @@ class Lanes(NamedTuple):
 
     @property
     def traits(self) -> Traits:
-        return Traits()
+        return Traits(runs_across_stack=True)
 
     def generate(self, code: Builder) -> None:
         task = Task(code, self.family, self.formula, self.known)

@@ -63,6 +63,8 @@ def _model(upper: Problem, request: Request) -> Strategy | None:
     is_long = best.cycles > planner.COMPILE_CYCLES  # next to it, planning costs nothing
     if is_long or best.problem.batch != upper.batch or best.flushes_subnormals:
         return None
+    if isinstance(best.kernel, Lanes):  # it has the stack's strides compiled in
+        return None
     # The usual tile wastes most of its lanes on a narrow result, and can then lose to a BLAS.
     is_narrow = min(upper.m, upper.n) <= _NARROW_LINES and best.cycles > _FITTED_CYCLES
     if is_narrow and request.may_specialise:
@@ -161,7 +163,7 @@ def _order(strategy: Strategy, k: int, slices: int) -> Order:
 
 def _can_follow(strategy: Strategy, model: Strategy) -> bool:
     """Whether it would be about as quick in the model's order as in its own."""
-    if type(strategy.kernel) is not type(model.kernel) or isinstance(model.kernel, Lanes):
+    if type(strategy.kernel) is not type(model.kernel):
         return False
     # Chains take registers, which only a tile as small as the model's has to spare.
     is_alike = strategy.problem.is_transposed == model.problem.is_transposed

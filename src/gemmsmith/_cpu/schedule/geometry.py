@@ -16,8 +16,15 @@ def geometry_of(problem: Problem) -> Geometry:
 
 def general_geometry(problem: Problem, traits: Traits | None = None) -> Geometry:
     """Fixes only what changes the instructions: which axis is dense, and which is broadcast."""
-    geometry = Geometry(steps=problem.operands.map(general_steps))
+    across = traits and traits.runs_across_stack
+    geometry = Geometry(steps=problem.operands.map(_steps_across if across else general_steps))
     return geometry.with_steps(a=Steps()) if traits and traits.broadcasts_a else geometry
+
+
+def _steps_across(operand: Operand | None) -> Steps:
+    steps = general_steps(operand)
+    is_one_load = operand and operand.batch[-1] in (0, operand.dtype.itemsize)
+    return steps._replace(batch=operand.batch[-1]) if operand and is_one_load else steps
 
 
 def general_steps(operand: Operand | None) -> Steps:

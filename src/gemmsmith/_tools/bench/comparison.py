@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from ..._api import payback
 from ..._api.options import num_threads
 from ..._api.tuning.timing import Timed, best_seconds, median_seconds, settle
 from ..._core.dtypes import kind_of
@@ -58,7 +59,8 @@ class Result(NamedTuple):
 def compare(case: Case, effort: Effort, *, with_torch: bool) -> Result:
     contest = case.prepare()
     is_right = agrees(contest)
-    best_seconds(contest.ours, effort.warm_up)
+    with payback.waived():
+        best_seconds(contest.ours, effort.warm_up)
     calls = {OURS: contest.ours, NUMPY: _quickest(contest.numpy, effort)}
     if with_torch and torch():
         with contextlib.suppress(RuntimeError, TypeError):  # it lacks some dtypes

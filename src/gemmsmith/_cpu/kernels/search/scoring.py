@@ -18,7 +18,9 @@ def numbers(vector: Matrix, p: Index, span: Span, number: Type) -> Value:
     """Elements from `p` on, with zeros past the end."""
     raw = vector.at(0, p).load(span, zeroes_rest=True)
     decoded = decode(vector.family, raw, vector.format)
-    return cast(vector.family, decoded, vector.format, Format("f" if number.is_float else "i", number.bits))
+    return cast(
+        vector.family, decoded, vector.format, Format("f" if number.is_float else "i", number.bits)
+    )
 
 
 def folded(vector: Value, combine: Callable[[Value, Value], Value] = Value.__add__) -> Value:
