@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 import numpy as np
 import pytest
 from support.marks import linux_only
-from support.processes import in_child, isolated
+from support.processes import in_child, isolated, run_python
 
 import gemmsmith as gs
 from gemmsmith._core.imports import late_import
@@ -42,6 +42,19 @@ def test_a_child_is_never_forked_in_mid_import():
     threading.Thread(target=late_import, args=["platformdirs"]).start()
     has_begun.wait()
     in_child(look)
+
+
+@linux_only
+def test_no_late_module_takes_a_lock_of_its_own_around_a_fork():
+    """A fork that had been waiting for the import would release that lock without taking it."""
+    code = """
+import os
+from gemmsmith._core.imports import LATE_MODULES, late_import
+os.register_at_fork = lambda before=None, **_: before and print(before)
+for name in LATE_MODULES:
+    late_import(name)
+"""
+    assert run_python(code) == ""
 
 
 @pytest.mark.parametrize("owner", ["numpy", "gemmsmith"])

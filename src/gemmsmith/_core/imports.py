@@ -45,11 +45,15 @@ LATE_MODULES = (
 # Around each late import. `gemmsmith run` sets one that keeps the program's modules and ours apart.
 guard: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
 
-# A fork waits for it: a child would otherwise wait for ever for a module that was half imported.
-_lock = RLock()
+# Held for each late import and each call of LLVM. A fork waits for it, or the child would wait for
+# ever for a half-imported module or for llvmlite's own lock. A late module cannot register such a
+# lock itself: a fork that is waiting for its import would release the lock without having taken it.
+fork_lock = RLock()
 if sys.platform != "win32":
     os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+        before=fork_lock.acquire,
+        after_in_parent=fork_lock.release,
+        after_in_child=fork_lock.release,
     )
 
 
@@ -65,7 +69,7 @@ def late_import(name: str) -> Any:
     is_new_part = name.startswith("gemmsmith.") and name not in sys.modules
     if is_new_part and not fingerprint.is_same_runtime():
         raise ImportError("gemmsmith was reinstalled after this process imported it; restart it")
-    with _lock, guard():
+    with fork_lock, guard():
         module = importlib.import_module(name)
     if is_new_part and "gemmsmith._cpu.jit.compiler" in sys.modules:
         fingerprint.of_stamps.cache_clear()  # it may have come from files edited since

@@ -3,15 +3,13 @@
 import dataclasses
 import functools
 import mmap
-import os
 import sys
 import time
-from _thread import RLock
 from collections.abc import Iterable
 from typing import Any, Protocol
 
 from ..._core import disk_cache
-from ..._core.imports import late_import, version_stamp
+from ..._core.imports import fork_lock, late_import, version_stamp
 from ..._core.stack import on_own_thread
 from ..machine import hardware
 from ..machine.families import Family
@@ -41,15 +39,6 @@ class Statistics:
     compile_seconds = 0.0
 
 
-# Every LLVM call is made under this lock, and a fork waits for it: a child would otherwise
-# inherit llvmlite's own lock, held by a thread that no longer exists.
-# They are also made on a thread of our own. LLVM needs a large stack, and an exception from a
-# signal handler, such as KeyboardInterrupt, can make llvmlite free an object twice.
-_lock = RLock()
-if sys.platform != "win32":
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
 _loaded: dict[tuple[type, Kernel], str] = {}
 statistics = Statistics()
 _NEEDED_FROM_LLVMLITE = (
@@ -66,10 +55,12 @@ def load(kernel: Kernel) -> str:
     return _loaded.get((type(kernel), kernel)) or _load_once(kernel)
 
 
+# Every LLVM call is made under `fork_lock`, on a thread of our own. LLVM needs a large stack, and
+# a signal handler's exception, such as KeyboardInterrupt, can make llvmlite free an object twice.
 @on_own_thread
 def _load_once(kernel: Kernel) -> str:
     name = _name_of(kernel)
-    with _lock:
+    with fork_lock:
         if not loader.load(name):
             loader.install(name, _machine_code(kernel, name))
     _loaded[type(kernel), kernel] = name
@@ -90,7 +81,7 @@ def has_llvm() -> bool:
 @on_own_thread
 def assembly_of(kernel: Kernel) -> str:
     """Compiles for the family's own architecture, whatever the host is."""
-    with _lock:
+    with fork_lock:
         _llvm().initialize_all_targets()
         _llvm().initialize_all_asmprinters()
         return str(_compile(kernel, "kernel", "emit_assembly"))
