@@ -72,3 +72,30 @@ def test_an_import_hook_may_multiply(owner):
     with gs.accelerate(), pytest.raises(ImportError):
         __import__("no_such_module")
     assert (results[0] == 50).all()
+
+
+@pytest.mark.parametrize("owner", ["numpy", "gemmsmith"])
+@pytest.mark.parametrize("module", ["heapq", "llvmlite.binding", "gemmsmith._core.call"])
+def test_a_signal_handler_may_multiply_while_a_module_that_we_need_is_imported(
+    owner, module, tmp_path
+):
+    """Our own functions may find it unfinished, as any import on that thread would."""
+    code = f"""
+import contextlib, signal, sys, numpy, gemmsmith
+a, products = numpy.ones((50, 50)), []
+def multiply(*_):
+    with contextlib.suppress(*[ImportError, AttributeError] * {owner == "gemmsmith"}):
+        assert ({owner}.matmul(a, a) == 50).all()
+    products.append(True)
+def interrupt(frame, *_):
+    if frame.f_globals.get("__name__") == {module!r}:
+        sys.setprofile(None)
+        signal.raise_signal(signal.SIGINT)
+signal.signal(signal.SIGINT, multiply)
+with gemmsmith.accelerate():
+    sys.modules.pop({module!r}, None)
+    sys.setprofile(interrupt)
+    import {module}
+print(len(products), gemmsmith.matmul(a, a)[0, 0])
+"""
+    assert run_python(code, GEMMSMITH_CACHE_DIR=tmp_path) == "1 50.0"

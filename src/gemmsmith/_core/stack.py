@@ -6,12 +6,16 @@ import functools
 import os
 import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import ParamSpec, TypeVar
 
 from .. import _runtime
 
 _P = ParamSpec("_P")
 _Result = TypeVar("_Result")
+
+DEPENDENCIES = "filelock", "llvmlite", "opt_einsum", "platformdirs", "rich", "threadpoolctl"
+has_imported_ahead = False  # set by `gemmsmith run`, once no call will need another import
 
 if sys.platform != "win32":
     os.register_at_fork(after_in_child=_runtime.forget_errands)
@@ -24,9 +28,23 @@ def on_own_thread(function: Callable[_P, _Result]) -> Callable[_P, _Result]:
 
 
 def can_move() -> bool:
-    """No other thread can run Python while the interpreter ends, or import anything while this one
-    is inside an import hook's `find_spec`."""
-    return not sys.is_finalizing() and not _holds_import_lock()
+    """No other thread can run Python while the interpreter ends, import anything while this one
+    is inside an import hook's `find_spec`, or import a module that this one is still running."""
+    return not (sys.is_finalizing() or _holds_import_lock() or _is_importing_what_we_may())
+
+
+def _is_importing_what_we_may() -> bool:
+    """A signal handler or a finalizer can multiply in the middle of any import."""
+    frame: FrameType | None = None if has_imported_ahead else sys._getframe()
+    while frame:
+        if frame.f_code.co_name == "<module>":
+            name = str(frame.f_globals.get("__name__"))
+            package = name.partition(".")[0]
+            is_library = package in sys.stdlib_module_names or package in DEPENDENCIES
+            if is_library or name.startswith("gemmsmith._"):
+                return True
+        frame = frame.f_back
+    return False
 
 
 def _holds_import_lock() -> bool:

@@ -14,13 +14,12 @@ from collections.abc import Iterator, Set
 from importlib.machinery import EXTENSION_SUFFIXES, FileFinder, PathFinder, SourceFileLoader
 from typing import NoReturn
 
-from .._core import imports
+from .._core import imports, stack
 from .._core.imports import LATE_MODULES, late_import
 
 # The program and we must see one copy of each, as we must of any package with compiled parts.
 _SHARED = ("ctypes", "llvmlite", "threading", "threadpoolctl")
-_DEPENDENCIES = "filelock", "llvmlite", "opt_einsum", "platformdirs", "rich", "threadpoolctl"
-_NEEDED = frozenset({*sys.stdlib_module_names, *_DEPENDENCIES})  # all that we may import later
+_NEEDED = frozenset({*sys.stdlib_module_names, *stack.DEPENDENCIES})  # all that we may import later
 
 
 def step_aside(folder: str | None) -> None:
@@ -72,6 +71,7 @@ def import_ahead() -> None:
         with contextlib.suppress(ImportError, OSError):  # planning fails later, and NumPy runs
             importlib.import_module(name)  # on this thread, which may be in mid-import
             late_import(name)
+    stack.has_imported_ahead = True
 
 
 def imported_after(name: str) -> list[str]:
