@@ -57,3 +57,23 @@ def test_a_brief_loop_imports_no_planner_but_takes_what_a_long_one_has_left(tmp_
     assert has_planned and kernels > 1
     has_planned, kernels = run(30_000)
     assert not has_planned and kernels > 1
+
+
+@pytest.mark.parametrize(
+    "ending",
+    ["keeper = type('Keeper', (), {'__del__': loop})()", "fingerprint._RUNTIME_STAMP = 0; loop()"],
+    ids=["shutdown", "reinstall"],
+)
+def test_a_loop_keeps_its_program_when_nothing_can_be_imported(ending, tmp_path):
+    code = f"""
+import numpy as np, gemmsmith as gs
+from gemmsmith._core import fingerprint
+def loop(_=None, matmul=gs.matmul, a=np.ones((40, 40)), calls=30_000):
+    for _ in range(calls):
+        product = matmul(a, a)
+    print(product[0, 0])
+loop(calls=1)
+{ending}
+"""
+    for _ in "cold", "warm":
+        assert run_python(code, GEMMSMITH_CACHE_DIR=tmp_path).split() == ["40.0"] * 2

@@ -5,8 +5,9 @@ import sys
 from typing import Any
 
 from .. import _runtime
+from .._core.fingerprint import is_same_runtime
 from .._core.imports import late_import
-from .._core.stack import with_roomy_stack
+from .._core.stack import can_move, with_roomy_stack
 from .._cpu.jit import loader
 from . import stored
 
@@ -33,11 +34,14 @@ def program_on_cpu(
 ) -> _runtime.Program | int:
     """`bucket` is the key of the call's bucket, if a template would be shared.
 
-    A shape that already runs on our kernels has done so for some `periods`. It may be answered
-    with a number of further periods to wait. Otherwise there are none, and it needs a program.
+    `periods` is 0 if the call has no program yet. Otherwise it says how long its present program
+    has run, and the answer may be a number of further periods to keep that program for.
 
-    `planner` names a module with an `image_for`, and `policy` is all else that that goes by.
+    `planner` names the module whose `image_for` makes the plan. `policy` spells out anything else
+    that this planner reads, so that it joins the stored program's key.
     """
+    if periods and not (can_move() and is_same_runtime()):
+        return periods  # an import could fail just now, and the present program works
     place = stored.place_of(description, heat, bucket, policy)
     if place and (found := stored.read(place)):
         return loader.link(found)

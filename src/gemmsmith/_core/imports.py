@@ -66,6 +66,11 @@ def late_import(name: str) -> Any:
     signal handler's TimeoutError.
     """
     assert name in LATE_MODULES
+    if sys.meta_path is None:
+        raise ImportError(
+            "gemmsmith cannot plan a new kind of call while Python shuts down; "
+            "make the call earlier, or from an atexit handler"
+        )
     is_new_part = name.startswith("gemmsmith.") and name not in sys.modules
     if is_new_part and not fingerprint.is_same_runtime():
         raise ImportError("gemmsmith was reinstalled after this process imported it; restart it")
