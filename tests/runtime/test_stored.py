@@ -31,6 +31,7 @@ EVERY_KIND = f"""
     gs.einsum("ab,bc,cd", noise(9, 9), noise(9, 9), noise(9, 9), optimize="greedy"),
     gs.einsum("ij,ik,il->jkl", noise(5000, 6), x, x), gs.einsum("ij->j", noise(9, 9, dtype="f2")),
     gs.gemm(noise(40, 50), noise(50, 60), bias=noise(60), activation="gelu"), gs.gram(x),
+    gs.tensordot(x, x, np.int64(2)), gs.einsum(x, list(np.arange(2)), [np.int64(1)]),
     gs.nearest(noise(20, 16), noise(300, 16), 3, metric="cosine"),
     np.linalg.svd(noise(64, 3, 3)), np.linalg.inv(noise(2, 40, 40)), np.linalg.qr(x), x - x.sum(0),
     noise(0, 5) @ noise(5, 5), noise(9, 9, dtype="l") @ noise(9, 9, dtype="l"),

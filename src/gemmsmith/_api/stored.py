@@ -27,7 +27,7 @@ class Place(NamedTuple):
 
     own: str
     of_template: str | None
-    dtypes: list[DType]  # the call's. One of another library's is stored as its index here
+    dtypes: list[DType]  # the call's. A dtype that NumPy lacks is stored as its index in this list
 
 
 class _Unstorable(Exception):
@@ -46,7 +46,8 @@ def place_of(
     except _Unstorable:
         return None
     common = _setting(), tuning_file.stamp(), policy, heat
-    # A bucket's key holds the numbers of its dtypes, and other libraries' have no fixed ones.
+    # A bucket's key has dtypes by number. NumPy numbers other libraries' dtypes in the order of
+    # their import, so the names go in too.
     of_bucket = bucket, _spelled(tuple(dtypes), [])
     own, of_template = (disk_cache.name_for("call", repr((common, x))) for x in (call, of_bucket))
     return Place(own, of_template if bucket else None, dtypes)
@@ -54,7 +55,7 @@ def place_of(
 
 @on_own_thread
 def read(place: Place) -> Unlinked | None:
-    """With its kernels loaded. It is a miss if one of them has gone."""
+    """Also loads its kernels. None if the program or one of them is not on disk."""
     for name in filter(None, (place.of_template, place.own)):
         if content := disk_cache.PROGRAMS.read(name):
             program = _decoded(marshal.loads(content), place.dtypes)
@@ -91,6 +92,8 @@ def _spelled(x: Any, dtypes: list[DType]) -> Any:
         return [_spelled(item, dtypes) for item in x]
     if isinstance(x, enum.Enum):
         return (x.name,)
+    if isinstance(x, np.integer | np.bool_):  # such as axes that the program has computed
+        return type(x).__name__, x.item()
     if not isinstance(x, np.dtype) or x.metadata or x.names or x.subdtype:
         raise _Unstorable
     dtypes.append(x)
