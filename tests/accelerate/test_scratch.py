@@ -57,7 +57,6 @@ CALLS = {
 def test_a_view_is_not_copied_whole(name):
     function, *args = CALLS[name]()
     with gs.accelerate(), gs.options(threads=1), np.errstate(all="warn"):
-        np.ones((40, 40)) @ np.ones((40, 40))  # loads LLVM
         with open("/proc/self/clear_refs", "w") as file:
             file.write("5")  # forgets the peak
         before = memory("VmRSS")

@@ -52,7 +52,6 @@ CALLS = {
 
 @isolated
 def test_scratch_stays_under_64_mib_a_thread():
-    gs.matmul(full((2, 2)), full((2, 2)))  # loads LLVM
     for name, make in CALLS.items():
         function, args, kwargs = make()
         Path("/proc/self/clear_refs").write_text("5")  # restarts the high-water mark

@@ -17,7 +17,15 @@ import pytest
 from support.marks import linux_only, posix_only, sweep
 from support.operands import noise, whole
 from support.oracle import assert_same, assert_same_bits
-from support.processes import PATIENCE, finish, in_child, isolated, memory, start_python
+from support.processes import (
+    PATIENCE,
+    finish,
+    in_child,
+    isolated,
+    load_the_compiler,
+    memory,
+    start_python,
+)
 from support.products import check_a_threaded_product, endless_operands, factors
 from support.threads import our_workers, status_of, thread_ids, wait_until_asleep
 
@@ -268,7 +276,7 @@ def test_a_cap_on_address_space_during_a_compile(spare_mib, has_llvm):
     a, b = factors("large", "complex64")
     wanted = np.einsum("mk,kn", a, b)
     if has_llvm:
-        gs.add(np.ones(3), np.ones(3))
+        load_the_compiler()
     # The compiler's thread left a stack and a heap for the next. This one takes only the heap.
     threading.stack_size(256 << 10)
     threading.Thread(target=threading.Event().wait, daemon=True).start()

@@ -83,7 +83,21 @@ def python_functions_run_by(function, *args, **kwargs):
     return names
 
 
+@functools.cache
+def load_the_compiler():
+    """Or the first call that misses the kernel cache would be charged for the planner and LLVM."""
+    from gemmsmith._core.imports import late_import
+    from gemmsmith._cpu.jit.compiler import assembly_of
+    from gemmsmith._cpu.kernels.driver import Driver
+    from gemmsmith._cpu.machine.families import FAMILIES
+
+    late_import("gemmsmith._accelerate.planning")
+    assembly_of(Driver(FAMILIES[-1]))
+
+
 def memory(field):
     """Bytes, from Linux's VmRSS, VmHWM or VmSize."""
+    if field != "VmSize":
+        load_the_compiler()
     status = Path("/proc/self/status").read_text()
     return int(status.split(f"{field}:")[1].split()[0]) << 10

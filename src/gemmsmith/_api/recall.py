@@ -5,9 +5,8 @@ import sys
 from typing import Any
 
 from .. import _runtime
-from .._core.fingerprint import is_same_runtime
-from .._core.imports import late_import
-from .._core.stack import can_move, with_roomy_stack
+from .._core.imports import can_import, late_import
+from .._core.stack import with_roomy_stack
 from .._cpu.jit import loader
 from . import stored
 
@@ -40,7 +39,7 @@ def program_on_cpu(
     `planner` names the module whose `image_for` makes the plan. `policy` spells out anything else
     that this planner reads, so that it joins the stored program's key.
     """
-    if periods and not (can_move() and is_same_runtime()):
+    if periods and not can_import():
         return periods  # an import could fail just now, and the present program works
     place = stored.place_of(description, heat, bucket, policy)
     if place and (found := stored.read(place)):
