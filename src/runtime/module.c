@@ -117,6 +117,7 @@ static PyMethodDef functions[] = {
     {"run", run, METH_VARARGS, NULL},
     {"run_into", AS_METHOD(run_into), METH_FASTCALL, NULL},
     {"describe", describe, METH_O, NULL},
+    {"require_address_space", require_address_space, METH_O, NULL},
     {"map_code", map_code, METH_O, NULL},
     {"set_callbacks", set_callbacks, METH_VARARGS, NULL},
     {"serve_devices", serve_devices, METH_VARARGS, NULL},

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from importlib.machinery import PathFinder
 from typing import Any
 
+from .. import _runtime
 from . import fingerprint
 from .files import read_if_possible
 from .stack import can_move, on_own_thread
@@ -75,6 +76,8 @@ def late_import(name: str) -> Any:
     is_new_part = name.startswith("gemmsmith.") and name not in sys.modules
     if is_new_part and not fingerprint.is_same_runtime():
         raise ImportError("gemmsmith was reinstalled after this process imported it; restart it")
+    if name not in sys.modules:
+        _runtime.require_address_space(16)
     with fork_lock, guard():
         module = importlib.import_module(name)
     if is_new_part and "gemmsmith._cpu.jit.compiler" in sys.modules:

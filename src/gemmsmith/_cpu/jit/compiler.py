@@ -2,12 +2,12 @@
 
 import dataclasses
 import functools
-import mmap
 import sys
 import time
 from collections.abc import Iterable
 from typing import Any, Protocol
 
+from ... import _runtime
 from ..._core import disk_cache
 from ..._core.imports import fork_lock, late_import, version_stamp
 from ..._core.stack import on_own_thread
@@ -93,7 +93,7 @@ def _name_of(kernel: Kernel) -> str:
 
 
 def _machine_code(kernel: Kernel, name: str) -> bytes:
-    _require_room()
+    _runtime.require_address_space(32 if has_llvm() else 320)
     _llvm()
     started = time.perf_counter()
     machine_code = flattened(_compile(kernel, name, "emit_object"))
@@ -101,15 +101,6 @@ def _machine_code(kernel: Kernel, name: str) -> bytes:
     statistics.compiled += 1
     statistics.compile_seconds += time.perf_counter() - started
     return machine_code
-
-
-def _require_room() -> None:
-    """LLVM aborts the process when an allocation fails, so find out first."""
-    megabytes = 32 if has_llvm() else 320
-    try:
-        mmap.mmap(-1, megabytes << 20, access=mmap.ACCESS_COPY).close()
-    except OSError as error:
-        raise MemoryError(f"compiling a kernel needs {megabytes} MiB of address space") from error
 
 
 def _architecture(kernel: Kernel) -> str:

@@ -19,7 +19,6 @@ from ..kernels.dots import Dots
 from ..kernels.driver import Extent, Schedule
 from ..kernels.lanes import Lanes
 from ..kernels.microkernel import Microkernel
-from ..kernels.prefetching import Prefetch
 from ..schedule import steps
 from ..schedule.assembly import Step, Work
 from ..schedule.closing import UNIT
@@ -32,8 +31,6 @@ from .algorithms import split_k
 from .request import Candidate, Request
 
 _SPREAD = 2  # a bucket's upper bound is less than this many times any member's size
-_NARROW_LINES = 32
-_FITTED_CYCLES = 20_000  # a briefer bucket does not repay a kernel with its own tile
 
 
 class Order(NamedTuple):
@@ -65,21 +62,7 @@ def _model(upper: Problem, request: Request) -> Strategy | None:
         return None
     if isinstance(best.kernel, Lanes):  # it has the stack's strides compiled in
         return None
-    # The usual tile wastes most of its lanes on a narrow result, and can then lose to a BLAS.
-    is_narrow = min(upper.m, upper.n) <= _NARROW_LINES and best.cycles > _FITTED_CYCLES
-    if is_narrow and request.may_specialise:
-        return _plainer(planner.ranked(upper, request._replace(is_hot=True))[0], best)
     return best
-
-
-def _plainer(fitted: Strategy, usual: Strategy) -> Strategy:
-    """Keeps the tile, but nothing else that would add a kernel to compile, or lengthen one."""
-    kernel = fitted.kernel
-    if not isinstance(kernel, Microkernel):
-        return fitted
-    if kernel.tile.vectors > kernel.family.real_tile[1]:  # it has code for each narrower strip
-        return usual
-    return fitted._replace(kernel=kernel._replace(unroll=1, prefetch=Prefetch()))
 
 
 def _may_hold_tuned_product(upper: Problem) -> bool:
