@@ -188,10 +188,16 @@ def test_the_programs_text_stays_text(capsys):
 def test_a_narrow_terminal_loses_columns_and_folds_no_cell(capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "68")
     monkeypatch.setenv("FORCE_COLOR", "1")
-    assert "algorithm" in report_of(lambda: TALL.T @ TALL, capsys)  # as in Jupyter
+    monkeypatch.setenv("TERM", "xterm")
+    code = compile("a.T @ a", "fit.py", "exec")
+    assert "algorithm" in report_of(lambda: exec(code, {"a": TALL}), capsys)  # as in Jupyter
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    output = report_of(lambda: TALL.T @ TALL, capsys)
-    assert "algorithm" not in output and "4x6000 @ 6000x4" in output
+    for width in range(62, 100):
+        monkeypatch.setenv("COLUMNS", str(width))
+        output = report_of(lambda: exec(code, {"a": TALL}), capsys)
+        assert "4x6000 @ 6000x4" in output, output
+        assert width > 66 or "algorithm" not in output
+    assert "algorithm" in output
 
 
 # ---- Replays ----

@@ -90,6 +90,11 @@ int run_signal_handlers(void) {
     return status;
 }
 
+/* Only Python's main thread runs handlers, and its state is the oldest, so the last in the list. Another
+ * thread must not even ask: once Python is exiting, taking the GIL ends that thread, and the workers would
+ * go on reading the job from its stack. */
+static bool handles_signals(PyThreadState *state) { return !PyThreadState_Next(state); }
+
 static bool signal_raised(void *argument) {
     PyThreadState **state = argument;
     PyEval_RestoreThread(*state);
@@ -110,6 +115,7 @@ static int run_steps(const Program *program, const Frame *frame, char *private, 
         const ProgramStep *step = &program->steps[i];
         steps[i] = (Step){step->task, program->words + step->params, step->count};
     }
+    bool polls = !program->is_tiny && !must_finish && handles_signals(PyThreadState_Get());
     PyThreadState *state = program->is_tiny ? NULL : PyEval_SaveThread();
     Job job = {frame,
                steps,
@@ -119,7 +125,7 @@ static int run_steps(const Program *program, const Frame *frame, char *private, 
                program->rounds,
                private,
                program->private_bytes,
-               state && !must_finish ? signal_raised : NULL,
+               polls ? signal_raised : NULL,
                &state,
                team};
     Outcome outcome = run_job(&job);

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from rich.cells import cell_len
 from rich.console import Console
 
 from ..terminal import console, counted, duration, table
@@ -112,14 +111,14 @@ def _print_left(output: Console, rows: list[_Row], whole: float) -> None:
 
 def _print_table(output: Console, columns: tuple[str, ...], rows: list[tuple[str, ...]]) -> None:
     """A narrow terminal loses columns before any cell is folded."""
-    widths = {
-        x: max(map(cell_len, cells)) + 1 for x, *cells in zip(columns, columns, *rows, strict=True)
-    }
-    for name in _DISPENSABLE:
-        if sum(widths.values()) > output.width + 1:
-            widths.pop(name, None)
-    kept = [[x for name, x in zip(columns, row, strict=True) if name in widths] for row in rows]
-    output.print(table(list(widths), kept, left=list(widths).index("calls")))
+    unlimited = output.options.update_width(_UNLIMITED_WIDTH)
+    for dropped in range(len(_DISPENSABLE) + 1):
+        names = [x for x in columns if x not in _DISPENSABLE[:dropped]]
+        cells = [[row[columns.index(x)] for x in names] for row in rows]
+        shown = table(names, cells, left=names.index("calls"))
+        if output.measure(shown, options=unlimited).maximum <= output.width:
+            break
+    output.print(shown)
 
 
 def _rows(tallies: list[Tally], name_of: _Namer) -> list[_Row]:
