@@ -43,7 +43,7 @@ def test_a_ufunc_with_keywords_is_taken_in_its_loop(ufunc):
         lambda a: dot(a, a, poison(a.shape)),
         lambda a: a.dot(a, out=poison(a.shape)),
         lambda a: a.dot(a[0], None),
-        lambda a: dot(a.reshape(2, 16, 32), a.reshape(4, 32, 8), out=poison((2, 16, 4, 8))),
+        lambda a: dot(a[0], a.reshape(4, 32, 8), out=poison((4, 8))),
         lambda a: np.inner(a.reshape(2, 16, 32)[:, ::2], a.reshape(4, 8, 32)),
         lambda a: np.vdot(a.reshape(4, 256), a),
         lambda a: np.vdot(a.T, a.T),
@@ -60,6 +60,13 @@ def test_a_ufunc_with_keywords_is_taken_in_its_loop(ufunc):
 )
 def test_other_spellings_are_taken(function):
     check(function, whole((32, 32)))
+
+
+def test_dot_of_two_stacks_is_taken_until_numpy_deprecates_it():
+    def function(a):
+        return dot(a.reshape(2, 16, 32), a.reshape(4, 32, 8), out=poison((2, 16, 4, 8)))
+
+    check(function, whole((32, 32)), is_ours=np.lib.NumpyVersion(np.__version__) < "2.6.0")
 
 
 @pytest.mark.parametrize(

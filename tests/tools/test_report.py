@@ -56,7 +56,7 @@ TAKEN = [
     (lambda: TALL @ TALL[0], "matmul", "6000x4 @ 4"),
     (lambda: np.matmul(SQUARE, SQUARE, out=np.empty((40, 40))), "matmul", "40x40 @ 40x40"),
     (lambda: np.dot(SQUARE[::-1], SQUARE, np.empty((40, 40))), "dot", "40x40 @ 40x40"),
-    (lambda: STACK.dot(STACK[:9]), "ndarray.dot", "500x3x3 @ 9x3x3"),
+    (lambda: STACK.dot(STACK[0]), "ndarray.dot", "500x3x3 @ 3x3"),
     (lambda: np.inner(TALL, TALL[:5]), "inner", "6000x4 @ 5x4"),
     (lambda: np.vdot(TALL, TALL), "vdot", "6000x4 @ 6000x4"),
     (lambda: np.vecdot(TALL, TALL), "vecdot", "6000x4 @ 6000x4"),

@@ -43,6 +43,8 @@ static PyObject *dispatch_dot(Dispatch *dispatch, const Hook *hook, PyObject *le
     PyObject *out = count + named == 2 && args[1] != Py_None ? args[1] : NULL;
     Operand a, b;
     if (!read_factors(dispatch, hook, &a, &b, left, args[0])) return NULL;
+    if (a.ndim >= 2 && b.ndim > 2 && PyArray_RUNTIME_VERSION >= NUMPY_2_6)
+        return refuse(dispatch, hook, NULL, "NumPy has deprecated dot of a matrix and a stack");
     return b.ndim <= 2 ? dispatch_matmul(dispatch, hook, &a, &b, out)
                        : dispatch_last_axis(dispatch, hook, &a, &b, b.ndim - 2, out);
 }

@@ -97,6 +97,9 @@ typedef struct {
     int64_t start;
 } Dispatch;
 
+/* What PyArray_RUNTIME_VERSION is in the releases that changed a call's meaning. */
+enum { NUMPY_2_3 = 0x14, NUMPY_2_6 = 0x17 };
+
 /* Python's part. _accelerate/policy.py explains the bounds. */
 typedef struct {
     PyObject *contractor;        /* (hook, arguments, out) -> a long contraction's errors; None if not run */

@@ -149,7 +149,7 @@ static bool read_reduction(PyObject **given, PyObject *const *args, Py_ssize_t c
 /* Before 2.3, NumPy adds a row in pieces if `np.setbufsize` has made its buffer shorter. Returns -1 for an exception.
  */
 static int splits_rows(npy_intp width) {
-    enum { MIN_BUFFER = 16, NUMPY_2_3 = 0x14 };
+    enum { MIN_BUFFER = 16 };
     if (width <= MIN_BUFFER || PyArray_RUNTIME_VERSION >= NUMPY_2_3) return 0;
     PyObject *numpy = PyImport_ImportModule("numpy");
     PyObject *size = numpy ? PyObject_CallMethod(numpy, "getbufsize", NULL) : NULL;

@@ -3,7 +3,6 @@
 #include "hooks.h"
 
 enum { OF_ADD, OF_SUBTRACT };
-enum { ELLIPSIS_AS_OUT = 0x14 }; /* the C API of NumPy 2.3, from which `out=...` asks for an array */
 
 /* ---- Which sums ---- */
 
@@ -31,7 +30,7 @@ static bool read_out(PyObject *const *args, Py_ssize_t count, PyObject *names, P
     *out = count + named == 3 && args[2] != Py_None ? args[2] : NULL;
     if (named && *out && PyTuple_CheckExact(*out) && PyTuple_GET_SIZE(*out) == 1)
         *out = PyTuple_GET_ITEM(*out, 0);
-    else if (named && *out == Py_Ellipsis && PyArray_RUNTIME_VERSION >= ELLIPSIS_AS_OUT)
+    else if (named && *out == Py_Ellipsis && PyArray_RUNTIME_VERSION >= NUMPY_2_3) /* asks for an array */
         *out = NULL;
     return true;
 }
