@@ -28,7 +28,7 @@ HOOKS = {
     "vecdot": lambda a, b: np.vecdot(a, b.T),
     "dot": np.dot,
     "dot into": lambda a, b: a.dot(b, np.empty_like(a)),
-    "dot of three axes": lambda a, b: np.dot(a, np.stack([b] * 2)),
+    "dot of three axes": lambda a, b: np.dot(a[-1], np.stack([b] * 2)),
     "inner": lambda a, b: np.inner(a, b.T),
     "vdot": lambda a, b: np.vdot(a, b.T.copy()),
     "tensordot": lambda a, b: np.tensordot(a, b, 1),

@@ -15,7 +15,16 @@ from gemmsmith._accelerate.notations import labels_or_none
 
 pytestmark = pytest.mark.usefixtures("own_context")
 
-ODD_ITEMS = [True, False, 1.0, np.True_, np.float64(1), np.int8(1), np.uint8(1), np.timedelta64(1)]
+ODD_ITEMS = [
+    True,
+    False,
+    1.0,
+    np.True_,
+    np.float64(1),
+    np.int8(1),
+    np.uint8(1),
+    np.timedelta64(1, "s"),
+]
 ODD_ITEMS += [-1, -9, 51, 52, 257, 2**64, 10**5000, ..., None, "i", (0,), [], np.array(1)]
 ODD_TEXT = [*" ,.->iZ1\0\t\N{GREEK SMALL LETTER ALPHA}", "...", "->", "  ", ""]
 
@@ -100,7 +109,7 @@ def test_what_equals_a_known_label_is_not_taken_for_it(call):
     a = whole((8, 8))
     check(call, a, 1)
     check(call, a, np.int64(1))
-    for one in True, 1.0, np.True_, np.float32(1), np.uint8(1), np.timedelta64(1):
+    for one in True, 1.0, np.True_, np.float32(1), np.uint8(1), np.timedelta64(1, "s"):
         compare(call, a, one)
 
 

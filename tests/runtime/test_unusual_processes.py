@@ -62,7 +62,8 @@ def every_kind_of_call():
 
 
 def on_a_small_stack():
-    threading.stack_size(max(32 << 10, os.sysconf("SC_THREAD_STACK_MIN")))
+    pythons_least = 52 << 10 if sys.version_info >= (3, 14) else 32 << 10
+    threading.stack_size(max(pythons_least, os.sysconf("SC_THREAD_STACK_MIN")))
     with ThreadPoolExecutor(1) as pool:
         pool.submit(every_kind_of_call).result()
 
