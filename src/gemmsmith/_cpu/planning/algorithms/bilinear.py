@@ -2,6 +2,20 @@
 
 Integers get them always, since the identities are exact. Floating-point numbers get them only
 under normwise accuracy, and only in calls whose factors prove finite and far from overflow.
+
+The manual's normwise bound for element (i, j) is `(k + 400) * k`, in units of
+`eps * max|a[i, :]| * max|b[:, j]|`. It is derived by blocks of `d` terms, in the same units:
+
+- Of the three real products, one has terms of up to 2, and the other two together up to 1. The real
+  and imaginary errors come to at most `1.6 d^2`, with `d <= 512`.
+- Winograd's identity is `a0 b0 + a1 b1 = (a0 + b1) (a1 + b0) - a0 a1 - b0 b1`. Its additions run on
+  pipes that are otherwise idle. Each row and column of a block is scaled by a power of two, so that
+  its largest real or imaginary part lies between 1 and 2. Three terms then add at most 5.5 to a
+  sum, and 2.5 to its two corrections together. Rounding those costs at most `0.4 d^2`, with
+  `d <= 384`.
+- With both, those figures are 12.4 and 6.4 for the product of sums, and the errors come to at most
+  `1.8 d^2`.
+- The steps that close a block cost a few `d`, and adding up the blocks at most `k^2 / d`.
 """
 
 import math
@@ -24,7 +38,7 @@ from ..request import Candidate, Request
 from .common import sums_wide
 from .guarded import Limited, guarded_work
 
-# The error bound in docs/numerics.md is derived for blocks no deeper than these.
+# The error bound above, which docs/numerics.md promises, holds for blocks no deeper than these.
 _MAX_KC, _MAX_MIXED_KC = 512, 384
 _MAX_B_BYTES = 16 << 20
 

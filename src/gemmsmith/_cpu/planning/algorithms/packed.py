@@ -1,6 +1,8 @@
 """Products with a Packed: the other algorithms, held to an order of summation that b alone sets.
 
 So a row's bits do not depend on how many rows share its call.
+
+For that, a Packed never takes a CPU's bfloat16 instruction.
 """
 
 from collections.abc import Iterator
