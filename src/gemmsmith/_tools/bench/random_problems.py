@@ -1,4 +1,9 @@
-"""Calls that nobody chose, to find those that lose."""
+"""Calls that nobody chose, to find those that lose.
+
+Sizes are log-uniform, in every layout. Five kinds take turns: a product in one of BLAS's dtypes,
+and then in any dtype a shorter product, a sum, a stack, and an einsum of two or three operands. In
+half of the shorter products, sums and stacks, one input is padded, strided or reversed.
+"""
 
 import importlib.util
 import itertools

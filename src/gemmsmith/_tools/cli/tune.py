@@ -34,12 +34,21 @@ Rows = dict[AnyShape, list[str]]  # the cells of the table
 
 
 def add_parser(subparsers: Subparsers) -> None:
-    parser = subparsers.add_parser("tune", help="time the ways to run shapes, and save the best")
+    parser = subparsers.add_parser(
+        "tune",
+        help="time the ways to run shapes, and save the best",
+        epilog="Shapes share the budget equally. Where a share would be under a second, the first "
+        "shapes get a second each and the rest are skipped. So is a shape whose share is too short "
+        "for about 25 calls, or whose inputs and result do not fit in memory twice over. After the "
+        "first 1000 shapes, reading stops at a quarter of the budget. A call or a compile is never "
+        "cut short, so the command can end late.",
+    )
     parser.add_argument(
         "shapes",
         nargs="*",
         metavar="SHAPE|FILE",
-        help=f"{options.SHAPE_HELP}; or a file with one shape a line (default: common squares)",
+        help=f"{options.SHAPE_HELP}; or a file with one shape a line (default: float32 and float64 "
+        "squares, 128 to 2048)",
     )
     options.add_shape_defaults(parser)
     options.add_settings(parser)

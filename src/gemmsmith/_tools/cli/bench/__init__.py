@@ -23,6 +23,10 @@ def add_parser(subparsers: Subparsers) -> None:
         "bench",
         help="time gemmsmith beside NumPy, and PyTorch if it is installed",
         description="Checks each result against NumPy's, and exits with status 1 if one differs.",
+        epilog="Before anything is timed, a shape is refused unless twice its inputs and five "
+        "times its result fit in memory, at four bytes or more an element. Memory is the least of "
+        "the machine's, the container's and ulimit's. In a contraction's layout, T and C reverse "
+        "all of an operand's axes.",
         allow_abbrev=False,
     )
     parser.add_argument(
@@ -42,14 +46,24 @@ def add_parser(subparsers: Subparsers) -> None:
 
     modes = parser.add_argument_group("other benchmarks").add_mutually_exclusive_group()
     modes.add_argument(
-        "--random", type=options.count, metavar="N", help="N random calls, worst first"
+        "--random",
+        type=options.count,
+        metavar="N",
+        help="N random products, sums, stacks and contractions, with sizes up to 4000, in every "
+        "layout and dtype; lists the worst, and marks those under 0.95 of NumPy's speed",
     )
     for name, purpose in {
-        "families": "each kernel family against its own multiply-add peak",
-        "sweep": "m, n and k across the boundaries between algorithms, on one thread and two",
+        "families": "each kernel family against its own multiply-add peak, on one thread, for the "
+        "shapes given or at 1024 square; marks any under 75%% of it",
+        "sweep": "m, n and k across the boundaries between algorithms, on one thread and two, up "
+        "to any shapes given; marks a cliff where the time falls by a factor of 1.25, or rises at "
+        "a boundary by that much more than the work, and marks two threads that take 5%% longer "
+        "than one",
         "transposes": "transposed sums against untransposed ones, from 1000 to 8193 square",
-        "startup": "the cost of importing, of compiling and of shapes that never repeat",
-        "sharing": "products that take turns with OpenBLAS, scikit-learn and PyTorch",
+        "startup": "the cost of importing, of compiling and of shapes that never repeat, each in "
+        "new processes and beside its budget",
+        "sharing": "products that take turns with OpenBLAS, scikit-learn and PyTorch: the share "
+        "of its speed that each side keeps; needs idle cores",
     }.items():
         modes.add_argument(f"--{name}", action="store_true", help=purpose)
     purpose = "products and sums on the GPU"
