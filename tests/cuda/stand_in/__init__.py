@@ -2,6 +2,13 @@
 
 Only what needs a driver is replaced. It shows that gemmsmith keeps the rules as they are
 documented; it cannot show what a GPU does, or how fast.
+
+Device memory, contexts, streams and graph capture are pretended. cuBLASLt's heuristic and product,
+and geam, are NumPy under the manual's rules, with the weakest epilogues that those allow. The C
+entry is real, and calls all this through function pointers. The kernels' source is real too, built
+by g++ with fibres for threads and with every load's alignment checked; only the float16 conversions
+and `nest`'s asynchronous copies are replaced. PyTorch's CUDA tensors are played by a subclass
+of its CPU tensors.
 """
 
 import contextlib

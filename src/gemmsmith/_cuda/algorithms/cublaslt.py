@@ -1,4 +1,18 @@
-"""A product by cuBLASLt, with copies before it and a pass after it only where it needs them."""
+"""A product by cuBLASLt, with copies before it and a pass after it only where it needs them.
+
+It reads transposed and padded matrices, and strided or broadcast stacks, where they lie. It fuses
+`c`, and a bias that runs along the result's contiguous axis. For anything else (other strides,
+mixed dtypes, weights, a conjugate without a transpose) a factor is copied or a pass is added,
+whichever is estimated to be quickest. In particular:
+
+- int8 factors get a margin of zeros, if k or the result's contiguous side is no multiple of 4.
+- Large halves whose rows do not start on 16 bytes are copied, to reach the quickest tensor cores.
+- A bias of halves is passed as cuBLASLt's C. With `c` too, a second pass adds both to float32 sums.
+- GELU of halves is fused, and any other activation takes a second pass.
+
+If an algorithm fails to launch, the call goes on with the heuristic's next, then with other copies,
+and lastly with a kernel of our own, unless this one was forced. The plan remembers.
+"""
 
 import itertools
 import math

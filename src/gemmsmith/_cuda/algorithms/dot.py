@@ -1,6 +1,8 @@
 """A product as long dot products, by a kernel of our own: made for tall-skinny `a.T @ b`.
 
-It takes any product, so it also runs those that cuBLASLt lacks.
+It takes any product, so it also runs those that cuBLASLt lacks. As many blocks as the GPU runs at
+once take turns along k, and read the inputs in their own storage order. A second pass adds the
+blocks' sums in a fixed order, and applies the scalars.
 """
 
 import math
