@@ -1,5 +1,9 @@
 """Times each example whole, beside plain NumPy, after checking that the two agree.
 
+The two take turns, with kernels already compiled. The last column is the share of the accelerated
+time that is spent in products. Run it on an idle machine: OpenBLAS's threads lose far more to a
+busy core than gemmsmith's do.
+
 python examples/benchmark.py
 """
 

@@ -1,6 +1,6 @@
 """The lowest modes of a square membrane, by SciPy's LOBPCG. It knows nothing of gemmsmith.
 
-Most of its products go through np.dot, which `accelerate` does not reach, so it checks for harm.
+Little of its time is in dense products, so it checks that `accelerate` does no harm.
 
 gemmsmith run --report examples/lobpcg.py
 """

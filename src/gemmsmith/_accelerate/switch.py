@@ -17,9 +17,9 @@ from .tall.hooks import follow_switch
 def accelerate() -> Iterator[Pause]:
     """Runs NumPy's products on gemmsmith wherever that should be quicker, until the block ends.
 
-    It reaches `@`, `dot`, `tensordot`, `einsum` and their like, sums such as `a.T + b`, and
-    `np.linalg` on stacks. The switch is process-wide: it reaches every thread and library, and
-    blocks may nest or overlap.
+    It reaches `@`, `dot`, `tensordot`, `einsum` and their like, sums such as `a.T + b`, arithmetic
+    on narrow arrays, and factorizations of stacks and of tall matrices. The switch is process-wide:
+    it reaches every thread and library, and blocks may nest or overlap.
     """
     _prepare()
     try:

@@ -3,6 +3,15 @@
 Our kernels shorten the matrix by reflections, and LAPACK factorizes what is left. Each function
 gives None where rounding could make its answer differ from LAPACK's in more than the last digits.
 `eps` is that of the arithmetic that LAPACK would have used.
+
+Q, R, U and V are given up if the columns, each scaled to length 1, have a high condition; if a
+reflector's leading element is within rounding of zero, as it often is with dummy variables; or if a
+column is already triangular. U and V are also given up if two singular values nearly agree, if two
+columns are orthogonal to rounding, if a short vector's largest elements tie with opposite signs, or
+if a sign changes in any trial that disturbs R's last digits.
+
+Least squares are given up only if a singular value is within rounding of the cutoff. So dummies and
+columns of unlike sizes are taken, and so are collinear columns under NumPy's default `rcond`.
 """
 
 import math

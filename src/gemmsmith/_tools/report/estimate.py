@@ -1,4 +1,8 @@
-"""Estimates what NumPy would have taken for the calls that we took, by replaying the costliest."""
+"""Estimates what NumPy would have taken for the calls that we took, by replaying the costliest.
+
+A replay has the same dtypes, shapes and strides. A call that is too long or too large is cut down,
+and its time scaled up. Meanwhile, no thread's calls are taken.
+"""
 
 import collections
 import contextlib
