@@ -34,7 +34,11 @@ def options(
     tf32: bool | None = None,
     accuracy: str | None = None,
 ) -> Iterator[Pause]:
-    """Sets options for this thread or task, until the block ends. None inherits."""
+    """Sets options for this thread or task, until the block ends. None inherits.
+
+    `threads` is the most that a call may use, and `kernel` one of `kernels()`. `tf32` lets a GPU
+    multiply float32 in TF32. `accuracy` is "elementwise" or the faster "normwise".
+    """
     changes: dict[str, Any] = {}
     if threads is not None:
         changes["threads"] = min(whole_number("threads", threads, least=1), _runtime.MAX_THREADS)

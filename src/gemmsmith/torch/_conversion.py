@@ -22,6 +22,13 @@ def convert(model: Model, *, precision: str | None = None) -> Model:
     """Changes the model in place, and returns it. Its parameters and their names stay.
 
     `precision` is None, "bfloat16", "int8-weights" or "int8". It holds where no gradient is needed.
+
+    Under "int8", a layer that scores a vocabulary gets "bfloat16". That is one that is tied to an
+    `nn.Embedding`. It is also one whose outputs no other layer takes, if they are as many as the
+    largest embedding has rows, or at least 8,192 and 16 times its inputs.
+
+    At any precision but None, weights move into fresh storage if they are mapped privately from a
+    file, or if they belong to a `transformers` model and PyTorch does not own their memory.
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"convert: model must be a torch.nn.Module, not {type(model).__name__}")
