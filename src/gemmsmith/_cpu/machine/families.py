@@ -1,4 +1,7 @@
-"""Kernel families: everything that the generators know about an instruction set."""
+"""Kernel families: everything that the generators know about an instruction set.
+
+A family's widening multiply-add goes in planning/instructions.py and kernels/groupings.py.
+"""
 
 import functools
 from typing import NamedTuple

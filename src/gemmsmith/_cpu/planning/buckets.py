@@ -3,6 +3,9 @@
 A template is the cold program of the bucket's upper bound. The runtime copies it for each member
 and fills in the sizes. Any plan of a member's own adds each sum's terms in the template's order,
 so its bits are the same by every way in, and however often it has run.
+
+There is no template for a long or tuned product, `gram`, a Packed, normwise accuracy, or dtypes
+that `np.result_type` cannot promote, such as bfloat16 with float16.
 """
 
 import functools
