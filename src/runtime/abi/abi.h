@@ -90,6 +90,8 @@ typedef struct {
     int64_t kernel;
     int64_t offset;
     int64_t panel;
+    int64_t width;
+    int64_t block;
 } Packing;
 
 typedef struct {

@@ -9,7 +9,7 @@
 
 /* ---- program.c: a planned call, ready to run. ---- */
 
-enum { MAX_STEPS = 4 };
+enum { MAX_STEPS = 5 };
 typedef struct {
     Task task;
     int64_t count;

@@ -106,7 +106,7 @@ static Program *fill_fine(const Program *template, const Bucket *bucket) {
         Schedule *schedule = (Schedule *)(program->words + program->steps[i].params);
         *schedule = *model;
         schedule->geometry = geometry;
-        if (i == 0) {
+        if (i < program->step_count - program->closing_steps) {
             divide(geometry.k, model->call.depth, true, &schedule->tasks.depth, &schedule->task.depth);
             slices = schedule->tasks.depth;
         } else { /* a closing step adds up the slices, or mirrors the result */

@@ -36,9 +36,13 @@ class Extent(NamedTuple):
 
 
 class Packing(NamedTuple):
-    kernel: Any = AT_RUN_TIME  # 0: the factor is read where it lies
-    offset: Any = AT_RUN_TIME  # in the thread's scratch
-    panel: Any = AT_RUN_TIME
+    """A factor's copy lies in the thread's scratch, or in shared scratch if it has a `block`."""
+
+    kernel: Any = AT_RUN_TIME  # 0: there is no copy, or an earlier step has made it
+    offset: Any = AT_RUN_TIME
+    panel: Any = AT_RUN_TIME  # bytes
+    width: Any = AT_RUN_TIME  # rows of a, or columns of b, in a panel
+    block: Any = AT_RUN_TIME  # bytes from the panels of one block of k to those of the next
 
 
 class Partials(NamedTuple):
@@ -57,7 +61,7 @@ class OuterAxis(NamedTuple):
 
 class Schedule(NamedTuple):
     geometry: Geometry = Geometry()
-    kernel: Any = AT_RUN_TIME
+    kernel: Any = AT_RUN_TIME  # 0 for a step that only packs
     tasks: Extent = Extent()  # how many along each dimension
     task: Extent = Extent()  # how large
     call: Extent = Extent()  # the most that the kernel is given at once; never fewer columns
@@ -183,20 +187,23 @@ class _Block:
             else:
                 blocks = _pieces(code, *along_k)
             for p, depth in blocks:
+                into_round = slice_ * plan.round_depth + p - start.depth
                 b, weights = (
                     self._address(B, item, (p, depth), across),
                     self.frame.addresses.weights,
                 )
                 if not self.is_sum:
                     weights = self._address(WEIGHTS, item, (p, depth), across)
-                    b = self._packed(plan.b, B, b, depth, cols, weights)
+                    copy = self._place_of_copy(plan.b, into_round, j)
+                    b = self._packed(plan.b, B, b, copy, depth, cols, weights)
                 for i, rows in _pieces(code, start.rows, stop.rows, plan.call.rows):
                     down = i, rows
                     if self.is_sum:
                         a, weights = (self._address(x, item, down, across) for x in (A, WEIGHTS))
                     else:
                         a = self._address(A, item, down, (p, depth))
-                        a = self._packed(plan.a, A, a, rows, depth, weights)
+                        copy = self._place_of_copy(plan.a, into_round, i)
+                        a = self._packed(plan.a, A, a, copy, rows, depth, weights)
                     c, bias, out = (
                         self._address(role, item, down, across) for role in (C, BIAS, OUT)
                     )
@@ -212,7 +219,8 @@ class _Block:
                     )
                     frame = self.frame._replace(addresses=Operands(a, b, c, bias, weights, out))
                     spilled = records.spill(code, frame), records.spill(code, box)
-                    code.call(plan.kernel, *spilled, code.scratch)
+                    with code.when(plan.kernel.differs(0)):
+                        code.call(plan.kernel, *spilled, code.scratch)
 
     def _partial(
         self, start: Extent, outer: Index, slice_: Value, item: Index, i: Index, out: Value
@@ -248,16 +256,34 @@ class _Block:
             address += table.cover(first, count) if table else stride * first
         return address
 
+    def _place_of_copy(self, packing: Packing, into_round: Index, line: Index) -> Value:
+        """For a row of a or a column of b. The slices' terms of a round follow one another."""
+        code = self.code
+        place = code.variable(code.scratch)
+        with code.when(packing.block.differs(0)):
+            block, panel = into_round // self.plan.call.depth, line // packing.width
+            place.value = self.frame.shared + block * packing.block + panel * packing.panel
+        address: Value = place.value + packing.offset
+        code.forget([place])
+        return address
+
     def _packed(
-        self, packing: Packing, role: int, source: Value, rows: Index, cols: Index, weights: Value
+        self,
+        packing: Packing,
+        role: int,
+        source: Value,
+        target: Value,
+        rows: Index,
+        cols: Index,
+        weights: Value,
     ) -> Value:
-        code, target = self.code, self.code.scratch + packing.offset
+        code = self.code
         with code.when(packing.kernel.differs(0)):
             steps, weight_step = self.steps[role], self.steps.weights.row
             panels = self.plan.geometry.steps[role].col, packing.panel
             block = PackArguments(source, target, weights, rows, cols, steps, weight_step, *panels)
             code.call(packing.kernel, 0, records.spill(code, block), 0)
-        return select(packing.kernel.differs(0), target, source)
+        return select((packing.kernel | packing.block).differs(0), target, source)
 
 
 def _offset(address: Value, steps: Steps, item: Index, row: Index, col: Index) -> Value:

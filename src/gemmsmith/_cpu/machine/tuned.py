@@ -67,6 +67,7 @@ class ThreadsTuning(NamedTuple):
     reread_bytes_per_cycle: float = 20
     l2_speedup: float = 1.75  # for a factor that fits there
     task_overhead: int = 300
+    max_repacking: float = 0.1  # of the work; beyond it, threads share one copy. On AMD Zen 5
 
 
 class TilesTuning(NamedTuple):

@@ -94,7 +94,8 @@ def _work(strategy: Strategy, request: Request) -> Work:
     problem, blocking = strategy.problem, strategy.blocking
     layout = steps.lay_out(request.machine, strategy, request.threads)
     work = steps.work_of(request.machine, layout, is_hot=False)
-    main, *closing = work.steps
+    looping = len(work.steps) - work.closing_steps
+    *copying, main = work.steps[:looping]
     if not isinstance(main.params[0], Schedule):
         geometry = geometry_of(problem)
         whole, is_lower = Extent(*geometry.sizes), strategy.kernel.traits.is_lower
@@ -105,8 +106,11 @@ def _work(strategy: Strategy, request: Request) -> Work:
         return step._replace(params=(step.params[0], Extent(items, rows, cols, 0)))
 
     divisible = [
-        with_units(main, blocking.item_unit, blocking.row_unit, blocking.col_unit),
-        *(with_units(step, 1, UNIT, UNIT) for step in closing),
+        *(
+            with_units(step, blocking.item_unit, blocking.row_unit, blocking.col_unit)
+            for step in (*copying, main)
+        ),
+        *(with_units(step, 1, UNIT, UNIT) for step in work.steps[looping:]),
     ]
     return work._replace(steps=divisible)
 

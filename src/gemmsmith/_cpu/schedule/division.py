@@ -125,6 +125,16 @@ def _divisions(
             return
 
 
+def repacking_share(machine: Machine, strategy: Strategy, task: Extent) -> float:
+    """What such tasks add to the work by packing the same parts of the factors again."""
+    problem, blocking = strategy.problem, strategy.blocking
+    a_cycles, b_cycles = _reading_cycles(machine, strategy)
+    again_across = ceil_div(problem.n, task.cols) - ceil_div(problem.n, blocking.nc)
+    again_down = ceil_div(problem.m, task.rows) - 1
+    cycles = blocking.packs_a * again_across * a_cycles + blocking.packs_b * again_down * b_cycles
+    return cycles / (2 if strategy.kernel.traits.is_lower else 1) / strategy.cycles
+
+
 def _reading_cycles(machine: Machine, strategy: Strategy) -> tuple[float, float]:
     """To go through all of a, and all of b, once more."""
     problem, blocking, tuned = strategy.problem, strategy.blocking, machine.tuned.threads
@@ -132,7 +142,8 @@ def _reading_cycles(machine: Machine, strategy: Strategy) -> tuple[float, float]
         return 0, 0
 
     def cycles(factor: Operand, lines: int, is_packed: bool) -> float:
-        rate = tuned.repacked_bytes_per_cycle if is_packed else tuned.reread_bytes_per_cycle
+        is_repacked = is_packed and not blocking.shares_copies
+        rate = tuned.repacked_bytes_per_cycle if is_repacked else tuned.reread_bytes_per_cycle
         size = problem.count * lines * problem.k * factor.dtype.itemsize
         return size / rate / (tuned.l2_speedup if size <= machine.caches.l2 else 1)
 

@@ -13,7 +13,7 @@ from ..machine.families import FAMILIES
 from .assembly import Step
 from .groups import Tables
 
-NO_PACKING = Packing(0, 0, 0)
+NO_PACKING = Packing(0, 0, 0, 0, 0)
 
 
 def schedule_of(

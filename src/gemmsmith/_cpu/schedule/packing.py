@@ -45,15 +45,22 @@ def packed(
     if not isinstance(kernel, Microkernel | Dots):
         return kernel._replace(known=known), a, b, used
     geometry, formula = known.geometry, kernel.formula
-    grouping, sources = formula.grouping, tables.marked(problem.operands.map(general_steps))
-    depth = ceil_div(min(call.depth, problem.k), grouping.size if grouping else 1)
+    if (
+        isinstance(kernel, Microkernel)
+        and kernel.panel_width
+        and call.cols >= kernel.tile.mr * kernel.tile.nr
+    ):
+        # There are enough tiles in a row for each to ask for one of a's next rows.
+        prefetch = kernel.prefetch._replace(next_rows=min(kernel.prefetch.next_rows, 1))
+        kernel = kernel._replace(prefetch=prefetch)
+    sources = tables.marked(problem.operands.map(general_steps))
 
     if blocking.packs_b:
         assert isinstance(kernel, Microkernel)
         copy, width = formula.converted(formula.factors[1]), kernel.tile.nr
-        row, rows = width * copy.format.size, depth + bool(grouping and grouping.flips_a)
+        row = width * copy.format.size
         packer = _panel_packer(kernel, problem.factors[1], sources)
-        b = Packing(KernelAddress(packer), used, _odd(rows * row))
+        b = _private(packer, used, panel_bytes(strategy))
         used += ceil_div(call.cols, width) * b.panel
         geometry = geometry.with_steps(b=Steps(0, row, copy.format.size))
         geometry = geometry if problem.is_quantized else geometry.with_steps(weights=NO_STEPS)
@@ -68,18 +75,46 @@ def packed(
 
     if blocking.packs_a:
         copy = formula.converted(formula.factors[0])
-        row = depth * copy.format.size + SPARE_BYTES * formula.rounds_a
-        # The kernel has this length compiled in, so one that serves every k needs a common one.
-        is_tight = isinstance(geometry.k, int) and row < 256
-        row = _odd(row if is_tight else round_up(row, _COMMON_ROW_BYTES))
-        a = Packing(KernelAddress(_row_packer(strategy.kernel, sources.a)), used, row)
+        row = row_bytes(strategy, is_k_known=isinstance(geometry.k, int))
+        a = _private(_row_packer(strategy.kernel, sources.a), used, row)
         used += call.rows * row
         geometry = geometry.with_steps(a=Steps(0, row, copy.format.size))
         formula = formula.with_operands(a=copy)
         if isinstance(kernel, Microkernel):
-            kernel = kernel._replace(prefetch=kernel.prefetch._replace(a=Ahead(), next_rows=0))
+            # A thread's own copy is still in its cache.
+            next_rows = kernel.prefetch.next_rows * blocking.shares_copies
+            kernel = kernel._replace(
+                prefetch=kernel.prefetch._replace(a=Ahead(), next_rows=next_rows)
+            )
     known = known._replace(geometry=geometry)
     return kernel._replace(formula=formula, known=known), a, b, used
+
+
+def _depth(strategy: Strategy) -> int:
+    """Of one block, in groups of terms."""
+    grouping = strategy.kernel.formula.grouping
+    return ceil_div(min(strategy.blocking.kc, strategy.problem.k), grouping.size if grouping else 1)
+
+
+def panel_bytes(strategy: Strategy) -> int:
+    """From one panel of b's copy to the next."""
+    kernel, formula = strategy.kernel, strategy.kernel.formula
+    assert isinstance(kernel, Microkernel)
+    rows = _depth(strategy) + bool(formula.grouping and formula.grouping.flips_a)
+    return _odd(rows * kernel.tile.nr * formula.converted(formula.factors[1]).format.size)
+
+
+def row_bytes(strategy: Strategy, is_k_known: bool) -> int:
+    """From one row of a's copy to the next."""
+    formula = strategy.kernel.formula
+    row = _depth(strategy) * formula.converted(formula.factors[0]).format.size
+    row += SPARE_BYTES * formula.rounds_a
+    # The kernel has this length compiled in, so one that serves every k needs a common one.
+    return _odd(row if is_k_known and row < 256 else round_up(row, _COMMON_ROW_BYTES))
+
+
+def _private(packer: Kernel, offset: int, panel: int) -> Packing:
+    return NO_PACKING._replace(kernel=KernelAddress(packer), offset=offset, panel=panel)
 
 
 def _packed_sums(
@@ -91,7 +126,7 @@ def _packed_sums(
         formula = kernel.formula.with_operands(b=Input.of(x)).for_packing()
         block = _block(general_steps(x))
         packer = PackSums(kernel.family, formula, block, panels, is_a, x.is_conjugated)
-        packings.append(Packing(KernelAddress(packer), used, panels.size(is_a)))
+        packings.append(_private(packer, used, panels.size(is_a)))
         used += (count + 1) * panels.size(is_a)  # the packer needs a panel's room to spare
     a, b = packings
     geometry = known.geometry.with_steps(a=NO_STEPS, b=NO_STEPS)

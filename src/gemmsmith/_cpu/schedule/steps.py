@@ -6,10 +6,10 @@ from ..._core.operands import A, B
 from ..jit.records import AT_RUN_TIME
 from ..jit.values import ceil_div, round_up
 from ..kernels.abi import NO_STEPS, UNKNOWN_BOX, Box, Geometry, Steps
-from ..kernels.driver import Extent, PartialsPlace
+from ..kernels.driver import Extent, PartialsPlace, Schedule
 from ..machine.model import Machine
 from ..machine.tuned import LONGEST_TASK_CYCLES
-from . import packing, partial_sums
+from . import packing, partial_sums, shared_copies
 from .aliasing import safe_in_place
 from .assembly import Step, Work
 from .closing import closing_steps
@@ -35,19 +35,26 @@ class TaskLayout(NamedTuple):
         return self.storage in (PartialsPlace.OUT, PartialsPlace.SHARED)
 
 
-def lay_out(machine: Machine, strategy: Strategy, max_threads: int) -> TaskLayout:
+def lay_out(
+    machine: Machine, strategy: Strategy, max_threads: int, is_one_step: bool = False
+) -> TaskLayout:
+    """With `is_one_step`, no step may come before the product's."""
     strategy, in_place = safe_in_place(machine, with_whole_runs(strategy))
     problem, storage = strategy.problem, partial_sums.storage_for(strategy)
     threads = useful_threads(machine, strategy.cycles, max_threads)
     layout = TaskLayout(strategy, threads, Extent(), storage, in_place)
     max_rows = partial_sums.max_rows(strategy, storage)
     task = task_size(machine, strategy, threads, max_rows, layout.has_rounds)
+    may_share = threads > 1 and problem.b and not (is_one_step or {A, B} & set(in_place))
+    if may_share and shared_copies.repay(machine, strategy, task, layout.has_rounds):
+        strategy = strategy._replace(blocking=strategy.blocking._replace(shares_copies=True))
+        task = task_size(machine, strategy, threads, max_rows, layout.has_rounds)
     # A task that overwrites a factor must own all the results that are made from its part of it.
     if problem.b and A in in_place:
         task = task._replace(cols=problem.n)
     if problem.b and B in in_place:
         task = task._replace(rows=problem.m)
-    return layout._replace(task=task)
+    return layout._replace(strategy=strategy, task=task)
 
 
 def work_of(machine: Machine, layout: TaskLayout, is_hot: bool) -> Work:
@@ -76,10 +83,18 @@ def work_of(machine: Machine, layout: TaskLayout, is_hot: bool) -> Work:
     tasks, rounds = task_count(schedule), 1
     if layout.has_rounds:
         rounds = int(strategy.cycles / tasks / LONGEST_TASK_CYCLES) + 1
+        if blocking.shares_copies:
+            most = shared_copies.max_round_depth(machine, strategy, task, layout.threads)
+            rounds = max(rounds, ceil_div(task.depth, most))
     round_depth = round_up(ceil_div(task.depth, rounds), blocking.kc)
     schedule = schedule._replace(a=a, b=b, partials=partials, round_depth=round_depth)
 
     private_bytes += packed_bytes
+    copying: list[Schedule] = []
+    if blocking.shares_copies:
+        (*copying, schedule), shared_bytes = shared_copies.scheduled(
+            strategy, schedule, layout.threads, shared_bytes
+        )
     is_one_call = loops_in_kernel and tasks == schedule.outer_items == 1 and call.rows >= problem.m
     if is_one_call and not problem.has_groups:
         main = Step(kernel, 1, Box(geometry, panel=b.panel))
@@ -87,7 +102,11 @@ def work_of(machine: Machine, layout: TaskLayout, is_hot: bool) -> Work:
         main, private_bytes = driven(problem, schedule, tables, private_bytes)
     closing = closing_steps(machine, strategy, schedule, layout.threads)
     return Work(
-        [main, *(step for step, _ in closing)],
+        [
+            *(driven(problem, x, tables, 0)[0] for x in copying),
+            main,
+            *(step for step, _ in closing),
+        ],
         closing_steps=len(closing),
         rounds=ceil_div(task.depth, round_depth),
         threads=min(layout.threads, main.tasks),
@@ -111,6 +130,8 @@ def story(layout: TaskLayout) -> list[str]:
         lines.append("The result is symmetric: one triangle is computed, and then mirrored.")
     if traits.is_wide:
         lines.append("k is long, so the sums of blocks are added in float64.")
+    if layout.strategy.blocking.shares_copies:
+        lines.append("The copies are made once, for all threads.")
     is_shared = layout.threads > 1
     lines.append(
         f"Up to {layout.threads} threads share it." if is_shared else "One thread runs it."

@@ -26,6 +26,7 @@ class Blocking(NamedTuple):
     cuts_rows_first: bool = False  # or else tasks stay near square
     packs_a: bool = False
     packs_b: bool = False
+    shares_copies: bool = False  # what is packed is packed once, for all threads
 
 
 class Cost(NamedTuple):

@@ -99,8 +99,6 @@ def strategy(
 
     unroll = tiles.unroll_for(family, formula)
     next_rows = prefetched_rows(machine, problem, tile.mr) if unroll > 1 else 0
-    if min(n, nc) >= tile.mr * tile.nr:
-        next_rows = min(next_rows, 1)  # there are enough tiles in a row for each to ask for one
     # A shallow tile is over before its own results have come from memory.
     is_brief = k <= tuned.shallow_kc and costs.is_beyond_caches(machine, problem)
     looks_below = is_brief and not problem.has_groups

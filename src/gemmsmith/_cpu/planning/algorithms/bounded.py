@@ -51,7 +51,7 @@ def candidate(exact: Strategy, request: Request) -> Candidate | None:
         return [
             f"Each call bounds the factors' values, and multiplies in {kinds} if that is exact.",
             *exact.story(),
-            *steps.story(steps.lay_out(machine, exact, request.threads)),
+            *steps.story(steps.lay_out(machine, exact, request.threads, is_one_step=True)),
         ]
 
     return Candidate("bounded", problem, exact.cycles, work, story, rule=_FOR_SMALL_VALUES)

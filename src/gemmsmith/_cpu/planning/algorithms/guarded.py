@@ -32,7 +32,9 @@ def can_scan(problem: Problem) -> bool:
 def guarded_work(limited: Sequence[Limited], exact: Strategy, request: Request) -> Work:
     """`exact` takes any values. All must have the same problem and closing steps."""
     machine, problem, choices = request.machine, exact.problem, [*limited, Limited(exact, 0)]
-    layouts = (steps.lay_out(machine, x.strategy, request.threads) for x in choices)
+    layouts = (
+        steps.lay_out(machine, x.strategy, request.threads, is_one_step=True) for x in choices
+    )
     parts = [steps.work_of(machine, layout, is_hot=False) for layout in layouts]
     options, offset = [], len(choices) * size_of(GuardedKernel())
     for part, (_, element, product) in zip(parts, choices, strict=True):
