@@ -17,7 +17,7 @@ _Result = TypeVar("_Result")
 _Description: TypeAlias = tuple[Any, ...]
 _Recorder: TypeAlias = Callable[[str, Any, Any, float, str | None], None]
 _Planner: TypeAlias = Callable[[_Description, int], Program]
-_Recall: TypeAlias = Callable[[_Description, int, bytes | None, int], Program | int]
+_Recall: TypeAlias = Callable[[_Description, int, bytes | None, tuple[int, int]], Program | int]
 
 MAX_THREADS: Final[int]
 settings: ContextVar[Any]

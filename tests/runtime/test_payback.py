@@ -24,6 +24,7 @@ def test_the_wait_follows_the_kernels_length(lines, monkeypatch, own_context):
 
     monkeypatch.setattr(payback, "TUNED", tuned)
     monkeypatch.setattr(payback, "before_compiling", watched)
+    monkeypatch.setattr(payback, "_period_seconds", lambda *_: tuned.hot_period_seconds)
     monkeypatch.setattr(planner, "calls_until_hot", lambda _: 3)
     monkeypatch.setattr(compiler, "lines_to_compile", lambda _: [lines])
     monkeypatch.setattr(compiler, "has_llvm", lambda: True)
@@ -34,6 +35,21 @@ def test_the_wait_follows_the_kernels_length(lines, monkeypatch, own_context):
     cost = max(tuned.kernel_seconds + lines * tuned.line_seconds, tuned.sizing_seconds)
     (periods,) = (x / 3 for x in upgraded)
     assert 0 <= periods - tuned.multiple * cost / tuned.hot_period_seconds <= 1
+
+
+@pytest.mark.parametrize(
+    "call", [lambda a: gs.gram(a), lambda a: gs.einsum("ij,jk,ik->i", a, a[:20], a)]
+)
+def test_the_wait_is_told_how_long_the_calls_really_took(call, monkeypatch, own_context):
+    usages = []
+    monkeypatch.setattr(payback, "before_planning", lambda _, usage, __: usages.append(usage) or 1)
+    a = np.ones((45_000, 20))
+    for _ in range(3000):
+        if len(usages) < 3:
+            call(a)
+    periods, nanoseconds = zip(*usages, strict=True)
+    assert periods == (1, 2, 3) and 0 < nanoseconds[0] < nanoseconds[1] < nanoseconds[2]
+    assert payback._period_seconds(2, 4, 10**9) == 0.25
 
 
 LOOP = """

@@ -19,22 +19,20 @@ if TYPE_CHECKING:
 TUNED = PaybackTuning()
 
 
-def before_planning(heat: int, periods: int, has_planner: bool) -> int:
+def before_planning(heat: int, usage: tuple[int, int], has_planner: bool) -> int:
     """How many more periods to wait."""
     seconds = TUNED.sizing_seconds if heat == Heat.HOT else 0
-    return _wait(heat, periods, seconds if has_planner else TUNED.planner_import_seconds)
+    return _wait(heat, usage, seconds if has_planner else TUNED.planner_import_seconds)
 
 
-def before_compiling(heat: int, periods: int, image: "Image") -> int:
+def before_compiling(heat: int, usage: tuple[int, int], image: "Image") -> int:
     """Only for a shape's own kernels. The general ones are few, and serve many shapes."""
     compiler = late_import("gemmsmith._cpu.jit.compiler")
     if heat != Heat.HOT or not (lines := compiler.lines_to_compile(image.kernels())):
         return 0
     seconds = len(lines) * TUNED.kernel_seconds + sum(lines) * TUNED.line_seconds
     seconds += 0 if compiler.has_llvm() else TUNED.llvm_import_seconds
-    # A period is so much work, which threads get through sooner.
-    threads = max(x.work.threads for x in image.parts())
-    return _wait(heat, periods, seconds * threads)
+    return _wait(heat, usage, seconds)
 
 
 @contextlib.contextmanager
@@ -48,6 +46,11 @@ def waived() -> Iterator[None]:
         TUNED = usual
 
 
-def _wait(heat: int, periods: int, seconds: float) -> int:
-    period = TUNED.hot_period_seconds if heat == Heat.HOT else TUNED.warm_period_seconds
-    return max(0, math.ceil(seconds * TUNED.multiple / period) - periods)
+def _wait(heat: int, usage: tuple[int, int], seconds: float) -> int:
+    return max(0, math.ceil(seconds * TUNED.multiple / _period_seconds(heat, *usage)) - usage[0])
+
+
+def _period_seconds(heat: int, periods: int, nanoseconds: int) -> float:
+    """A period is a number of calls. Tiny ones are not timed, so they have only the estimate."""
+    estimate = TUNED.hot_period_seconds if heat == Heat.HOT else TUNED.warm_period_seconds
+    return nanoseconds / 1e9 / periods or estimate

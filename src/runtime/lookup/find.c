@@ -15,8 +15,9 @@ static Program *ask_planner(const Call *call, const Bucket *bucket, bool shares,
     PyObject *shared = key ? PyBytes_FromStringAndSize((const char *)key->words, key->length * sizeof *key->words)
                            : Py_NewRef(Py_None);
     bool may_wait = old && !old->fallback;
-    PyObject *answer = PyObject_CallFunction(call->is_from_numpy ? callbacks.numpy_planner : callbacks.planner, "NiNL",
-                                             describe_call(call, bucket), heat, shared, may_wait ? old->periods : 0);
+    PyObject *answer = PyObject_CallFunction(call->is_from_numpy ? callbacks.numpy_planner : callbacks.planner,
+                                             "NiN(LL)", describe_call(call, bucket), heat, shared,
+                                             may_wait ? old->periods : 0, may_wait ? old->nanoseconds : 0);
     if (!answer || !may_wait || !PyLong_CheckExact(answer)) return as_program(answer);
     long long more = PyLong_AsLongLong(answer);
     Py_DECREF(answer);

@@ -15,7 +15,9 @@ static int run_stages(const Program *program, char **bases) {
         const Program *stage = (Program *)PyTuple_GET_ITEM(program->stages, i);
         for (int slot = 0; slot < SLOTS; slot++, place += 2)
             operands[slot].data = (char *)((uintptr_t)bases[place[0]] + place[1]);
+        int64_t start = start_clock(program, stage);
         if (run_program(stage, &call, operands[OUT].data) < 0) return -1;
+        stop_clock(program, start);
         if (!stage->is_tiny && i + 1 < count && run_signal_handlers() < 0) return -1;
     }
     return 0;

@@ -115,6 +115,7 @@ static int run_steps(const Program *program, const Frame *frame, char *private, 
         const ProgramStep *step = &program->steps[i];
         steps[i] = (Step){step->task, program->words + step->params, step->count};
     }
+    int64_t start = start_clock(program, program);
     bool polls = !program->is_tiny && !must_finish && handles_signals(PyThreadState_Get());
     PyThreadState *state = program->is_tiny ? NULL : PyEval_SaveThread();
     Job job = {frame,
@@ -130,6 +131,7 @@ static int run_steps(const Program *program, const Frame *frame, char *private, 
                team};
     Outcome outcome = run_job(&job);
     if (state) PyEval_RestoreThread(state);
+    stop_clock(program, start);
     if (outcome == JOB_FORKED && !PyErr_Occurred())
         PyErr_SetString(PyExc_RuntimeError, "a signal handler forked during this call");
     return outcome == JOB_DONE ? 0 : -1;

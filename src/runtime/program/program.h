@@ -30,6 +30,7 @@ typedef struct {
     unsigned char sources[SLOTS];
     long long rounds, private_bytes, shared_bytes, calls_until_hot;
     long long period, periods; /* the calls that it first counted down from, and how many such runs it is into */
+    long long nanoseconds;     /* that it has run for meanwhile; tiny programs are not timed */
     ProgramStep steps[MAX_STEPS];
     int64_t words[]; /* the result's shape and strides, then each step's parameters */
 } Program;
@@ -52,6 +53,15 @@ static inline void run_on_pair(const Program *program, char *a, char *b, char *o
     for (int role = A; role <= C; role++) frame.addresses[role] = data[program->sources[role]];
     frame.addresses[OUT] = out;
     program->steps[0].task(&frame, program->words + program->steps[0].params, NULL, 0, 0);
+}
+
+/* Times the steps of a program that awaits a better one. The GIL guards the total. */
+static inline int64_t start_clock(const Program *program, const Program *steps) {
+    return program->calls_until_hot && !steps->is_tiny ? os_nanoseconds() : 0;
+}
+
+static inline void stop_clock(const Program *program, int64_t start) {
+    if (start) ((Program *)program)->nanoseconds += os_nanoseconds() - start;
 }
 
 /* Counts a call. True once the program has run for long enough to be planned again. */

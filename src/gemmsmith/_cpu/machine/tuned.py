@@ -382,6 +382,7 @@ ZEN_4 = Tuned(
 
 ZEN_5 = Tuned(
     "AMD Zen 5",
+    core=CoreTuning(shuffles_per_lane=0.14),  # it shuffles two whole vectors a cycle
     dots=DotsTuning(max_reused_line_bytes=32768),  # gained 20 to 40% from memory, for 8 to 16 rows
     few_rows=FewRowsTuning(conflicting_slowdown=1.8),
     sums=SumsTuning(mixed_tile=(4, 2), tiles_ahead=4),  # gained up to 20%
