@@ -22,8 +22,8 @@ from ..schedule.assembly import Image
 from ..schedule.division import balanced, useful_threads
 from ..schedule.search import Sweep, work_of
 from ..schedule.strategy import Blocking, Cost, Strategy
-from . import tiles
-from .algorithms.dots import lookahead_for
+from . import costs, tiles
+from .algorithms.dots import lookahead_for, streaming_tile
 from .planner import COMPILE_CYCLES, calls_until_hot
 from .request import Request
 
@@ -131,6 +131,8 @@ def _kernel(metric: Metric, problem: Problem, request: Request) -> Microkernel |
     is_too_wide = tile.nr * problem.k * estimates.size > machine.caches.l2
     if is_too_wide or (is_few and points.has_dense_columns):
         dots = _dot_tile(request, m, tile.lanes)
+        if costs.is_beyond_caches(machine, problem):
+            dots = streaming_tile(machine, problem, dots)
         lookahead = lookahead_for(machine, problem, dots)
         return Dots(family, with_sink(dots.cols), UNKNOWN_BOX, dots, lookahead=lookahead)
     unroll = tiles.unroll_for(family, formula) if request.is_hot else 1

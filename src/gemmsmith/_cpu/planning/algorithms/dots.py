@@ -43,6 +43,18 @@ def lookahead_for(machine: Machine, problem: Problem, tile: DotTile) -> Lookahea
     return Lookahead(ahead, ceil_div(tile.cols * b.col, steps))
 
 
+def streaming_tile(machine: Machine, problem: Problem, tile: DotTile) -> DotTile:
+    """One row reuses nothing of b, so it reads few short columns at once, nearly in storage order."""
+    tuned, line_bytes = machine.tuned.dots, problem.k * problem.factors[1].dtype.itemsize
+    is_short = line_bytes <= machine.tuned.memory.short_row_bytes
+    if problem.m > 1 or not (is_short or lookahead_for(machine, problem, tile).share):
+        return tile
+    is_far = costs.is_beyond_caches(machine, problem)
+    return tile._replace(
+        cols=min(tile.cols, tuned.short_lines_from_memory if is_far else tuned.short_lines)
+    )
+
+
 def strategy(problem: Problem, request: Request) -> Strategy:
     machine, formula, (a, b) = request.machine, Formula.of(problem), problem.factors
     family, tuned, m, n, k = machine.family, machine.tuned.dots, problem.m, problem.n, problem.k
@@ -53,10 +65,8 @@ def strategy(problem: Problem, request: Request) -> Strategy:
     fitted = fitted._replace(chains=chains)
     tile = tiles.dot_tile(machine, formula, m, n, request.is_hot)._replace(chains=chains)
     is_streamed = request.is_hot and costs.is_beyond_l2(machine, problem)
-    if is_streamed and m == 1 and k * b.dtype.itemsize <= machine.tuned.memory.short_row_bytes:
-        is_far = costs.is_beyond_caches(machine, problem)
-        max_cols = tuned.short_lines_from_memory if is_far else tuned.short_lines
-        tile = tile._replace(cols=min(tile.cols, max_cols))
+    if is_streamed:
+        tile = streaming_tile(machine, problem, tile)
     step = tile.lanes * chains
 
     a_elements = int(tuned.l2_share * machine.caches.l2) // a.dtype.itemsize
