@@ -5,25 +5,23 @@ residual or, where it is unique, against the plain call's.
 """
 
 import argparse
-import contextlib
 import functools
-import statistics
 import time
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
+import harness
 import numpy as np
 import scipy.linalg
 import torch
-from rich.progress import track
-from threadpoolctl import threadpool_limits
 
 import gemmsmith as gs
-from gemmsmith._cpu.machine.hardware import cpu_name
-from gemmsmith._tools.terminal import console, duration, table
+from gemmsmith._tools.terminal import duration, track
 
 RNG = np.random.default_rng(0)
-ROUNDS = 5
+WARM_UP_SECONDS, ROUND_SECONDS = 0.3, 0.02
+TINY = "inv f8 64x3x3", "lstsq 2000x10, condition 1e+01", "x * row, 5x3"  # a row of each group
 
 
 class Row(NamedTuple):
@@ -167,70 +165,55 @@ def rows() -> Iterator[Row]:
     yield narrow("x * row", 5, 3)
 
 
-def seconds(call: Callable[[], Any], switch: Any, count: int) -> float:
-    with switch():
-        start = time.perf_counter()
+def is_right(row: Row, got: Any, want: Any) -> bool:
+    got, want = row.unique(got), row.unique(want)
+    eps = np.finfo((want[0] if isinstance(want, tuple) else want).dtype).eps
+    return harness.is_close(got, want, 2000 * eps if row.tolerance is None else row.tolerance)
+
+
+def timer(call: harness.Run, count: int, switch: harness.Switch = nullcontext) -> harness.Timer:
+    """Of the mean of `count` calls."""
+
+    def calls() -> None:
         for _ in range(count):
             call()
-        return (time.perf_counter() - start) / count
+
+    seconds = harness.timer(calls, switch=switch)
+    return lambda: seconds() / count
 
 
-def is_right(row: Row, got: Any, want: Any) -> bool:
-    got, want = (x if isinstance(x, tuple) else (x,) for x in map(row.unique, (got, want)))
-
-    def close(x: np.ndarray, y: np.ndarray) -> bool:
-        tolerance = 2000 * np.finfo(y.dtype).eps if row.tolerance is None else row.tolerance
-        return (
-            x.dtype == y.dtype
-            and x.shape == y.shape
-            and np.abs(x - y).max() <= tolerance * np.abs(y).max()
-        )
-
-    return all(map(close, got, want))
-
-
-def compared(row: Row) -> tuple[float, float]:
-    """The peer's time, and the speed-up."""
+def cells(row: Row, args: argparse.Namespace) -> Iterator[str]:
+    """The peer's time and the speed-up, for each thread count."""
     operands = row.make()
     plain = functools.partial(row.call, *operands)
     peers = [plain]
     if row.rival:
         peers.append(functools.partial(row.rival, *map(torch.from_numpy, operands)))
-    with gs.accelerate():
-        result, end = plain(), time.perf_counter() + 0.3
-        while time.perf_counter() < end:
-            plain()
-    if not is_right(row, result, plain()):
-        raise SystemExit(f"{row.name}: the results differ")
-    count = 1 + int(0.02 / seconds(plain, contextlib.nullcontext, 1))
-    pairs = [
-        (
-            min(seconds(x, contextlib.nullcontext, count) for x in peers),
-            seconds(plain, gs.accelerate, count),
-        )
-        for _ in range(ROUNDS)
-    ]
-    return statistics.median(x for x, _ in pairs), statistics.median(x / y for x, y in pairs)
+    for threads in args.threads:
+        with harness.limited_to(threads):
+            with gs.accelerate():
+                result, end = plain(), time.perf_counter() + (0 if args.tiny else WARM_UP_SECONDS)
+                while time.perf_counter() < end:
+                    plain()
+            harness.require(is_right(row, result, plain()), row.name)
+            count = 1 + int(ROUND_SECONDS / timer(plain, 1)())
+            ours = timer(plain, count, gs.accelerate)
+            peer, gain = harness.compared([timer(x, count) for x in peers], ours, args)
+        yield from (duration(peer), f"{gain:.2f}")
 
 
-def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def main() -> None:
+    parser = harness.parser(__doc__, rounds=5)
     parser.add_argument(
         "text", nargs="?", default="", help="stacks, tall, narrow or part of a name"
     )
-    parser.add_argument("--threads", type=int, default=1)
-    args = parser.parse_args(argv)
-    if not (chosen := [x for x in rows() if args.text == x.group or args.text in x.name]):
+    args = parser.parse_args()
+    offered = [x for x in rows() if not args.tiny or x.name in TINY]
+    if not (chosen := [x for x in offered if args.text == x.group or args.text in x.name]):
         parser.error(f"no row has {args.text!r} in its name")
-    torch.set_num_threads(args.threads)
-    results, errors = [], console(stderr=True)
-    with threadpool_limits(args.threads):
-        for row in track(chosen, "Timing", auto_refresh=False, console=errors, transient=True):
-            peer, gain = compared(row)
-            results.append((row.name, duration(peer), f"{gain:.2f}"))
-    versions = f"NumPy {np.__version__}, SciPy {scipy.__version__}, PyTorch {torch.__version__}"
-    print(f"{cpu_name()}, {versions}, threads {args.threads}")
-    console().print(table(("call", "peer", "speed-up"), results))
+    results = [(row.name, *cells(row, args)) for row in track(chosen, lambda row: row.name)]
+    columns = "call", *harness.by_threads(("peer", "speed-up"), args.threads)
+    harness.show(args.threads, harness.versions("scipy", "torch"), columns, results)
 
 
 if __name__ == "__main__":
