@@ -5,92 +5,84 @@ By default each is a warm loop in this process. With --processes each is a scrip
 """
 
 import argparse
-import contextlib
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 
+import harness
 import numpy as np
 import workloads
-from rich.progress import track
-from threadpoolctl import threadpool_limits
 
 import gemmsmith as gs
-from gemmsmith._cpu.machine.hardware import cpu_name
-from gemmsmith._tools.terminal import console, duration, table
+from gemmsmith._tools.terminal import duration, track
 
-SETTLE_SECONDS = 0.15  # lets the other side's workers stop spinning
-Timer = Callable[[], float]
+Result = tuple[float, float]  # the plain time, and the speed-up
 
 
-def in_this_process(name: str, threads: int) -> tuple[Timer, Timer]:
-    run = workloads.prepared(name)
-
-    def seconds(switch: Callable[[], contextlib.AbstractContextManager[object]]) -> float:
-        time.sleep(SETTLE_SECONDS * (threads > 1))
-        with threadpool_limits(threads), switch():
-            start = time.perf_counter()
-            run()
-            return time.perf_counter() - start
-
-    wanted = np.asarray(run())
-    with gs.accelerate():
-        tolerance = np.sqrt(np.finfo(wanted.dtype).eps) * np.abs(wanted).max()
-        np.testing.assert_allclose(run(), wanted, rtol=0, atol=tolerance)
-    return lambda: seconds(contextlib.nullcontext), lambda: seconds(gs.accelerate)
+def tolerance(result: object) -> float:
+    """Half the digits, since the programs iterate."""
+    if isinstance(result, tuple | list):
+        return max(map(tolerance, result))
+    return float(np.sqrt(np.finfo(np.asarray(result).dtype).eps))
 
 
-def as_processes(name: str, threads: int, folder: str) -> tuple[Timer, Timer]:
+def in_this_process(name: str, threads: int, args: argparse.Namespace) -> Result:
+    run = workloads.prepared(name, args.tiny)
+    wanted = run()  # which also loads every library that the limit must reach
+    with harness.limited_to(threads):
+        with gs.accelerate():
+            got = run()
+        harness.require(harness.is_close(got, wanted, tolerance(wanted)), name)
+        ours = harness.timer(run, switch=gs.accelerate)
+        return harness.compared([harness.timer(run)], ours, args)
+
+
+def as_processes(name: str, threads: int, args: argparse.Namespace) -> Result:
     """An installed package has bytecode, even if a checkout has not."""
-    variables = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
-    variables |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
+    with tempfile.TemporaryDirectory() as folder:
+        variables = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+        variables |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
 
-    def seconds(*words: str) -> float:
-        start = time.perf_counter()
-        command = [sys.executable, *words, workloads.__file__, name]
-        subprocess.run(command, env=variables, check=True)
-        return time.perf_counter() - start
+        def timer(*words: str) -> harness.Timer:
+            command = [sys.executable, *words, workloads.__file__, name, *["--tiny"] * args.tiny]
+            return harness.timer(lambda: subprocess.run(command, env=variables, check=True))
 
-    return seconds, lambda: seconds("-m", "gemmsmith", "run")
-
-
-def compared(theirs: Timer, ours: Timer, rounds: int) -> tuple[float, float]:
-    """The plain time and the speed-up, from alternating rounds after one that fills the caches."""
-    _, *pairs = [(theirs(), ours()) for _ in range(1 + rounds)]
-    return statistics.median(x for x, _ in pairs), statistics.median(x / y for x, y in pairs)
+        return harness.compared([timer()], timer("-m", "gemmsmith", "run"), args)
 
 
-def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def main() -> None:
+    parser = harness.parser(__doc__, rounds=7)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(workloads.PROGRAMS))
+    parser.add_argument(
+        "--untuned", action="store_true", help="time the programs that nothing was tuned to"
+    )
     parser.add_argument("--processes", action="store_true", help="time whole processes")
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--rounds", type=int, default=7)
-    args = parser.parse_args(argv)
+    args = parser.parse_args()
     if unknown := set(args.names) - workloads.PROGRAMS.keys():
         parser.error(f"no such program: {', '.join(sorted(unknown))}")
-    if min(args.threads, args.rounds) < 1:
-        parser.error("--threads and --rounds must be at least 1")
+    if args.names and args.untuned:
+        parser.error("--untuned does not go with names")
+    programs = workloads.UNTUNED if args.untuned else workloads.TUNED
+    names = args.names or [x for x in programs if not args.tiny or programs[x].tiny is not None]
 
-    results = {}
-    with tempfile.TemporaryDirectory() as folder:
-        names, errors = args.names or workloads.PROGRAMS, console(stderr=True)
-        for name in track(names, "Timing", auto_refresh=False, console=errors, transient=True):
-            if args.processes:
-                timers = as_processes(name, args.threads, folder)
-            else:
-                timers = in_this_process(name, args.threads)
-            results[name] = compared(*timers, args.rounds)
-    rows = [(name, duration(plain), f"{gain:.2f}") for name, (plain, gain) in results.items()]
-    gains = [gain for _, gain in results.values()]
-    rows.append(("geometric mean", "", f"{statistics.geometric_mean(gains):.2f}"))
-    rows.append(("median", "", f"{statistics.median(gains):.2f}"))
-    print(f"{cpu_name()}, NumPy {np.__version__}, threads {args.threads}")
-    console().print(table(("program", "plain", "speed-up"), rows))
+    measure = as_processes if args.processes else in_this_process
+    results = {name: [measure(name, n, args) for n in args.threads] for name in track(names, str)}
+    rows = [
+        [name, *(cell for plain, gain in row for cell in (duration(plain), f"{gain:.2f}"))]
+        for name, row in results.items()
+    ]
+    gains = [[gain for _, gain in column] for column in zip(*results.values(), strict=True)]
+    for name, middle in (
+        ("geometric mean", statistics.geometric_mean),
+        ("median", statistics.median),
+    ):
+        rows.append([name, *(cell for x in gains for cell in ("", f"{middle(x):.2f}"))])
+    libraries = {x for name in names for x in workloads.PROGRAMS[name].libraries}
+    versions = harness.versions("scipy", *sorted(libraries, key=str.lower))
+    columns = "program", *harness.by_threads(("plain", "speed-up"), args.threads)
+    harness.show(args.threads, versions, columns, rows)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,23 @@
 """Whole programs, written as their libraries' users write them. None knows of gemmsmith.
 
-python benchmarks/workloads.py NAME   runs one, once
+python benchmarks/workloads.py NAME [--tiny]   runs one, once
 """
 
 import functools
 import sys
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import untuned
+from untuned import Run
 
-Run = Callable[[], Any]
-Program = Callable[[np.random.Generator], Run]  # makes the data, and returns what is timed
+
+class Program(NamedTuple):
+    make: Callable[..., Run]  # makes the data from a generator, and returns what is timed
+    libraries: tuple[str, ...] = ()  # by their names on PyPI
+    tiny: tuple[int, ...] | None = None  # further arguments, with which it takes a moment
 
 
 def kalman_smoother(rng: np.random.Generator) -> Run:
@@ -219,33 +224,44 @@ def scalar_loop(rng: np.random.Generator) -> Run:
     return lambda: [x + y - x + 1.0 for _ in range(50000)][-1]
 
 
-PROGRAMS: dict[str, Program] = {
-    "kalman_smoother": kalman_smoother,
-    "pca_logistic": pca_logistic,
-    "nmf": nmf,
-    "perceptron": perceptron,
-    "logit": logit,
-    "parafac": parafac,
-    "projection": projection,
-    "colours": colours,
-    "elasticity": elasticity,
-    "cluster_einsum": functools.partial(coupled_cluster, library="numpy"),
-    "cluster_opt_einsum": functools.partial(coupled_cluster, library="opt_einsum"),
-    "spin_chain": spin_chain,
-    "poisson_glm": poisson_glm,
-    "discriminants": discriminants,
-    "tangent_space": tangent_space,
-    "strains": strains,
-    "hidden_markov": hidden_markov,
-    "transport": transport,
-    "scalar_loop": scalar_loop,
+TUNED = {
+    "kalman_smoother": Program(kalman_smoother, ("simdkalman",)),
+    "pca_logistic": Program(pca_logistic, ("scikit-learn",)),
+    "nmf": Program(nmf, ("scikit-learn",)),
+    "perceptron": Program(perceptron, ("scikit-learn",)),
+    "logit": Program(logit, ("statsmodels",)),
+    "parafac": Program(parafac, ("tensorly",)),
+    "projection": Program(projection, ("xarray",)),
+    "colours": Program(colours, ("scikit-image",)),
+    "elasticity": Program(elasticity, ("scikit-fem",)),
+    "cluster_einsum": Program(functools.partial(coupled_cluster, library="numpy")),
+    "cluster_opt_einsum": Program(
+        functools.partial(coupled_cluster, library="opt_einsum"), ("opt_einsum",)
+    ),
+    "spin_chain": Program(spin_chain, tiny=()),
+    "poisson_glm": Program(poisson_glm, ("statsmodels",)),
+    "discriminants": Program(discriminants, ("scikit-learn",)),
+    "tangent_space": Program(tangent_space, ("pyriemann",)),
+    "strains": Program(strains),
+    "hidden_markov": Program(hidden_markov, ("hmmlearn",)),
+    "transport": Program(transport, ("POT",)),
+    "scalar_loop": Program(scalar_loop, tiny=()),
 }
+UNTUNED = {
+    "mesh": Program(untuned.mesh, ("trimesh",), (3,)),
+    "survival": Program(untuned.survival, ("lifelines",), (300,)),
+    "instruments": Program(untuned.instruments, ("linearmodels",), (500,)),
+    "manifolds": Program(untuned.manifolds, ("pymanopt",), (20,)),
+    "eeg": Program(untuned.eeg, ("mne", "scikit-learn"), (2000,)),
+}
+PROGRAMS = TUNED | UNTUNED
 
 
-def prepared(name: str) -> Run:
+def prepared(name: str, tiny: bool = False) -> Run:
     warnings.showwarning = lambda *_: None  # several stop before they converge, on purpose
-    return PROGRAMS[name](np.random.default_rng(0))
+    program = PROGRAMS[name]
+    return program.make(np.random.default_rng(0), *(program.tiny or () if tiny else ()))
 
 
 if __name__ == "__main__":
-    prepared(sys.argv[1])()
+    prepared(sys.argv[1], "--tiny" in sys.argv)()
