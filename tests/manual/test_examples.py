@@ -17,10 +17,11 @@ FOLDER = Path(__file__).parents[2] / "examples"
 @pytest.fixture
 def load(monkeypatch):
     monkeypatch.syspath_prepend(FOLDER)
+    monkeypatch.syspath_prepend(FOLDER.with_name("benchmarks"))
 
     def small_example(name):
         example = importlib.import_module(name)
-        return example, example.make_input(*importlib.import_module("benchmark").EXAMPLES[example])
+        return example, example.make_input(*importlib.import_module("examples").EXAMPLES[name])
 
     return small_example
 
@@ -79,13 +80,6 @@ def test_elasticity(load):
     volumes = abs(np.linalg.det(corners[:, 1:] - corners[:, :1])) / 6
     x = corners.reshape(-1, 1, 12)
     assert_allclose((x @ stiffness @ x.mT).ravel(), (9 * 1.2 + 6 * 0.8) * volumes)
-
-
-def test_the_benchmark_has_a_row_for_each(load, capsys):
-    benchmark = importlib.import_module("benchmark")
-    benchmark.main(["--small", "--seconds", "0", "--threads", "1"])
-    rows = capsys.readouterr().out.splitlines()[3:]
-    assert [row.split()[0] for row in rows] == [x.__name__ for x in benchmark.EXAMPLES]
 
 
 @pytest.mark.slow

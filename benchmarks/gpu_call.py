@@ -12,11 +12,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import cupy
+import harness
 import numpy as np
 import pytest
 
 import gemmsmith as gs
 from gemmsmith._cuda import cublas, driver
+from gemmsmith._tools.terminal import duration, track
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "cuda"))
@@ -38,7 +40,7 @@ int set_context(void *given) { return context = given, 0; }
 """
 
 
-def make_idle(patch, stand_in):
+def make_idle(patch: pytest.MonkeyPatch, stand_in: StandIn) -> None:
     """Planning still goes to the stand-in. All that a cached call reaches does nothing."""
     idle = kernels.load(kernels.compiled("c", IDLE))
     idle.set_context(ctypes.c_void_p(stand_in.thread.context))
@@ -54,16 +56,20 @@ def make_idle(patch, stand_in):
     patch.setattr(cupy.cuda, "get_current_stream", {0: SimpleNamespace(ptr=0)}.__getitem__)
 
 
-def main():
+def main() -> None:
+    number, repeat = (2, 1) if harness.parser(__doc__).parse_args().tiny else (1000, 200)
+    rows = []
     with pytest.MonkeyPatch.context() as patch:
         gpu = CuPyGpu(StandIn(patch))
         cupy.cuda.runtime.setDevice(0)
         names = {name: gpu.put(np.ones((16, 16), "float32")) for name in ("a", "b", "out")}
         names |= {"gs": gs, "row": names["a"][0]}
         make_idle(patch, gpu.stand_in)
-        for call in CALLS:
-            seconds = min(timeit.repeat(call, globals=names, number=1000, repeat=200)) / 1000
-            print(f"{seconds * 1e6:5.2f} us  {call}")
+        for call in track(CALLS, str):
+            seconds = min(timeit.repeat(call, globals=names, number=number, repeat=repeat))
+            rows.append((call, duration(seconds / number)))
+    versions = harness.versions() | {"CuPy": cupy.__version__}
+    harness.show([1], versions, ("call", "the host's time"), rows)
 
 
 if __name__ == "__main__":

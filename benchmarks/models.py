@@ -7,25 +7,24 @@ import argparse
 import copy
 import functools
 import statistics
-import time
-import timeit
 import warnings
 from collections.abc import Callable
 from typing import Any
 
+import harness
 import numpy as np
 import onnxruntime
 import torch
 from huggingface_hub import hf_hub_download
-from rich.console import Console
-from rich.table import Table
 from transformers import AutoModel
 
+from gemmsmith._tools.terminal import duration, track
 from gemmsmith.torch import convert
 
 SHAPES = (1, 16), (32, 48)  # sentences by tokens
+TINY_SHAPES = (1, 4), (2, 8)
 WARM_UP_SECONDS, ROUND_SECONDS = 1.0, 0.2
-SETTLE_SECONDS = 0.2  # for the last contestant's threads to stop spinning
+MAX_ERRORS = {"onnxruntime": 1e-4, "gemmsmith": 1e-4, "gemmsmith int8": 0.25}  # relative, in norm
 
 Encoder = Callable[[torch.Tensor], Any]
 
@@ -56,41 +55,44 @@ def contestants(threads: int) -> dict[str, Encoder]:
     }
 
 
-def best_seconds(run: Callable[[], Any], budget: float) -> float:
-    time.sleep(SETTLE_SECONDS)
-    end, best = time.perf_counter() + budget, timeit.timeit(run, number=1)
-    while time.perf_counter() < end:
-        best = min(best, timeit.timeit(run, number=1))
-    return best
-
-
 @torch.inference_mode()
-def column(encoders: dict[str, Encoder], shape: tuple[int, int], rounds: int) -> list[str]:
-    """Contestants take turns. Each gets the median of its rounds' best times, and its error."""
+def measured(
+    encoders: dict[str, Encoder], shape: tuple[int, int], args: argparse.Namespace
+) -> tuple[list[float], list[float]]:
+    """Each contestant's median over the rounds of its best time, and each one's error."""
     tokens = torch.randint(2000, 6000, shape, generator=torch.Generator().manual_seed(0))
     runs = [functools.partial(encode, tokens) for encode in encoders.values()]
     results = [np.asarray(run()[0]) for run in runs]
     errors = [np.linalg.norm(x - results[0]) / np.linalg.norm(results[0]) for x in results]
-    budgets = [WARM_UP_SECONDS] + [ROUND_SECONDS] * rounds
-    _, *timed = ([best_seconds(run, budget) for run in runs] for budget in budgets)
-    medians = map(statistics.median, zip(*timed, strict=True))
-    return [f"{x * 1e3:.2f} ms, error {e:.0e}" for x, e in zip(medians, errors, strict=True)]
+    for name, error in zip(encoders, errors, strict=True):
+        harness.require(error <= MAX_ERRORS.get(name, np.inf), name)
+    for run in [] if args.tiny else runs:
+        harness.timer(run, WARM_UP_SECONDS)()
+    timers = [harness.timer(run, 0 if args.tiny else ROUND_SECONDS) for run in runs]
+    return [statistics.median(x) for x in harness.take_turns(timers, args)], errors
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--rounds", type=int, default=5)
-    args = parser.parse_args()
-    if min(args.threads, args.rounds) < 1:
-        parser.error("--threads and --rounds must be at least 1")
+    args = harness.parser(__doc__, rounds=9).parse_args()
     warnings.simplefilter("ignore")  # PyTorch's own int8 is deprecated
-    torch.set_num_threads(args.threads)
-    encoders = contestants(args.threads)
-    table = Table("", *(f"{sentences} x {tokens} tokens" for sentences, tokens in SHAPES))
-    for row in zip(encoders, *(column(encoders, x, args.rounds) for x in SHAPES), strict=True):
-        table.add_row(*row)
-    Console().print(table)
+    shapes = TINY_SHAPES if args.tiny else SHAPES
+    labels = {shape: f"{shape[0]} x {shape[1]} tokens" for shape in shapes}
+    results = []
+    for threads in args.threads:
+        with harness.limited_to(threads):
+            encoders = contestants(threads)
+            results += [measured(encoders, x, args) for x in track(shapes, labels.__getitem__)]
+    rows = [
+        (
+            name,
+            *(duration(times[index]) for times, _ in results),
+            f"{max(errors[index] for _, errors in results):.0e}" if index else "",
+        )
+        for index, name in enumerate(encoders)
+    ]
+    columns = "model", *harness.by_threads(list(labels.values()), args.threads), "largest error"
+    versions = harness.versions("torch", "transformers", "onnxruntime")
+    harness.show(args.threads, versions, columns, rows)
 
 
 if __name__ == "__main__":
