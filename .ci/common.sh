@@ -53,6 +53,11 @@ enter_main_venv() {
     [ -x "$VIRTUAL_ENV/bin/pytest" ] || pip install -q -e ".[test]"
 }
 
+# try_benchmarks NAME...: those tests of the benchmarks, which fail here if they lack a package.
+try_benchmarks() {
+    CI_FORBID_SKIPS=1 pytest -q -m slow "${@/#/tests/manual/test_benchmarks.py::test_}"
+}
+
 # copy_source FOLDER: the checkout without its build products, so that a build starts clean.
 copy_source() {
     mkdir -p "$1"
