@@ -49,7 +49,7 @@ def max_round_depth(machine: Machine, strategy: Strategy, task: Extent, threads:
 def scheduled(
     strategy: Strategy, main: Schedule, threads: int, offset: int
 ) -> tuple[list[Schedule], int]:
-    """Those that pack, and then the product's. And the shared bytes, `offset` of them taken before."""
+    """Those that pack, then the product's; and the shared bytes, with `offset` taken before."""
     problem, blocking, kernel = strategy.problem, strategy.blocking, strategy.kernel
     assert isinstance(kernel, Microkernel)
     slices, m, n = main.tasks.depth, problem.m, problem.n
