@@ -7,6 +7,7 @@ cost kept and a term for the row. Then its directly computed cost is above that 
 With u the unit roundoff, a sum of d products is off by d u |q| |p| at most. A squared distance has
 three such sums, against one in the direct cost, which together come to 4 d u (|q|^2 + |p|^2).
 Centring and the few other roundings add less than 32 u of the same. The other metrics need less.
+Sums of integers are exact, so for them d counts as 0.
 Where a norm is not to be trusted, its term is NaN, and NaN is above nothing.
 """
 

@@ -69,7 +69,7 @@ class Selector(Finisher):
             limit, term = (code.load(number, state + x).splat(lanes) for x in (0, TERM_OFFSET))
             estimates.append(
                 [
-                    estimator.estimate(x.vector, term, column_term, math.family.has_fma)
+                    estimator.estimate(x.vector.to(number), term, column_term, math.family.has_fma)
                     for x, column_term in zip(row, column_terms, strict=True)
                 ]
             )

@@ -10,7 +10,7 @@ from ..jit.records import AT_RUN_TIME
 from ..jit.values import I64, ceil_div, ceil_power_of_two, round_up
 from ..kernels.abi import UNKNOWN_BOX, Steps
 from ..kernels.dots import Dots, DotTile
-from ..kernels.formats import format_of
+from ..kernels.formats import Format, format_of
 from ..kernels.formula import Epilogue, Formula, Input, KeepBest
 from ..kernels.microkernel import Microkernel
 from ..kernels.prefetching import Prefetch
@@ -22,12 +22,13 @@ from ..schedule.assembly import Image
 from ..schedule.division import balanced, useful_threads
 from ..schedule.search import Sweep, work_of
 from ..schedule.strategy import Blocking, Cost, Strategy
-from . import costs, tiles
+from . import costs, instructions, tiles
 from .algorithms.dots import lookahead_for, streaming_tile
 from .planner import COMPILE_CYCLES, calls_until_hot
 from .request import Request
 
 _MAX_NARROW_POINTS = (1 << 32) - 1  # their indices fit beside a float32 in one word
+_MAX_EXACT_WIDTH = (2**31 - 1) // 255**2
 
 
 def image_for(metric: Metric, call: Call, request: Request) -> Image:
@@ -89,6 +90,8 @@ def _sweep(metric: Metric, problem: Problem, request: Request) -> Sweep:
     machine, (queries, points) = request.machine, problem.factors
     estimates, cycles = format_of(problem.dtype), _cycles(machine, problem)
     kernel = _kernel(metric, problem, request)
+    if is_exact := kernel.formula.grouping is not None:
+        problem = problem._replace(weights=None)
     threads = useful_threads(machine, sum(cycles), request.threads)
     blocking = _blocking(machine, problem, kernel, threads, cycles[1])
     strategy = Strategy("search", problem, kernel, blocking, Cost(sum(cycles)), list)
@@ -101,6 +104,7 @@ def _sweep(metric: Metric, problem: Problem, request: Request) -> Sweep:
         *(metric, format_of(queries.dtype), format_of(points.dtype), estimates),
         _keeping(machine, problem),
         Vectors(width, known_steps(queries), known_steps(points.T)),
+        is_exact,
     )
     return Sweep(strategy, method, problem.result.shape[1], threads)
 
@@ -122,14 +126,19 @@ def _kernel(metric: Metric, problem: Problem, request: Request) -> Microkernel |
     formula = Formula.of(problem)._replace(is_centred=metric is Metric.L2)
     formula = formula.with_operands(a=Input(estimates), c=Input(estimates), out=None)
 
+    is_few = m <= tuned.max_dotted_rows and problem.k >= tuned.min_dotted_depth
+    is_dotted = is_few and points.has_dense_columns
+    exact = None if is_dotted else _in_integers(machine, problem, formula)
+    if exact:
+        family, formula = exact[0].family, exact[1]
+
     def with_sink(cols: int) -> Formula:
         sink = KeepBest(estimates, metric, ceil_power_of_two(cols))
         return formula._replace(epilogue=Epilogue((), sink))
 
     tile = tiles.family_tile(family, formula)
-    is_few = m <= tuned.max_dotted_rows and problem.k >= tuned.min_dotted_depth
-    is_too_wide = tile.nr * problem.k * estimates.size > machine.caches.l2
-    if is_too_wide or (is_few and points.has_dense_columns):
+    is_too_wide = not exact and tile.nr * problem.k * estimates.size > machine.caches.l2
+    if is_too_wide or is_dotted:
         dots = _dot_tile(request, m, tile.lanes)
         if costs.is_beyond_caches(machine, problem):
             dots = streaming_tile(machine, problem, dots)
@@ -138,6 +147,17 @@ def _kernel(metric: Metric, problem: Problem, request: Request) -> Microkernel |
     unroll = tiles.unroll_for(family, formula) if request.is_hot else 1
     prefetch = Prefetch(next_rows=int(request.is_hot and problem.k >= tuned.min_prefetched_depth))
     return Microkernel(family, with_sink(tile.nr), UNKNOWN_BOX, tile, unroll, prefetch=prefetch)
+
+
+def _in_integers(
+    machine: Machine, problem: Problem, formula: Formula
+) -> tuple[Machine, Formula] | None:
+    """For bytes, if the CPU multiplies pairs of int16. Exact sums need no centre."""
+    are_bytes = all(x.dtype.kind in "iu" and x.dtype.itemsize == 1 for x in problem.factors)
+    if not are_bytes or problem.k > _MAX_EXACT_WIDTH:
+        return None
+    pairs = formula.with_operands(a=Input(Format("i", 32)), weights=None)
+    return instructions.in_pairs(machine, pairs._replace(is_centred=False))
 
 
 def _dot_tile(request: Request, m: int, lanes: int) -> DotTile:
@@ -151,7 +171,8 @@ def _blocking(
     machine: Machine, problem: Problem, kernel: Microkernel | Dots, threads: int, hit_cycles: float
 ) -> Blocking:
     tuned, m, n, k = machine.tuned.search, problem.m, problem.n, problem.result.shape[1]
-    vector_bytes, l2 = problem.k * problem.dtype.itemsize, machine.caches.l2
+    grouping, l2 = kernel.formula.grouping, machine.caches.l2
+    vector_bytes = problem.k * (grouping.element.size if grouping else problem.dtype.itemsize)
     if packs := isinstance(kernel, Microkernel):
         mr, nr, query_bytes = kernel.tile.mr, kernel.tile.nr, tuned.queries_l2_share * l2
         max_cols = min(int(tuned.points_l2_share * l2) // vector_bytes, tuned.max_cols)

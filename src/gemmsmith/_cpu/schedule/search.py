@@ -43,7 +43,7 @@ def work_of(sweep: Sweep) -> Work:
     problem, blocking, family = strategy.problem, strategy.blocking, strategy.kernel.family
     number, sink = method.estimates.number, strategy.kernel.formula.epilogue.sink
     assert isinstance(sink, KeepBest)
-    copy_row = round_up(problem.k * number.size, LINE) | LINE  # odd, to meet every cache set
+    copy_row = round_up(problem.k * method.term.size, LINE) | LINE  # odd, to meet every cache set
 
     geometry, known = _geometries(problem, method, copy_row)
     block = Extent(1, blocking.mc, blocking.nc, problem.k)
@@ -51,7 +51,7 @@ def work_of(sweep: Sweep) -> Work:
     kernel, _, panels, used = packing.packed(strategy, Box(known, panel=AT_RUN_TIME), block, tables)
     called: Kernel = kernel
     if isinstance(kernel, Microkernel):
-        called = Measure(family, method.metric, number.by(kernel.tile.nr))
+        called = Measure(family, method.metric, number.by(kernel.tile.nr), method.is_exact)
     schedule = schedule_of(problem, geometry, called, block, block, False)._replace(b=panels)
     driver, used = driven(problem, schedule, tables, used)
 
@@ -69,7 +69,8 @@ def work_of(sweep: Sweep) -> Work:
     queries, points = problem.factors
     search = Search(
         Selection(
-            KernelAddress(Admit(family, method, sink.tile_cols)), slack_word(number, problem.k)
+            KernelAddress(Admit(family, method, sink.tile_cols)),
+            slack_word(number, 0 if method.is_exact else problem.k),
         ),
         *(
             KernelAddress(kernel),

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from ...._core.search import Metric
 from ...jit.builder import Builder
 from ...jit.records import AT_RUN_TIME
-from ...jit.values import I64, Index, Value, select
+from ...jit.values import I16, I64, Index, Type, Value, select
 from ...machine.families import Family
 from ..abi import Frame, Steps
 from ..formats import Format
@@ -83,6 +83,16 @@ class Method(NamedTuple):
     estimates: Format
     keeping: Keeping
     vectors: Vectors
+    is_exact: bool = False  # bytes are multiplied as pairs of int16, and summed in int32
+
+    @property
+    def term(self) -> Type:
+        """An element of a query or a point, as the product reads it."""
+        return I16 if self.is_exact else self.estimates.number
+
+    @property
+    def is_centred(self) -> bool:
+        return self.metric is Metric.L2 and not self.is_exact
 
     @property
     def known(self) -> Search:

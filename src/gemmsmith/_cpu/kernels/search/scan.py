@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 from ...._core.operands import Operands
-from ...._core.search import Metric
 from ...jit import records
 from ...jit.builder import Builder
-from ...jit.values import Index, Value, minimum, select
+from ...jit.values import I32, Index, Value, minimum, select
 from ...machine.families import Family
 from ..abi import Frame
 from ..estimates import Estimator
@@ -36,7 +35,7 @@ class PointScan(NamedTuple):
         shortlists = shortlist_of(code, method.keeping, search, frame, slice_, top)
         estimator = Estimator(code, method.metric, search.selection.slack)
 
-        if method.metric is Metric.L2:
+        if method.is_centred:
             self._find_centre(search, points, centre)
         for i in code.range(0, minimum(search.m - top, tasks.rows)):
             shortlist, state = shortlists.of_row(i), states + i * STATE_BYTES
@@ -85,20 +84,20 @@ class PointScan(NamedTuple):
 
     def _copy(self, search: Search, query: Matrix, centre: Value, target: Value) -> Value:
         """Returns the copy's squared norm."""
-        code, number = query.code, self.method.estimates.number
+        code, method = query.code, self.method
+        number = I32 if method.is_exact else method.estimates.number
         squares = code.variable(code.constant(number.by(self._lanes), 0))
 
         def moved(p: Index, span: Span) -> Value:
             x = numbers(query, p, span, number)
-            is_centred = self.method.metric is Metric.L2
-            return x - code.load(x.type, centre + p * number.size) if is_centred else x
+            return x - code.load(x.type, centre + p * number.size) if method.is_centred else x
 
         for p, span in spans(code, search.vectors.width, self._lanes):
             x = moved(p, span)
-            code.store(x, target + p * number.size)
+            code.store(x.to(method.term), target + p * method.term.size)
             squares.value += x * x
         code.forget([squares])
-        return folded(squares.value)
+        return folded(squares.value).to(method.estimates.number)
 
 
 def _median(x: Value, y: Value, z: Value) -> Value:

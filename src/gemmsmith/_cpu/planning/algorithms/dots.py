@@ -44,7 +44,7 @@ def lookahead_for(machine: Machine, problem: Problem, tile: DotTile) -> Lookahea
 
 
 def streaming_tile(machine: Machine, problem: Problem, tile: DotTile) -> DotTile:
-    """One row reuses nothing of b, so it reads few short columns at once, nearly in storage order."""
+    """One row reuses nothing of b, so it reads few columns at once, nearly in storage order."""
     tuned, line_bytes = machine.tuned.dots, problem.k * problem.factors[1].dtype.itemsize
     is_short = line_bytes <= machine.tuned.memory.short_row_bytes
     if problem.m > 1 or not (is_short or lookahead_for(machine, problem, tile).share):
@@ -56,7 +56,7 @@ def streaming_tile(machine: Machine, problem: Problem, tile: DotTile) -> DotTile
 
 
 def strategy(problem: Problem, request: Request) -> Strategy:
-    machine, formula, (a, b) = request.machine, Formula.of(problem), problem.factors
+    machine, formula, a = request.machine, Formula.of(problem), problem.factors[0]
     family, tuned, m, n, k = machine.family, machine.tuned.dots, problem.m, problem.n, problem.k
     fitted = tiles.dot_tile(machine, formula, m, n, is_hot=True)
     sums = m * n * formula.factors[0].format.parts
