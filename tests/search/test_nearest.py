@@ -68,6 +68,38 @@ def test_int8_scores_are_exact_beyond_float32(metric, m):
     assert_same(gs.nearest(queries, points, 50, metric=metric), expected)
 
 
+@sweep(
+    "own, other, metric, family",
+    ["u1", "i1"],
+    ["u1", "i1"],
+    METRICS,
+    FAMILIES,
+    quick=[("u1", "i1", "l2", BEST)],
+)
+def test_the_filter_on_bytes_loses_nothing(own, other, metric, family):
+    with family_in_force(family):
+        for width in 1, 33, 1025:
+            queries, points = noise((MANY, width), own), noise((150, width), other)
+            assert_unfiltered(queries, points, 5, metric)
+            assert_unfiltered(queries // 64 + 100, np.asfortranarray(points // 64 + 100), 1, metric)
+
+
+@pytest.mark.parametrize("width", [33_025, 33_026])
+def test_the_largest_bytes_at_the_width_where_int32_overflows(width):
+    queries, points = np.full((20, width), 255, "u1"), np.full((20, width), 255, "u1")
+    points[:, 0] = np.arange(20)
+    scores, indices = gs.nearest(queries, points, 2, metric="dot")
+    assert (indices == [19, 18]).all() and (scores == 255 * (255 * (width - 1) + indices)).all()
+
+
+@sweep("width, dtype", [1024, 3000, 6000], [F32, F64], quick=[(6000, F32)])
+def test_long_vectors_with_ties_and_nan(width, dtype):
+    queries, points = whole((MANY, width), dtype), whole((130, width), dtype)
+    points[50:70], points[3, 1], points[80, 2], queries[5, 0] = queries[0], np.nan, np.inf, np.nan
+    for k in 1, 7:
+        assert_unfiltered(queries, points, k, "l2")
+
+
 @sweep("own, other", [F32, F64], [I8, BFLOAT16, F32], quick=[(F32, I8)])
 def test_mixed_dtypes(own, other):
     queries, points = noise((FEW, 20), own), noise((90, 20), other)

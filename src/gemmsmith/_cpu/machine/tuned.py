@@ -247,6 +247,7 @@ class SearchTuning(NamedTuple):
     max_dotted_rows: int = 16  # queries; more repay packing the points
     min_dotted_depth: int = 16
     min_prefetched_depth: int = 64
+    min_ordered_depth: int = 1024  # scoring such points costs more than ordering them. On Zen 5
     points_l2_share: float = 0.4  # for a packed block
     queries_l2_share: float = 2  # queries are read once for each block, so may lie in L3
     max_rows: int = 1024

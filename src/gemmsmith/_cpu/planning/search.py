@@ -105,6 +105,7 @@ def _sweep(metric: Metric, problem: Problem, request: Request) -> Sweep:
         _keeping(machine, problem),
         Vectors(width, known_steps(queries), known_steps(points.T)),
         is_exact,
+        admits_best_first=problem.k >= machine.tuned.search.min_ordered_depth,
     )
     return Sweep(strategy, method, problem.result.shape[1], threads)
 
@@ -137,7 +138,12 @@ def _kernel(metric: Metric, problem: Problem, request: Request) -> Microkernel |
         return formula._replace(epilogue=Epilogue((), sink))
 
     tile = tiles.family_tile(family, formula)
-    is_too_wide = not exact and tile.nr * problem.k * estimates.size > machine.caches.l2
+    # A panel of long points must be narrow, to stay in L2.
+    strip_bytes = tile.lanes * problem.k * _term_bytes(problem, formula)
+    while tile.vectors > 1 and tile.vectors * strip_bytes > machine.caches.l2:
+        mr = min(2 * tile.mr, machine.tuned.tiles.max_mr)
+        tile = tile._replace(mr=mr, vectors=tile.vectors // 2)
+    is_too_wide = not exact and strip_bytes > machine.caches.l2
     if is_too_wide or is_dotted:
         dots = _dot_tile(request, m, tile.lanes)
         if costs.is_beyond_caches(machine, problem):
@@ -160,6 +166,10 @@ def _in_integers(
     return instructions.in_pairs(machine, pairs._replace(is_centred=False))
 
 
+def _term_bytes(problem: Problem, formula: Formula) -> int:
+    return formula.grouping.element.size if formula.grouping else int(problem.dtype.itemsize)
+
+
 def _dot_tile(request: Request, m: int, lanes: int) -> DotTile:
     """It leaves registers for one more row of sums, which holds the points' norms."""
     max_rows, cols = (4, 4) if request.machine.family.registers == 32 else (3, 2)
@@ -171,8 +181,7 @@ def _blocking(
     machine: Machine, problem: Problem, kernel: Microkernel | Dots, threads: int, hit_cycles: float
 ) -> Blocking:
     tuned, m, n, k = machine.tuned.search, problem.m, problem.n, problem.result.shape[1]
-    grouping, l2 = kernel.formula.grouping, machine.caches.l2
-    vector_bytes = problem.k * (grouping.element.size if grouping else problem.dtype.itemsize)
+    vector_bytes, l2 = problem.k * _term_bytes(problem, kernel.formula), machine.caches.l2
     if packs := isinstance(kernel, Microkernel):
         mr, nr, query_bytes = kernel.tile.mr, kernel.tile.nr, tuned.queries_l2_share * l2
         max_cols = min(int(tuned.points_l2_share * l2) // vector_bytes, tuned.max_cols)

@@ -5,13 +5,16 @@ from typing import NamedTuple
 
 from ...jit import records
 from ...jit.builder import Builder
-from ...jit.values import BIT, I64, Value, select
+from ...jit.values import BIT, I64, Type, Value, select
 from ...machine.families import Family
 from ..estimates import Estimator
 from ..selection import STATE_BYTES, TERM_OFFSET, Hits, bits_of
 from .layout import Method, Progress
 from .scoring import cost_of, folded
 from .shortlist import Shortlist
+
+
+_FAR = 3e38  # finite in float32, so that it stays a number when a lane is tagged on
 
 
 class Admit(NamedTuple):
@@ -45,6 +48,23 @@ class Admit(NamedTuple):
             term = code.load(number, state + TERM_OFFSET)
             code.store(estimator.limit(shortlist.cost(shortlist.worst()), term), state)
 
+        def within_limit(i: Value) -> Value:
+            limit = code.load(number, hits.state + i * STATE_BYTES).splat(lanes)
+            return bits_of(code, estimates(i) > limit) ^ -1
+
+        def in_order(i: Value, waiting: Value) -> None:
+            for lane in _set_bits(code, waiting):
+                admit(i, lane)
+            tighten(i)
+
+        def best_first(i: Value, waiting: Value) -> None:
+            rest = code.variable(waiting)
+            for _ in code.repeat(lambda: rest.value.differs(0)):
+                lane = _likeliest_of(code, estimates(i), rest.value)
+                admit(i, lane)
+                tighten(i)
+                rest.value &= (code.integer(1) << lane ^ -1) & within_limit(i)
+
         if method.keeping.is_single:
             # Each row's likeliest goes first, and as a rule its limit leaves no other. In loops of
             # their own, the steps are short enough for the CPU to overlap those of several rows.
@@ -56,14 +76,11 @@ class Admit(NamedTuple):
                 admit(i, code.load(I64, likeliest + i * I64.size))
                 tighten(i)
         for i in _set_bits(code, hits.rows):
-            limit = code.load(number, hits.state + i * STATE_BYTES).splat(lanes)
-            waiting = existing & (bits_of(code, estimates(i) > limit) ^ -1)
+            waiting = existing & within_limit(i)
             if method.keeping.is_single:
                 waiting &= code.integer(1) << code.load(I64, likeliest + i * I64.size) ^ -1
             with code.when(waiting.differs(0)):
-                for lane in _set_bits(code, waiting):
-                    admit(i, lane)
-                tighten(i)
+                (best_first if method.admits_best_first else in_order)(i, waiting)
 
 
 def _set_bits(code: Builder, word: Value) -> Iterator[Value]:
@@ -73,6 +90,16 @@ def _set_bits(code: Builder, word: Value) -> Iterator[Value]:
         for _ in code.repeat(lambda: rest.value.differs(0)):
             yield code.intrinsic("cttz.i64", I64, rest.value, code.constant(BIT, 1))
             rest.value &= rest.value - 1
+
+
+def _likeliest_of(code: Builder, estimates: Value, wanted: Value) -> Value:
+    """Always a lane whose bit is set in `wanted`."""
+    lanes = estimates.type.lanes
+    bits = wanted.to(Type(False, lanes))
+    is_wanted = code.emit(BIT.by(lanes), f"bitcast {bits} to {BIT.by(lanes)}")
+    lane = _likeliest(select(is_wanted, estimates, _FAR), code.integer(lanes))
+    first = code.intrinsic("cttz.i64", I64, wanted, code.constant(BIT, 1))
+    return select((wanted >> lane & 1).differs(0), lane, first)
 
 
 def _likeliest(estimates: Value, cols: Value) -> Value:

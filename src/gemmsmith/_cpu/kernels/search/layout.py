@@ -84,6 +84,7 @@ class Method(NamedTuple):
     keeping: Keeping
     vectors: Vectors
     is_exact: bool = False  # bytes are multiplied as pairs of int16, and summed in int32
+    admits_best_first: bool = False  # so that each point's limit may spare the rest their scoring
 
     @property
     def term(self) -> Type:
