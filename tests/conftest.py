@@ -15,6 +15,9 @@ os.environ["XDG_CONFIG_HOME"] = os.path.join(_home.name, "config")
 os.environ["XDG_DATA_HOME"] = os.path.join(_home.name, "data")
 # A folder that the caller names is kept, so that a second run need not compile again.
 os.environ.setdefault("GEMMSMITH_CACHE_DIR", os.path.join(_home.name, "cache"))
+# Hundreds of tests start a process, and each would spend a second on compiling our modules.
+if os.environ.pop("PYTHONDONTWRITEBYTECODE", None):
+    os.environ["PYTHONPYCACHEPREFIX"] = os.path.join(_home.name, "bytecode")
 
 # No deadline: the first example of each kind compiles a kernel.
 settings.register_profile(

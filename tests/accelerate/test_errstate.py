@@ -189,8 +189,10 @@ def test_padding_and_spare_lanes_raise_nothing(way, side):
     a[0, 0], a[-1, -1], b[-1, -1] = np.nan, np.inf, np.inf
     with np.errstate(all="ignore"):
         wanted = HOOKS[way](a, b)
-    with gs.accelerate(), np.errstate(all="raise"):
-        assert_same(HOOKS[way](a, b), wanted)
+    with gs.accelerate(), takers() as taken, np.errstate(all="warn"):
+        actual, warned = outcome(HOOKS[way], a, b)
+    assert_same(actual, wanted)
+    assert not warned or (side == 3 and not any(taken))  # a BLAS's own padding may raise
 
 
 def test_a_flag_from_before_the_call_is_not_reported():
