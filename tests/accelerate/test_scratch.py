@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from support.accelerated import check, takers
-from support.marks import linux_only
+from support.marks import linux_only, sweep
 from support.operands import whole
 from support.oracle import assert_same
 from support.processes import isolated, memory
@@ -52,7 +52,7 @@ CALLS = {
 
 
 @linux_only
-@pytest.mark.parametrize("name", CALLS)
+@sweep("name", CALLS, quick=["einsum"])
 @isolated
 def test_a_view_is_not_copied_whole(name):
     function, *args = CALLS[name]()

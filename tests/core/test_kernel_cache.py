@@ -62,6 +62,7 @@ def upgrade(path):
     return f"with open({str(path)!r}, 'a') as file: file.write('# changed')"
 
 
+@pytest.mark.slow
 def test_a_change_to_any_module_retires_the_kernels(tmp_path, installed):
     count = compiles(tmp_path)
     assert compiles(tmp_path) == 0
@@ -75,6 +76,7 @@ def test_an_upgrade_under_a_running_program_gets_none_of_its_kernels(tmp_path, i
     assert compiles(tmp_path) == count > 0
 
 
+@pytest.mark.slow
 def test_eight_processes_fill_one_empty_cache(tmp_path):
     code = PRODUCT.format(prelude="import sys; print(flush=True); sys.stdin.readline()")
     processes = [start_python(code, GEMMSMITH_CACHE_DIR=tmp_path / "new") for _ in range(8)]

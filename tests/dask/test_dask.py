@@ -280,6 +280,7 @@ def test_workers_run_the_blocks(client):
     assert len(misses) == WORKERS and all(misses.values())
 
 
+@pytest.mark.slow
 def test_gram_of_five_times_the_memory_limit(client):
     rows, columns = 125_000, 16
     blocks = 5 * WORKERS * MEMORY_LIMIT // (8 * rows * columns)

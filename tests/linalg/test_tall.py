@@ -172,6 +172,7 @@ def test_overwrite_b_spares_what_scipy_copies(view):
     assert is_taken and np.allclose(ours, theirs) and np.array_equal(b, before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", ["centred", "two columns exchanged"])
 def test_signs_that_rounding_decides_are_lapacks(design, any_size_repays):
     taken = 0
@@ -201,6 +202,7 @@ def test_residues_that_overflow_warn(function):
     assert theirs and ours == theirs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", ["qr", "qr in place", "solve in place", "complex b"])
 def test_little_more_memory_than_scipy_takes(call):
     a = noise((70, 150_000)).T

@@ -50,6 +50,7 @@ CALLS = {
 }
 
 
+@pytest.mark.slow
 @isolated
 def test_scratch_stays_under_64_mib_a_thread():
     for name, make in CALLS.items():

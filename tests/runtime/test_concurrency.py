@@ -111,6 +111,7 @@ def test_forks_in_mid_product():
             in_child(check_a_threaded_product)
 
 
+@pytest.mark.slow
 @posix_only
 @isolated
 def test_forks_in_mid_compile():

@@ -74,6 +74,7 @@ def test_an_import_hook_may_multiply(owner):
     assert (results[0] == 50).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("owner", ["numpy", "gemmsmith"])
 @pytest.mark.parametrize("module", ["heapq", "llvmlite.binding", "gemmsmith._core.call"])
 def test_a_signal_handler_may_multiply_while_a_module_that_we_need_is_imported(

@@ -62,6 +62,7 @@ print("gemmsmith._api.programs" in sys.modules, loader.count())
 """
 
 
+@pytest.mark.slow
 def test_a_brief_loop_imports_no_planner_but_takes_what_a_long_one_has_left(tmp_path):
     def run(calls):
         output = run_python(LOOP.format(calls), GEMMSMITH_CACHE_DIR=tmp_path).split()

@@ -69,6 +69,7 @@ def test_a_template_serves_other_shapes_of_its_bucket(run, tmp_path):
     assert stored == (False, run(others)[1])
 
 
+@pytest.mark.slow
 def test_another_librarys_dtype_may_have_another_number(run):
     calls = "gs.matmul(x := noise(20, 20, dtype=ml_dtypes.bfloat16), x), gs.gram(x)"
     _, bits = run(calls, "import ml_dtypes")
@@ -77,6 +78,7 @@ def test_another_librarys_dtype_may_have_another_number(run):
     assert run(calls, shifted)[1] == bits
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("prelude", "variables"),
     [
@@ -103,6 +105,7 @@ def test_the_libraries_whose_versions_count_have_stamps():
         assert __import__(name).__version__ in version_stamp(name)
 
 
+@pytest.mark.slow
 def test_new_tuning_retires_the_programs(run):
     tune = (
         "from gemmsmith._core import tuning_file as x, tuning_key as y; import gemmsmith as gs\n"
@@ -116,6 +119,7 @@ def test_new_tuning_retires_the_programs(run):
         assert run()[0] and not run()[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shelf", ["programs", "kernels"])
 def test_damage_costs_one_plan(run, tmp_path, shelf):
     _, bits = run()
@@ -126,6 +130,7 @@ def test_damage_costs_one_plan(run, tmp_path, shelf):
     assert run() == (False, bits)
 
 
+@pytest.mark.slow
 def test_eight_processes_store_the_same_programs(run):
     processes = [start_python(program()) for _ in range(8)]
     (bits,) = {finish(process).split()[1] for process in processes}
@@ -137,6 +142,7 @@ def test_a_failure_to_plan_is_not_remembered(run):
     assert run()[0] and not run()[0]
 
 
+@pytest.mark.slow
 def test_endless_shapes_write_a_bounded_number_of_files(run, tmp_path):
     run("*[gs.gram(np.ones((n, 2))) for n in range(1, 700)]")
     assert 500 < len(list((tmp_path / "programs").iterdir())) < 520

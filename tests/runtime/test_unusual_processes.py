@@ -68,6 +68,7 @@ def on_a_small_stack():
         pool.submit(every_kind_of_call).result()
 
 
+@pytest.mark.slow
 def test_a_32_kib_stack_with_a_cold_cache_and_a_warm_one(tmp_path):
     for _ in range(2):
         call(on_a_small_stack, GEMMSMITH_CACHE_DIR=tmp_path)
@@ -118,6 +119,7 @@ def forbid_executable_memory(is_late):
             assert (a @ (a + 1) == 80).all()
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize("is_late", [False, True])
 def test_forbidden_executable_memory(is_late):
@@ -143,6 +145,7 @@ def without_a_home(folder):
         assert main(["info"]) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cache", [None, "~/kernels"])
 def test_no_home_and_no_passwd_entry(tmp_path, cache):
     unset = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"])
@@ -198,6 +201,7 @@ def report_workers():
     print(gs.num_threads(), len(os.sched_getaffinity(0)), sorted(os.sched_getaffinity(worker)))
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize("is_first", [False, True])
 @pytest.mark.parametrize("count", [1, 2])

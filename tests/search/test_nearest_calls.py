@@ -103,6 +103,7 @@ def test_a_plan_is_cached_for_each_metric(pair, own_context):
     assert own_context.cache_info()[:2] == (2, 2)
 
 
+@pytest.mark.slow
 @linux_only
 @isolated
 def test_memory_does_not_grow_with_queries_times_points():
@@ -116,6 +117,7 @@ def test_memory_does_not_grow_with_queries_times_points():
     assert memory("VmHWM") - before < 8 << 20  # all the scores would take 2 GB
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("m", [2, 3000])
 def test_ctrl_c_ends_a_search_of_hours(m):
     queries = noise((m, 32), "f4")

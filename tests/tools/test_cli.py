@@ -24,6 +24,7 @@ def cache(tmp_path, monkeypatch):
     return Path(disk_cache.KERNELS.folder())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unbuffered", ["", "1"])
 @pytest.mark.parametrize("command", ["info", "explain 64", "bench 4 --threads 1"])
 def test_a_closed_pipe_ends_it_quietly(command, unbuffered):

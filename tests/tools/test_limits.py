@@ -75,6 +75,7 @@ def refusal_under_caps(*words):
     return done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
@@ -94,6 +95,7 @@ def test_too_much_work_or_memory(words, cause):
     assert cause in refusal_under_caps(*words.split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["bench", "tune"])
 def test_too_many_shapes(command):
     assert "more than 10,000 shapes" in refusal_under_caps(command, file_of(distinct(10_001)))

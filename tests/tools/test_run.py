@@ -76,6 +76,7 @@ def test_sources_and_endings_are_pythons(tmp_path, source):
     assert run("a.py") == python("a.py")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words",
     [

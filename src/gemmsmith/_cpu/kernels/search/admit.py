@@ -13,7 +13,6 @@ from .layout import Method, Progress
 from .scoring import cost_of, folded
 from .shortlist import Shortlist
 
-
 _FAR = 3e38  # finite in float32, so that it stays a number when a lane is tagged on
 
 
