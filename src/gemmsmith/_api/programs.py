@@ -9,7 +9,7 @@ A new operation takes no C. `nearest` (search.py) is an example.
    gives its own record: a named tuple of integers, which default to `AT_RUN_TIME`.
 2. Write a planner in `_cpu/planning/`. `call.inputs` and `call.outputs` give it dtypes, shapes and
    strides in bytes. It returns `Image(call.out, Work([Step(kernel, tasks, record)], threads=...))`,
-   with at most four steps.
+   with at most five steps.
    - The frame's `out` is the last output. Its `a`, `b`, `c`, `bias` and `weights` are the inputs
      and then the other outputs, in order, unless `sources` says otherwise.
    - `useful_threads` says how many threads to ask for. Keep each task under `LONGEST_TASK_CYCLES`,

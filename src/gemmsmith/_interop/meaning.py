@@ -18,7 +18,10 @@ _REFUSED = {
     ("scipy.sparse", "sparray"): "a sparse array is not supported; pass x.toarray()",
     ("scipy.sparse", "spmatrix"): "a sparse matrix is not supported; pass x.toarray()",
     ("sparse", "SparseArray"): "a sparse array is not supported; pass x.todense()",
-    ("dask.array", "Array"): "a Dask array would be computed whole; pass x.compute()",
+    (
+        "dask.array",
+        "Array",
+    ): "a Dask array would be computed whole; use gemmsmith.dask, or pass x.compute()",
 }
 # These override NumPy's protocols, but do the arithmetic of plain numbers.
 _PLAIN_LIBRARIES = {"jax", "jaxlib", "numpy", "pandas", "polars", "torch", "xarray"}
