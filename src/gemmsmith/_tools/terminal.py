@@ -13,6 +13,8 @@ from rich.text import Text
 Item = TypeVar("Item")
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
+UNLIMITED_WIDTH = 1000  # a file or pipe has no width, and its readers want whole lines
+
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
@@ -24,7 +26,7 @@ def console(*, stderr: bool = False) -> Console:
         stderr=stderr, markup=False, emoji=False, highlight=False, force_jupyter=False
     )
     if not result.is_terminal:
-        result.width = 1000  # a file or pipe has no width, and its readers want whole lines
+        result.width = UNLIMITED_WIDTH
     return result
 
 

@@ -16,12 +16,16 @@ PyObject *map_code(PyObject *Py_UNUSED(module), PyObject *bytes) {
                         "(see SELinux's execmem, systemd's MemoryDenyWriteExecute or PR_SET_MDWE)");
 }
 
+bool has_address_space(size_t size) {
+    char *room = os_map(size);
+    if (room) os_unmap(room, size);
+    return room != NULL;
+}
+
 /* LLVM aborts when an allocation fails, and an import then raises all sorts of errors. So they ask first. */
 PyObject *require_address_space(PyObject *Py_UNUSED(module), PyObject *megabytes) {
     size_t size = PyLong_AsSize_t(megabytes) << 20;
     if (PyErr_Occurred()) return NULL;
-    char *room = os_map(size);
-    if (!room) return PyErr_Format(PyExc_MemoryError, "gemmsmith needs %S MiB of address space here", megabytes);
-    os_unmap(room, size);
-    Py_RETURN_NONE;
+    if (has_address_space(size)) Py_RETURN_NONE;
+    return PyErr_Format(PyExc_MemoryError, "gemmsmith needs %S MiB of address space here", megabytes);
 }

@@ -77,6 +77,7 @@ int run_chain(const Program *program, const Call *call, char *out);
 /* ---- code.c ---- */
 
 PyObject *map_code(PyObject *module, PyObject *bytes);
+bool has_address_space(size_t size);
 PyObject *require_address_space(PyObject *module, PyObject *megabytes);
 
 /* ---- results.c ---- */

@@ -48,12 +48,7 @@ static void run_errand(void *argument) {
 enum { OWN_HEAP = 128 << 20 };
 
 /* That a thread starts proves nothing: it may be given the stack of one that has ended. */
-static bool has_room_for_own_thread(void) {
-    size_t size = OWN_STACK + OWN_HEAP;
-    char *room = os_map(size);
-    if (room) os_unmap(room, size);
-    return room != NULL;
-}
+static bool has_room_for_own_thread(void) { return has_address_space(OWN_STACK + OWN_HEAP); }
 
 /* The garbage collector runs on whichever thread allocates. On ours, a finalizer of the program's would
  * wait for ever for a re-entrant lock that the caller holds, or free what belongs to the caller's thread.

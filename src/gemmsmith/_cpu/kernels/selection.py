@@ -14,9 +14,8 @@ from typing import Any, NamedTuple
 
 from ..._core.operands import BIAS, OUT, C
 from ..jit import records
-from ..jit.builder import Builder
 from ..jit.records import AT_RUN_TIME
-from ..jit.values import I64, Type, Value, select
+from ..jit.values import I64, Value, select
 from .epilogue import Finisher, Sums
 from .estimates import Estimator
 from .formula import KeepBest
@@ -39,10 +38,9 @@ class Hits(NamedTuple):
     cols: Any = AT_RUN_TIME
 
 
-def bits_of(code: Builder, mask: Value) -> Value:
+def bits_of(mask: Value) -> Value:
     """A word with a bit for each lane."""
-    whole = Type(False, mask.type.lanes)
-    return code.emit(whole, f"bitcast {mask} to {whole}").to(I64, signed=False)
+    return mask.as_bits().to(I64, signed=False)
 
 
 class Selector(Finisher):
@@ -76,7 +74,7 @@ class Selector(Finisher):
             passed_over.append(functools.reduce(operator.and_, (x > limit for x in estimates[-1])))
 
         def has_hit(passed: Value) -> Value:
-            return bits_of(code, passed).differs((1 << lanes) - 1)
+            return bits_of(passed).differs((1 << lanes) - 1)
 
         # Spare rows and lanes may raise a false alarm, which `admit` sees through.
         with code.when(has_hit(functools.reduce(operator.and_, passed_over))):

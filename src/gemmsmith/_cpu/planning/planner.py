@@ -115,7 +115,7 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
 def candidate(strategy: Strategy, request: Request, is_final: bool) -> Candidate:
     def layout() -> steps.TaskLayout:
         return steps.lay_out(
-            request.machine, strategy, request.threads, strategy.flushes_subnormals
+            request.machine, strategy, request.threads, is_one_step=strategy.flushes_subnormals
         )
 
     def work() -> Work:

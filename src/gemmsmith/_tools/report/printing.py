@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rich.console import Console
 
-from ..terminal import console, counted, duration, table
+from ..terminal import UNLIMITED_WIDTH, console, counted, duration, table
 from .estimate import numpys_times
 from .session import Session
 from .tallies import Tally, tallies_of
@@ -18,7 +18,6 @@ _MIN_ROWS, _MAX_ROWS, _MIN_SHARE = 10, 30, 0.002
 _COLUMNS = "line", "entry", "shape", "dtype", "layout"
 _DISPENSABLE = "layout", "algorithm", "dtype"
 _MAX_OPERANDS_LENGTH = 200
-_UNLIMITED_WIDTH = 1000
 
 _Namer = Callable[[str], str | None]
 
@@ -45,7 +44,7 @@ def print_report(
     tallies, whole, output = tallies_of(session.recording), session.whole, console(stderr=stderr)
     # Jupyter asks for colour, which rich takes for 80 columns. A program's stream may be anything.
     if not getattr(output.file, "isatty", bool)():
-        output.width = _UNLIMITED_WIDTH
+        output.width = UNLIMITED_WIDTH
     taken, left = [x for x in tallies if x.was_ours], [x for x in tallies if not x.was_ours]
     overlaps = has_overlap(sum(x.seconds for x in taken), session.recording.overlapping_seconds)
     numpys = {} if overlaps else numpys_times(taken, whole)
@@ -111,7 +110,7 @@ def _print_left(output: Console, rows: list[_Row], whole: float) -> None:
 
 def _print_table(output: Console, columns: tuple[str, ...], rows: list[tuple[str, ...]]) -> None:
     """A narrow terminal loses columns before any cell is folded."""
-    unlimited = output.options.update_width(_UNLIMITED_WIDTH)
+    unlimited = output.options.update_width(UNLIMITED_WIDTH)
     for dropped in range(len(_DISPENSABLE) + 1):
         names = [x for x in columns if x not in _DISPENSABLE[:dropped]]
         cells = [[row[columns.index(x)] for x in names] for row in rows]

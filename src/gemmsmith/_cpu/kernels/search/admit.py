@@ -49,7 +49,7 @@ class Admit(NamedTuple):
 
         def within_limit(i: Value) -> Value:
             limit = code.load(number, hits.state + i * STATE_BYTES).splat(lanes)
-            return bits_of(code, estimates(i) > limit) ^ -1
+            return bits_of(estimates(i) > limit) ^ -1
 
         def in_order(i: Value, waiting: Value) -> None:
             for lane in _set_bits(code, waiting):
