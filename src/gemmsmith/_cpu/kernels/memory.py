@@ -1,6 +1,6 @@
 """Loads and stores of raw vectors, for any stride and any number of elements."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ..jit.builder import Builder
@@ -10,6 +10,7 @@ from ..jit.values import (
     Index,
     Type,
     Value,
+    ceil_power_of_two,
     concatenate,
     minimum,
     select,
@@ -17,6 +18,8 @@ from ..jit.values import (
 from ..machine.families import Family
 from .formats import Format
 from .offsets import Cursor, Stride, advanced
+
+MAX_INTERLEAVED = 4  # rows whose elements take turns in memory, such as the colours of pixels
 
 
 class Span(NamedTuple):
@@ -91,6 +94,13 @@ class Matrix(NamedTuple):
         """Whether it is quicker to load columns and transpose them."""
         return self.T.run(lanes) > self.run(lanes)
 
+    def has_short_gaps(self, span: Span) -> bool:
+        """Whether it is quicker to load whole vectors, gaps and all, and pick the elements out."""
+        if not (isinstance(self.col, int) and span.is_whole) or self.has_dense_rows:
+            return False
+        step, rest = divmod(abs(self.col), self.format.size)
+        return not rest and 0 < step <= min(MAX_INTERLEAVED, span.lanes // 2)
+
     def visits_every_lane(self, span: Span) -> bool:
         """Whether a load of a length that is not compiled in fetches each lane, used or not."""
         if isinstance(span.used, int) or isinstance(self.col, Cursor) or self.col == 0:
@@ -107,7 +117,7 @@ class Matrix(NamedTuple):
         return self._replace(address=self.address + offset)
 
     def load(self, span: Span, *, zeroes_rest: bool = False) -> Value:
-        """Touches only the elements that exist. The other lanes are arbitrary unless zeroed."""
+        """Reads nothing past the first or last element. Spare lanes are arbitrary unless zeroed."""
         code, parts = self.code, self.format.parts
         if isinstance(self.col, Cursor) and span.lanes > 1:
             return self._load_by_table(self.col, span, zeroes_rest)
@@ -117,6 +127,8 @@ class Matrix(NamedTuple):
             return code.load(self._vector(span.lanes), self.address, span.mask(code, parts))
         if self.has_dense_rows and isinstance(span.used, int):
             return self._load_pieces(span.lanes, span.used)
+        if self.has_short_gaps(span):
+            return self._load_with_gaps(span.lanes)
         if self.col == 0:
             raw = self.load(Span.whole(1)).shuffle([*range(parts)] * span.lanes)
         else:
@@ -141,6 +153,16 @@ class Matrix(NamedTuple):
                 done += piece
         else:
             self._store_in_loop(raw, span, 1)
+
+    def _load_with_gaps(self, lanes: int) -> Value:
+        assert isinstance(self.col, int)
+        size = self.format.size
+        places = [lane * self.col // size for lane in range(lanes)]
+        first, last = min(places), max(places) + 1 - lanes
+        starts = [*range(first, last, lanes), last]  # the last moves back, to end with an element
+        vectors = [self.code.load(self._vector(lanes), self.address + x * size) for x in starts]
+        loaded = [start + lane for start in starts for lane in range(lanes)]
+        return picked(vectors, [loaded.index(x) for x in places], self.format.parts)
 
     def _store_in_loop(self, raw: Value, span: Span, piece: int) -> None:
         code, buffer = self.code, self.code.stack(raw.type.size)
@@ -204,8 +226,7 @@ class Matrix(NamedTuple):
 
     def _can_mask(self, span: Span) -> bool:
         if isinstance(span.used, int):
-            # A single piece needs no mask, and AVX's masks are slower than a few pieces.
-            return self.family.masked_bits == 8 and span.used != _largest_piece(span.used)
+            return self.family.masks_any_lanes and span.used != _largest_piece(span.used)
         return self.format.bits >= self.family.masked_bits
 
     def _load_pieces(self, lanes: int, used: int) -> Value:
@@ -216,6 +237,13 @@ class Matrix(NamedTuple):
         half = lanes // 2
         low, high = self._load_pieces(half, used), self.at(0, half)._load_pieces(half, used - half)
         return concatenate([low, high])
+
+
+def picked(vectors: list[Value], elements: Iterable[int], parts: int) -> Value:
+    """A vector of these elements, counted through all the vectors."""
+    spare = vectors[-1:] * (ceil_power_of_two(len(vectors)) - len(vectors))
+    lanes = [element * parts + part for element in elements for part in range(parts)]
+    return concatenate(vectors + spare).shuffle(lanes)
 
 
 def _largest_piece(count: int) -> int:

@@ -209,8 +209,8 @@ class _Generator:
         for first, *_ in places if self.spec.prefetch.results else ():
             target = first[OUT if self.box.resumes == 0 else PARTIAL]
             prefetch_block(target, 1, len(spans) * tile.lanes, level=1)
-        for first, *_ in places if self.spec.prefetch.next_results else ():
-            prefetch_block(first[OUT].at(tile.mr), 1, len(spans) * tile.lanes)
+        if below := self.spec.prefetch.later_results:
+            prefetch_block(results[OUT].at(below), rows.size, len(spans) * tile.lanes)
         self.cursors.advance()
         self.next_rows = self._next_rows(top, rows, j)
         self.next_block = self._share_of_next_block(rows, j)

@@ -21,7 +21,7 @@ class Prefetch(NamedTuple):
     a: Ahead = Ahead()
     b: Ahead = Ahead()
     results: bool = False
-    next_results: bool = False  # those of the tile below
+    later_results: int = 0  # those of the tile this many rows below
     next_rows: int = 0  # of a; each tile of a row of tiles takes this many of them
     stack: int = 0  # how far ahead in a stack, in bytes; needs sizes and strides compiled in
     # Of the stored block of b that follows, the bytes that each tile asks for with each term.

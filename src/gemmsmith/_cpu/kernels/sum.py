@@ -10,7 +10,7 @@ from ..machine.hardware import LINE
 from ..machine.tuned import KERNELS
 from .abi import Box, Traits
 from .formula import Formula
-from .memory import Matrix, Span, spans
+from .memory import MAX_INTERLEAVED, Matrix, Span, picked, spans
 from .offsets import Cursor
 from .task import Task
 from .transpose import rows_of, transposed
@@ -55,6 +55,12 @@ class Sum(NamedTuple):
         _Generator(code, self).generate()
 
 
+def widest_lanes(family: Family, formula: Formula) -> int:
+    """The most elements for which no operand or sum takes more than one vector."""
+    size = max(formula.accumulator.size, *(x.format.size for x in formula.operands if x))
+    return max(1, family.vector_bytes // size)
+
+
 Matrices = Operands[Matrix]
 
 
@@ -79,7 +85,9 @@ class _Generator:
     def generate(self) -> None:
         code, spec, geometry = self.code, self.spec, self.box.geometry
         for operands, _ in self.task.items():
-            if spec.strip:
+            if self._is_interleaved(operands):
+                self._by_interleaving(operands)
+            elif spec.strip:
                 self._by_columns(operands, spec.strip)
             elif spec.tile and spec.streams and not spec.is_paired:
                 self._by_whole_lines(operands, *spec.tile)
@@ -105,6 +113,29 @@ class _Generator:
         for x in present:
             gaps |= self.code.integer(x.row) - n * x.col
         return select(gaps.equals(0), 1, m), select(gaps.equals(0), m * n, n)
+
+    def _is_interleaved(self, operands: Matrices) -> bool:
+        """Whether out's rows are very short and follow one another, while some input's do not."""
+        out, (_, m, n, _) = operands.out, self.box.geometry.sizes
+        half_a_vector = self.spec.family.vector_bytes // 2
+        if not isinstance(n, int) or not 1 < n <= MAX_INTERLEAVED or self.spec.is_paired:
+            return False
+        is_compact = out.has_dense_rows and out.row == n * out.format.size < half_a_vector
+        has_tables = any(x.has_tables for x in operands)
+        return is_compact and not has_tables and self._joined(operands, m, n)[1] == n
+
+    def _by_interleaving(self, operands: Matrices) -> None:
+        """Adds down the columns, and shuffles the sums into whole vectors of out."""
+        m, n, parts = self.box.geometry.m, self.box.geometry.n, operands.out.format.parts
+        widest, done = widest_lanes(self.spec.family, self.spec.formula), 0
+        for lanes in dict.fromkeys((widest, max(widest // 4, 1), 1)):
+            start, done, span = done, m - m % lanes, Span.whole(lanes)
+            for i in self.code.range(start, done, lanes):
+                columns = [_at(operands, i, j).map(lambda x: x.T) for j in range(n)]
+                sums = [self._vector(column, span) for column in columns]
+                for first in range(0, n * lanes, lanes):
+                    order = (x % n * lanes + x // n for x in range(first, first + lanes))
+                    operands.out.at(i, first).store(picked(sums, order, parts), span)
 
     def _by_strips(self, operands: Matrices, role: int) -> None:
         m, n = self.box.geometry.m, self.box.geometry.n

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..jit.values import Index, Value, concatenate
-from .memory import Matrix, Span, spans
+from .memory import Matrix, Span, picked, spans
 
 _SEGMENT_BYTES = 16  # x86 shuffles are cheapest within these
 
@@ -24,6 +24,13 @@ def rows_of(
     the distance, in rows and columns, at which to prefetch.
     """
     code = matrix.code
+    is_interleaved = matrix.T.has_dense_rows and matrix.has_short_gaps(span)
+    if is_interleaved and isinstance(rows, int) and matrix.col == rows * matrix.format.size:
+        dense, count = matrix.T, rows * span.lanes
+        whole = [dense.at(0, x).load(span) for x in range(0, count, span.lanes)]
+        for i in range(rows):
+            yield i, picked(whole, range(i, count, rows), matrix.format.parts)
+        return
     height = span.lanes if whole_lines else min(span.lanes, _SEGMENT_BYTES // matrix.format.size)
     height = matrix.T.run(height)
     if not matrix.is_by_columns(span.lanes) or height == 1:

@@ -25,6 +25,11 @@ class Family(NamedTuple):
     converts_halves: bool = False
     unroll: int = 4  # steps along k in one turn of the tile's loop, if LLVM then spills nothing
 
+    @property
+    def masks_any_lanes(self) -> bool:
+        """It then ends a row with a mask. AVX's masks are slower than a few pieces."""
+        return self.masked_bits == 8
+
 
 _AVX2 = "+avx2,+fma,+f16c,+bmi,+bmi2"
 _AVX512 = f"{_AVX2},+avx512f,+avx512vl,+avx512bw,+avx512dq"

@@ -102,7 +102,8 @@ def strategy(
     # A shallow tile is over before its own results have come from memory.
     is_brief = k <= tuned.shallow_kc and costs.is_beyond_caches(machine, problem)
     looks_below = is_brief and not problem.has_groups
-    prefetch = Prefetch(results=not looks_below, next_results=looks_below, next_rows=next_rows)
+    below = tile.mr * looks_below
+    prefetch = Prefetch(results=not looks_below, later_results=below, next_rows=next_rows)
     kernel = Microkernel(
         *(family, formula, UNKNOWN_BOX, tile),
         unroll=unroll,

@@ -133,10 +133,14 @@ def _prefetch(
         return Ahead(rows=kc * (is_crossed and has_blocks))
 
     follows_a = a.has_dense_rows and reading.reuses_b and (has_blocks or unroll > 1)
+    # The hardware follows no masked store, and a row that is part of one vector has no other.
+    is_masked = problem.n < reading.tile.lanes and machine.family.masks_any_lanes
+    is_far = costs.is_beyond_caches(machine, problem) and not problem.has_groups
     return Prefetch(
         ahead(not a.has_dense_rows, problem.m * a.dtype.itemsize, True),
         ahead(not reading.stages_b, problem.n * b.dtype.itemsize, reading.reuses_b),
         next_rows=prefetched_rows(machine, problem, reading.tile.mr) * follows_a,
+        later_results=tuned.stack_ahead // (abs(problem.out.row) or 1) * (is_masked and is_far),
     )
 
 

@@ -8,7 +8,7 @@ from ...._core.problem import Problem
 from ...jit.values import ceil_div, ceil_power_of_two
 from ...kernels.abi import UNKNOWN_BOX
 from ...kernels.formula import Formula
-from ...kernels.sum import Sum
+from ...kernels.sum import Sum, widest_lanes
 from ...machine.hardware import LINE
 from ...machine.model import Machine
 from ...schedule.strategy import Blocking, Cost, Strategy
@@ -29,8 +29,7 @@ def transposed_roles(problem: Problem) -> tuple[int, ...]:
 
 
 def lanes_for(machine: Machine, formula: Formula, transposes: bool) -> int:
-    size = max(formula.accumulator.size, *(x.format.size for x in formula.operands if x))
-    lanes = max(1, machine.family.vector_bytes // size)
+    lanes = widest_lanes(machine.family, formula)
     return min(lanes, machine.tuned.sums.max_transposed_lanes) if transposes else lanes
 
 
@@ -151,7 +150,7 @@ def _is_transposed_out(problem: Problem, role: int) -> bool:
 def _strategy(machine: Machine, problem: Problem, kernel: Sum) -> Strategy:
     m, n, lanes, tuned = problem.m, problem.n, kernel.lanes, machine.tuned.sums
     adding = m * (1 + ceil_div(n, lanes)) * machine.tuned.core.vector_copy
-    strided = (x for x in (problem.a, problem.c, problem.weights) if x and not x.has_dense_rows)
+    strided = [x for x in (problem.a, problem.c, problem.weights) if x and not x.has_dense_rows]
     transposing = sum(costs.copy_cycles(machine, x, m, n, lanes) for x in strided)
     row_unit, col_unit = kernel.tile or ((lanes if kernel.transposed else 1), tuned.task_cols)
     if goes_down := bool(kernel.strip or kernel.goes_down):
@@ -177,6 +176,6 @@ def _strategy(machine: Machine, problem: Problem, kernel: Sum) -> Strategy:
         Blocking(mc, n, 1, row_unit, col_unit, cuts_rows_first=not goes_down),
         costs.of_stack(machine, problem, Cost(adding, transposing)),
         story,
-        gains_from_sizes=n <= tuned.sized_cols or bool(kernel.transposed),
+        gains_from_sizes=n <= tuned.sized_cols or any(x.col for x in strided),
         scratch_bytes=kernel.scratch_bytes,
     )
