@@ -33,6 +33,7 @@ class CoreTuning(NamedTuple):
     vector_copy: float = 2
     element_copy: float = 1
     element_gather: float = 2.5  # an element that is found through a table, mostly in L2
+    table_slowdown: float = 1.25  # for vectors or terms that are found through one
     shuffles_per_lane: float = 0.25  # to transpose a vector in registers
     element_scatter: float = 1.5  # to store a result that does not lie along the vectors
     partial_store: float = 1.5  # to add a vector to a partial sum; a last store costs 1
@@ -44,6 +45,9 @@ class MemoryTuning(NamedTuple):
     max_cached_bytes: int = 12 << 20  # other cores take the rest of a large L3
     streams: int = 16  # rows that the hardware prefetchers follow at once
     short_row_bytes: int = 512  # neighbouring rows up to this long count as one of those streams
+    # These two were measured on Intel Ice Lake.
+    l2_line_cycles: float = 4  # to fetch a line for the sake of part of it
+    far_run_cycles: float = 24  # to start on a short run beyond L2
     # Whether a software prefetch loads L1. If so, prefetching rows with set conflicts evicts the
     # rows in use, which cost up to a third of the speed.
     prefetches_into_l1: bool = False
@@ -100,7 +104,6 @@ class DirectTuning(NamedTuple):
     long_row_ahead: int = 0  # prefetches this far along a long row, in place of the next rows
     stack_ahead: int = 4096  # how far ahead a stack is prefetched, in bytes
     prefetches_cached_stacks: bool = False  # prefetching a stack that was in L3 lost 10%
-    grouped_slowdown: float = 1.25  # for a factor whose terms are found through a table
     shallow_pass_slowdown: float = 1  # when k goes by in several passes over a result in L2
     # Each tile reads a strip of a factor again. If the strip cannot stay in this share of L1, one
     # of the slowdowns below applies, by how close its rows are and whether it stays in L2.
@@ -236,8 +239,6 @@ class ChainsTuning(NamedTuple):
     min_l2_share: float = 0.5  # smaller intermediate results are made whole
     l2_share: float = 0.125  # for the intermediate results of one slice
     over_repeated: int = 2  # and they are at least this many times what each slice reads again
-    l2_line_cycles: float = 4  # to fetch a line for the sake of part of it
-    far_run_cycles: float = 24  # to start on a short run beyond L2
     min_run_bytes: int = 1024  # of an operand, in one slice
 
 

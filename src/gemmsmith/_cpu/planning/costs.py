@@ -1,5 +1,7 @@
 """Rough cycle counts for one core. They only have to rank the algorithms."""
 
+import math
+
 from ..._core.operands import Operands
 from ..._core.problem import LONG_RUN, Group, Operand, Problem
 from ..jit.values import ceil_div
@@ -68,6 +70,39 @@ def copy_cycles(machine: Machine, operand: Operand, rows: int, cols: int, lanes:
     return (core.element_gather if operand.has_groups else core.element_copy) * rows * cols
 
 
+def walking_cycles(machine: Machine, problem: Problem, lanes: int) -> float:
+    """To visit each element of a sum's operands, with one kernel call for each stack."""
+    core, m, n = machine.tuned.core, problem.m, problem.n
+    run_cycles = machine.tuned.memory.l2_line_cycles * is_beyond_l2(machine, problem)
+
+    def of_element(x: Operand) -> float:
+        size, sides = x.dtype.itemsize, ((x.row, x.row_group, m), (x.col, x.col_group, n))
+        at_once = (
+            min(length, lanes) / _pieces(y, lanes) for step, y, length in sides if step == size
+        )
+        moving = (
+            core.vector_copy / max([1, *at_once]) * (core.table_slowdown if x.has_groups else 1)
+        )
+        return moving + run_cycles * size / run_bytes(x, m, n)
+
+    each = sum(of_element(x) for x in problem.operands if x)
+    return problem.count * m * n * each + core.block_overhead * math.prod(problem.batch[:-1])
+
+
+def axes_of(x: Operand, rows: int, cols: int) -> list[tuple[int, int]]:
+    """The distance and length of each axis along which a matrix moves, the fastest first."""
+    axes = [*(x.row_group or [(rows, x.row)]), *(x.col_group or [(cols, x.col)])]
+    return sorted((abs(stride), length) for length, stride in axes if stride)
+
+
+def run_bytes(x: Operand, rows: int, cols: int) -> int:
+    """How much of a matrix lies together."""
+    run = x.dtype.itemsize
+    for stride, length in axes_of(x, rows, cols):
+        run *= length if stride == run else 1
+    return run
+
+
 def _scatter_cycles(machine: Machine, problem: Problem) -> float:
     """For results and addends that do not run along the kernel's vectors."""
     matrices = (problem.c, problem.bias, problem.out)
@@ -115,10 +150,12 @@ def of_stack(machine: Machine, problem: Problem, each: Cost, is_lower: bool = Fa
     return Cost(count * each.arithmetic, count * each.packing, memory, count * each.stalls)
 
 
-def _pieces(group: Group, lanes: int) -> int:
+def _pieces(group: Group, lanes: int) -> float:
     """How many loads or stores a vector takes along a dense group of axes."""
-    length = group[-1][0] if group else LONG_RUN
-    return 1 if length >= LONG_RUN else max(1, lanes // (length & -length))
+    length = group[-1][0] if group else lanes
+    extra = max(0, lanes // (length & -length) - 1)
+    # In long runs, only the vectors that straddle an end go piece by piece.
+    return 1 + extra * (min(1, lanes / length) if length >= LONG_RUN else 1)
 
 
 def _parts(operand: Operand) -> int:

@@ -159,7 +159,7 @@ def _cost_of_one(
     if k > kc and m * n * b_size > machine.tuned.direct.l2_share * machine.caches.l2:
         slowdown *= machine.tuned.direct.shallow_pass_slowdown
     if a.col_group or (b.row_group and not reading.stages_b):
-        slowdown *= machine.tuned.direct.grouped_slowdown
+        slowdown *= machine.tuned.core.table_slowdown
     if not a.has_dense_rows:
         slowdown *= 1 + _conflict_misses(machine, a.col, kc, LINE)
     converting = m * k * ceil_div(n, tile.nr) * formula.converts(formula.factors[0])

@@ -35,13 +35,22 @@ def lanes_for(machine: Machine, formula: Formula, transposes: bool) -> int:
 
 def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
     if problem.batch and not any(_is_transposed_out(problem, role) for role in (A, C)):
-        run_bytes = request.machine.tuned.sums.grouped_run_bytes
-        side = run_bytes[costs.is_beyond_l2(request.machine, problem)] // problem.out.dtype.itemsize
-        problem = with_short_axes_grouped(problem, side) or problem
+        problem = _grouped_if_quicker(request.machine, problem)
     for variant, kernel in _kernels(problem, request):
         yield _strategy(request.machine, problem, kernel)._replace(variant=variant)
         if not request.is_exploring:
             return
+
+
+def _grouped_if_quicker(machine: Machine, problem: Problem) -> Problem:
+    """Grouping short axes makes longer runs and fewer calls, but tables may break up vectors."""
+    operands, m, n = filter(None, problem.operands), problem.m, problem.n
+    if all(x.batch in ((0,), (costs.run_bytes(x, m, n),)) for x in operands):
+        return problem  # one matrix follows another, so it is walked in the order it is stored
+    run_bytes = machine.tuned.sums.grouped_run_bytes[costs.is_beyond_l2(machine, problem)]
+    grouped = with_short_axes_grouped(problem, run_bytes // problem.out.dtype.itemsize)
+    lanes = lanes_for(machine, Formula.of(problem), transposes=True)
+    return min(problem, grouped or problem, key=lambda x: costs.walking_cycles(machine, x, lanes))
 
 
 def _kernels(problem: Problem, request: Request) -> Iterator[tuple[str, Sum]]:

@@ -8,7 +8,7 @@ import math
 from ...._core.problem import Operand, Problem
 from ...machine.hardware import LINE
 from ...machine.model import Machine
-from ..costs import streaming_cycles
+from ..costs import axes_of, run_bytes, streaming_cycles
 
 
 def stall_cycles(machine: Machine, problem: Problem) -> float:
@@ -20,13 +20,9 @@ def stall_cycles(machine: Machine, problem: Problem) -> float:
 
 
 def _of_operand(machine: Machine, count: int, x: Operand, rows: int, cols: int) -> float:
-    tuned, caches = machine.tuned.chains, machine.caches
-    axes = [*(x.row_group or [(rows, x.row)]), *(x.col_group or [(cols, x.col)])]
-    axes = sorted((abs(stride), length) for length, stride in axes if stride)
-    size = x.dtype.itemsize * math.prod(length for _, length in axes)
-    run = x.dtype.itemsize  # bytes that lie together
-    for stride, length in axes:
-        run *= length if stride == run else 1
+    tuned, caches = machine.tuned.memory, machine.caches
+    size = x.dtype.itemsize * math.prod(length for _, length in axes_of(x, rows, cols))
+    run = run_bytes(x, rows, cols)
     runs, footprint = size // run, size // run * max(run, LINE)
 
     cycles = 0.0
@@ -34,7 +30,7 @@ def _of_operand(machine: Machine, count: int, x: Operand, rows: int, cols: int) 
         # The rest of each cache line belongs to other items, and is gone before their turn.
         is_in_l2 = footprint <= caches.l2 // 2
         cycles += count * runs * (tuned.l2_line_cycles if is_in_l2 else tuned.far_run_cycles)
-    elif run < machine.tuned.memory.short_row_bytes and runs > 2 * machine.tuned.memory.streams:
+    elif run < tuned.short_row_bytes and runs > 2 * tuned.streams:
         cycles += count * runs * tuned.far_run_cycles * (count * size > caches.l2)
     if not any(x.batch):
         cycles += (count - 1) * streaming_cycles(machine, 2 * footprint) / 2
