@@ -226,7 +226,6 @@ class SumsTuning(NamedTuple):
     revisiting_tile: tuple[int, int] = (128, 128)
     # Short axes are grouped until runs are this long, within L2 and beyond. Measured on Ice Lake.
     grouped_run_bytes: tuple[int, int] = (256, 2048)
-    grouped_tile: tuple[int, int] = (16, 16)
     task_cols: int = 1024
     downward_task: tuple[int, int] = (1 << 14, 256)
     sized_cols: int = 64  # up to here, compiling sizes in gains

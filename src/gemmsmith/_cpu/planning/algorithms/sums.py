@@ -119,7 +119,7 @@ def _tiled(machine: Machine, problem: Problem, kernel: Sum) -> Sum:
         return kernel._replace(tile=(min(lines[0] * line, most[0]), min(lines[1] * line, most[1])))
 
     if problem.has_groups:
-        return tile(tuned.grouped_tile, tuned.max_streamed_tile)
+        return tile(tuned.streamed_tile, tuned.max_streamed_tile)
     others = (x for role, x in enumerate(problem.operands) if role not in (*kernel.transposed, OUT))
     is_mixed = any(x and x.row and x.col for x in others)
     if is_mixed and line <= tuned.max_transposed_lanes and costs.is_beyond_caches(machine, problem):
