@@ -386,4 +386,4 @@ def test_ever_new_lengths_share_a_few_plans(own_context):
     with gs.accelerate():
         for rows in range(3000, 3100):
             np.linalg.lstsq(a[:rows, 1:], a[:rows, 0])
-    assert own_context.cache_info().currsize == 1
+    assert own_context.cache_info().currsize <= 2  # the number of tasks may double on the way

@@ -13,15 +13,11 @@ from ..._cpu.machine.model import Machine, this_machine
 from ..._cpu.planning.cuts import Cut
 
 _UNUSED = np.empty((1, 1))
-
-
-@functools.cache
-def _machine(kernel: int) -> Machine:
-    return this_machine(runnable_families()[kernel])
+_machine_of = functools.cache(this_machine)
 
 
 def machine() -> Machine:
-    return _machine(current_settings().kernel)
+    return _machine_of(runnable_families()[current_settings().kernel])
 
 
 def working_type(a: np.ndarray) -> type:
