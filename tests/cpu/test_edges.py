@@ -8,12 +8,10 @@ import signal
 
 import numpy as np
 import pytest
-from support.algorithms import algorithms_for, blockings, runners
+from support.algorithms import algorithms_for, blockings, check_guarded
 from support.families import BEST, FAMILIES, family_in_force, tiny_caches
-from support.guards import Guarded
 from support.marks import sweep
 from support.operands import DTYPES, laid_out, poison, whole
-from support.oracle import assert_same, expected
 from support.processes import start_python
 
 import gemmsmith as gs
@@ -29,25 +27,6 @@ COLUMNS = around(2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)
 DEPTHS = around(2, 4, 8, 16, 32, 64, 128)
 BY_ROWS, BY_COLUMNS = "padded", "padded_columns"
 ALONG_K = BY_ROWS, BY_COLUMNS, BY_ROWS
-
-
-def check_guarded(function, *args, hot=False, only=None, **kwargs):
-    """Through every algorithm, or `only` that one. Returns their names."""
-    wanted = expected(function, *args, **kwargs)
-    arrays = {name: x for name, x in kwargs.items() if isinstance(x, np.ndarray)}
-    placings = []
-    for end in "low", "high":
-        guards = {name: Guarded(x, end, is_writable=name == "out") for name, x in arrays.items()}
-        inputs = [Guarded(x, end).array for x in args]
-        placings.append((inputs, kwargs | {x: guards[x].array for x in guards}, guards["out"]))
-    ways = dict(runners(function, *placings[0][0], hot=hot, **placings[0][1]))
-    for name in [only] if only else ways:
-        print(function.__name__, name, [(x.shape, x.strides) for x in (*args, *arrays.values())])
-        for inputs, keywords, out in placings:
-            out.array[...] = kwargs["out"]
-            assert_same(ways[name](*inputs, **keywords), wanted)
-            assert out.stray_bytes() == 0
-    return set(ways)
 
 
 def check_product(m, n, k, dtype, layouts=(BY_ROWS,) * 3, **choices):

@@ -14,6 +14,7 @@ from gemmsmith._core.settings import own_settings
 from gemmsmith._cpu.planning import planner
 from gemmsmith._interop.operands import on_host
 
+from .guards import Guarded
 from .oracle import assert_same, expected
 
 
@@ -78,3 +79,22 @@ def check_exact(function, *args, hot=False, **kwargs):
     wanted = expected(function, *args, **kwargs)
     for result in results(function, *args, hot=hot, **kwargs):
         assert_same(result, wanted)
+
+
+def check_guarded(function, *args, hot=False, only=None, **kwargs):
+    """Through every algorithm, or `only` that one. Returns their names."""
+    wanted = expected(function, *args, **kwargs)
+    arrays = {name: x for name, x in kwargs.items() if isinstance(x, np.ndarray)}
+    placings = []
+    for end in "low", "high":
+        guards = {name: Guarded(x, end, is_writable=name == "out") for name, x in arrays.items()}
+        inputs = [Guarded(x, end).array for x in args]
+        placings.append((inputs, kwargs | {x: guards[x].array for x in guards}, guards["out"]))
+    ways = dict(runners(function, *placings[0][0], hot=hot, **placings[0][1]))
+    for name in [only] if only else ways:
+        print(function.__name__, name, [(x.shape, x.strides) for x in (*args, *arrays.values())])
+        for inputs, keywords, out in placings:
+            out.array[...] = kwargs["out"]
+            assert_same(ways[name](*inputs, **keywords), wanted)
+            assert out.stray_bytes() == 0
+    return set(ways)
