@@ -85,3 +85,19 @@ def test_copies_of_a_transposed_factor_share_one_kernel_at_any_depth():
         next(x for x in planner.candidates(problem, request) if x.name == "blocked").image().link()
         loaded.add(loader.count())
     assert len(loaded) == 1
+
+
+@pytest.mark.parametrize("family", FAMILIES, ids=lambda x: x.name)
+def test_a_stack_of_small_transposes_is_walked_as_it_is_stored(family):
+    request = Request(machine(family.name))
+    stack, tensor = np.empty((3000, 549, 2), "i1").mT, np.empty((2,) * 16).T
+    for x, is_grouped in (stack, False), (tensor, True):
+        problem = problem_of(gs.add, x, x, out=np.empty(x.shape, x.dtype))
+        assert planner.ranked(problem, request)[0].problem.has_groups == is_grouped
+
+
+@pytest.mark.parametrize(("rows", "is_exchanged"), [(1, False), (50_000, True)])
+def test_many_rows_stream_past_a_narrow_packed_factor(rows, is_exchanged):
+    problem = problem_of(gs.matmul, np.empty((rows, 384), "f4"), gs.pack(np.ones((384, 4), "f4")))
+    best = planner.ranked(problem, Request(machine("avx512")))[0]
+    assert best.problem.is_transposed == is_exchanged

@@ -19,7 +19,7 @@ PACKERS = {
     "activations": functools.partial(gs.quantize, activations=True),
 }
 # In panels, by rows and by columns; and long enough to be split, and to be summed in float64.
-SHAPES = [(1100, 250), (700, 20), (40_000, 2), (40_000, 15), (3, 3)]
+SHAPES = [(1100, 250), (700, 20), (40_000, 2), (40_000, 15), (3, 3), (777, 5)]
 
 
 def check(packer, shape, dtype):
@@ -45,7 +45,9 @@ def test_a_row_has_the_same_bits_in_any_batch(packer, shape, family):
         check(packer, shape, "float32")
 
 
-@sweep(("dtype", "shape"), ["float64", "complex64", "bfloat16"], SHAPES[:3], quick=[])
+@sweep(
+    ("dtype", "shape"), ["float64", "complex64", "bfloat16"], [*SHAPES[:3], SHAPES[-1]], quick=[]
+)
 def test_in_other_dtypes(dtype, shape):
     check("pack", shape, dtype)
 

@@ -152,7 +152,6 @@ class DotsTuning(NamedTuple):
     triangle_depth: int = 512
     many_rows_slowdown: float = 1.05
     tall_slowdown: float = 0.125  # of the time spent on memory, when m exceeds n
-    copy_overhead: int = 100
 
 
 class FewRowsTuning(NamedTuple):
@@ -175,7 +174,9 @@ class PackedTuning(NamedTuple):
 
     min_streamed_bytes: int = 128 << 10  # a larger b leaves L2 while a model's other layers run
     max_streamed_rows: int = 96  # with more, waiting for b is a small part of the time
-    ahead_bytes: int = 4096  # of prefetching, when a single tile reads each cache line
+    # Of prefetching, when a single tile reads each cache line: if the tile waits for memory, and
+    # if it is kept busy widening bytes.
+    ahead_bytes: tuple[int, int] = (4096, 4096)
     dot_rows: int = 4  # dot products of any m sum in the order that suits this m
 
 
@@ -188,9 +189,8 @@ class SplitKTuning(NamedTuple):
     ample_stack: int = 128
     # Slices are repaid if their partial results are this small a part of the factors,
     results_share: float = 1 / 64
-    # or if merging them, at this many cycles an element, is this small a part of the product.
-    merge_cycles: float = 2
-    merge_share: float = 0.02
+    # or if the product takes this many cycles for each of them: fifty times what merging one does.
+    cycles_per_partial: int = 100
     overhead_cycles: int = 500
     slowdown: float = 1.05
 
@@ -378,6 +378,7 @@ DEFAULTS = Tuned("AMD Zen 4, or the CPU that a number's comment names")
 ZEN_4 = Tuned(
     "AMD Zen 4",
     dots=DotsTuning(max_line_bytes=32768, max_reused_line_bytes=32768),
+    packed=PackedTuning(ahead_bytes=(2048, 12288)),  # gained up to 50%, and 25%
     bilinear=BilinearTuning(mixed_tile=(12, 1), pair_share=1),
 )
 

@@ -86,7 +86,8 @@ def strategy(problem: Problem, request: Request) -> Strategy:
 
     arithmetic = costs.dot_cycles(machine, problem, fitted, kc, formula, packs_a)
     arithmetic *= tuned.many_rows_slowdown if m > fitted.rows else 1
-    packing = packs_a * (m * k * machine.tuned.core.element_copy + tuned.copy_overhead)
+    core = machine.tuned.core
+    packing = packs_a * (m * k * core.element_copy + core.block_overhead)
     cost = costs.of_stack(machine, problem, Cost(arithmetic, packing), is_lower)
     cost = cost._replace(stalls=cost.memory * tuned.tall_slowdown * (m > n))
 

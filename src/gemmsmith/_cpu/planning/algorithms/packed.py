@@ -41,9 +41,9 @@ def strategies(problem: Problem, request: Request) -> Iterator[Strategy]:
             yield _streamed(_in_blocks(strategy, request), request, storage)
     else:
         is_by_columns = storage.col > storage.row
-        whole = (_by_dots if is_by_columns else _by_tiles)(problem, request)
-        yield whole
-        yield from _split(whole, request)
+        for whole in _by_dots(problem, request) if is_by_columns else [_by_tiles(problem, request)]:
+            yield whole
+            yield from _split(whole, request)
 
 
 def _in_blocks(strategy: Strategy, request: Request) -> Strategy:
@@ -81,7 +81,8 @@ def _streamed(strategy: Strategy, request: Request, storage: Storage) -> Strateg
     groups, strip_bytes = ceil_div(problem.m, tile.mr), tile.nr * storage.col
     prefetch = Prefetch(next_block=ceil_div(strip_bytes, groups))
     if groups == 1 and tile.nr == storage.width:
-        prefetch = Prefetch(b=Ahead(rows=tuned.ahead_bytes // storage.row))
+        widens_bytes = storage.col == 1 and kernel.formula.sums.size > 1
+        prefetch = Prefetch(b=Ahead(rows=tuned.ahead_bytes[widens_bytes] // storage.row))
     if problem.k > blocking.kc and (not blocking.packs_a or problem.factors[0].has_dense_rows):
         blocking = blocking._replace(nc=storage.width)
     elif problem.k > blocking.kc:  # a narrow block would gather a again for each panel
@@ -138,14 +139,18 @@ def _by_tiles(problem: Problem, request: Request) -> Strategy:
     return strategy._replace(kernel=strategy.kernel._replace(tile=tile))
 
 
-def _by_dots(problem: Problem, request: Request) -> Strategy:
+def _by_dots(problem: Problem, request: Request) -> Iterator[Strategy]:
+    """Exchanging real factors changes no bit, and lets a large a stream past b's few columns."""
     model = dots.strategy(problem._replace(m=request.machine.tuned.packed.dot_rows), request)
-    strategy = dots.strategy(problem, request)
-    assert isinstance(model.kernel, Dots) and isinstance(strategy.kernel, Dots)
-    tile = strategy.kernel.tile._replace(chains=model.kernel.tile.chains)
-    kc, mc = model.blocking.kc, round_up(model.blocking.mc, tile.rows)
-    blocking = strategy.blocking._replace(kc=kc, mc=mc)
-    return strategy._replace(kernel=strategy.kernel._replace(tile=tile), blocking=blocking)
+    is_plain = problem.dtype.kind != "c" and not problem.is_quantized
+    may_exchange = is_plain and problem.factors[0].has_dense_rows
+    for oriented in (problem, problem.T) if may_exchange else (problem,):
+        strategy = dots.strategy(oriented, request)
+        assert isinstance(model.kernel, Dots) and isinstance(strategy.kernel, Dots)
+        tile = strategy.kernel.tile._replace(chains=model.kernel.tile.chains)
+        kc, mc = model.blocking.kc, round_up(model.blocking.mc, tile.rows)
+        blocking = strategy.blocking._replace(kc=kc, mc=mc)
+        yield strategy._replace(kernel=strategy.kernel._replace(tile=tile), blocking=blocking)
 
 
 def _split(whole: Strategy, request: Request) -> Iterator[Strategy]:

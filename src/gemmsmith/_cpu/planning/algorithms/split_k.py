@@ -21,7 +21,7 @@ def strategies(whole: Strategy, request: Request) -> Iterator[Strategy]:
     if not fitting:
         return
     small_beside_factors = tuned.results_share * k * (m + n) / (m * n)
-    small_beside_work = tuned.merge_share * whole.cycles / (tuned.merge_cycles * count * m * n)
+    small_beside_work = whole.cycles / (tuned.cycles_per_partial * count * m * n)
     most = min(
         fitting,
         tuned.max_slices,
