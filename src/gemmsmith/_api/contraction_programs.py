@@ -21,13 +21,8 @@ from .._core.tuning_file import Choice
 from .._core.tuning_key import Key
 from .._cpu.planning import planner, saved
 from .._cpu.planning.chains.arrangements import Link
-from .._cpu.planning.chains.planner import (
-    Override,
-    PlannedChain,
-    StepOption,
-    options_for,
-    plan_chain,
-)
+from .._cpu.planning.chains.options import StepOption, options_for
+from .._cpu.planning.chains.planner import Override, PlannedChain, plan_chain
 from .._cpu.planning.request import Request
 from .._cpu.schedule.assembly import Fallback, Image
 from .._cpu.schedule.chains import chain_of

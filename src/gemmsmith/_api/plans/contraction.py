@@ -11,7 +11,8 @@ from ..._core.contraction.spec import Spec
 from ..._core.settings import own_settings
 from ..._core.stack import with_roomy_stack
 from ..._cpu.planning.chains.arrangements import Link
-from ..._cpu.planning.chains.planner import Override, StepOption, options_for
+from ..._cpu.planning.chains.options import StepOption, options_for
+from ..._cpu.planning.chains.planner import Override
 from ..._cpu.planning.request import Request
 from ..contraction_programs import Handover, Planned, planned
 from ..contractions import host_out, on_host

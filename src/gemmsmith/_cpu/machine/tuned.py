@@ -34,6 +34,7 @@ class CoreTuning(NamedTuple):
     element_copy: float = 1
     element_gather: float = 2.5  # an element that is found through a table, mostly in L2
     table_slowdown: float = 1.25  # for vectors or terms that are found through one
+    table_entry: float = 8  # to fill in an offset of one, and later fetch it
     shuffles_per_lane: float = 0.25  # to transpose a vector in registers
     element_scatter: float = 1.5  # to store a result that does not lie along the vectors
     partial_store: float = 1.5  # to add a vector to a partial sum; a last store costs 1
@@ -191,7 +192,6 @@ class SplitKTuning(NamedTuple):
     results_share: float = 1 / 64
     # or if the product takes this many cycles for each of them: fifty times what merging one does.
     cycles_per_partial: int = 100
-    overhead_cycles: int = 500
     slowdown: float = 1.05
 
 

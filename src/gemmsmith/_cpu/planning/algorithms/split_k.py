@@ -39,7 +39,8 @@ def strategies(whole: Strategy, request: Request) -> Iterator[Strategy]:
         # Bools have no order to keep, and each slice has to find its own true terms.
         slices = min(slices, request.threads)
 
-    merging = (tuned.slowdown - 1) * whole.cycles + tuned.overhead_cycles
+    one_more_task = request.machine.tuned.threads.task_overhead
+    merging = (tuned.slowdown - 1) * whole.cycles + one_more_task
     cost = whole.cost._replace(stalls=whole.cost.stalls + merging * (not is_needed))
     yield in_slices(whole._replace(cost=cost), slices, _FOR_THREADS if is_needed else Rule())
 

@@ -23,6 +23,8 @@ from ...._core.operands import OUT, WEIGHTS, A, B, C
 from ...._core.problem import Group, Operand, Problem
 from ...machine.hardware import LINE
 
+_MAX_COPY_BYTES = 32 << 20
+
 
 class Link(NamedTuple):
     """One step: `out = a * b * weights`, summed over the labels that are not kept."""
@@ -53,6 +55,15 @@ class Arrangement(NamedTuple):
     out: Term
 
 
+class Reordering(NamedTuple):
+    """Copies the smaller factor first, so that the labels of both lie in one order."""
+
+    slot: int
+    size: int  # of the copy, in bytes
+    copying: Link
+    product: Link
+
+
 class _LabelPart(NamedTuple):
     """A label, or a part of one: `length` steps of `scale` elements each."""
 
@@ -69,6 +80,25 @@ def arrangements(link: Link) -> Iterator[Arrangement]:
         yield from _products(link, (A, link.a), (B, link.b))
         if link.out is None:
             yield from _products(link, (B, link.b), (A, link.a))
+
+
+def reordering(link: Link) -> Reordering | None:
+    """None if the factors agree already, or if the copy would be large."""
+    if not (link.a and link.b):
+        return None
+    factors, sizes = {A: link.a, B: link.b}, link.sizes
+    slot, other = sorted(factors, key=lambda x: volume(factors[x].strides, sizes))
+    dtype, strides, is_conjugated = factors[slot]
+    own_order = factors[slot].by_stride(strides)
+    labels = tuple(ordered_like_largest(own_order, [factors[other]], sizes))
+    size = volume(labels, sizes) * dtype.itemsize
+    if list(labels) == own_order or size > _MAX_COPY_BYTES:
+        return None
+    native = dtype if dtype.isnative else dtype.newbyteorder()
+    copy = Term.dense(native, labels, sizes)
+    copying = Link(Term(dtype, strides), None, None, labels, sizes, native, native, copy, sizes)
+    factors[slot] = copy._replace(is_conjugated=is_conjugated)
+    return Reordering(slot, size, copying, link._replace(a=factors[A], b=factors[B]))
 
 
 def _elementwise(link: Link) -> Arrangement:

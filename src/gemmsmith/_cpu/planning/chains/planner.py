@@ -20,25 +20,13 @@ from ...machine.hardware import LINE
 from ...machine.tuned import LONGEST_TASK_CYCLES
 from ...schedule.chains import NOWHERE, Stage, in_slices
 from ...schedule.division import useful_threads
-from .. import planner
 from ..request import Candidate, Request
-from .arrangements import Arrangement, Link, arrangements
-from .locality import stall_cycles
+from .arrangements import Link
+from .options import StepOption, options_for
 from .slicing import Slicing, slicing_for, steps_along
 
-_MIN_GAIN = 0.97  # an estimate must be this much better to beat a plainer arrangement
 _MAX_PARTIAL_BYTES = 32 << 20
 _TASKS: Label = 1 << 20  # numbers the partial results of a sliced sum; no axis has this label
-
-
-class StepOption(NamedTuple):
-    arrangement: Arrangement
-    candidate: Candidate
-    stalls: float  # cycles beyond the candidate's own
-
-    @property
-    def rank(self) -> float:
-        return self.candidate.rank + self.stalls
 
 
 class PlannedStep(NamedTuple):
@@ -68,22 +56,6 @@ class PlannedChain(NamedTuple):
     @property
     def cycles(self) -> float:
         return sum(step.cycles for step in self.steps)
-
-
-def options_for(link: Link, request: Request) -> list[StepOption]:
-    """The best one first."""
-    options = [
-        # Vectors across the stack use whole lines of the very operands that the others waste.
-        StepOption(arrangement, candidate, stalls * (candidate.name != "across_stack"))
-        for arrangement in arrangements(link)
-        for stalls in [stall_cycles(request.machine, arrangement.problem)]
-        for candidate in planner.candidates(arrangement.problem, request)
-    ]
-    best = options[0]
-    for option in options:
-        if option.rank < _MIN_GAIN * best.rank:
-            best = option
-    return [best, *sorted((x for x in options if x is not best), key=lambda x: x.rank)]
 
 
 def plan_chain(
@@ -120,6 +92,9 @@ class _StepScope(NamedTuple):
     walker: Walker[Callable[[], Stage]]
     base: Base  # of the walker's workspace
     repeats: int = 1
+
+    def run(self, candidate: Candidate, places: dict[int, Place]) -> None:
+        self.walker.steps.append(lambda: Stage(candidate.problem, candidate.work(), places))
 
 
 class _StepPlanner:
@@ -184,7 +159,11 @@ class _StepPlanner:
             size = volume(node.labels, home.sizes) * out.dtype.itemsize
             place = Place(home.base, home.walker.workspace.take(size, node), 0, 0)
         places = {slot: x.place for slot, x in values.items()} | {OUT: place, C: place}
-        scope.walker.steps.append(lambda: Stage(candidate.problem, candidate.work(), places))
+        if copy := option.copy:
+            room = Place(scope.base, scope.walker.workspace.take(copy.size, None), 0, 0)
+            scope.run(copy.candidate, {A: places[copy.slot], OUT: room})
+            places[copy.slot] = room
+        scope.run(candidate, places)
         return _Placed(out, place)
 
     def _sliced(
