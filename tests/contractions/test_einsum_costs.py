@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from support.families import tiny_caches
 from support.marks import linux_only, sweep
-from support.operands import noise, whole
+from support.operands import laid_out, noise, whole
 from support.oracle import assert_same, assert_same_bits
 from support.processes import isolated, memory, python_functions_run_by
 
@@ -52,6 +52,21 @@ def test_a_block_of_k_that_alone_fills_the_cache():
     assert_same(result, np.einsum("nk,ni,nj->kij", *operands, dtype=complex))
 
 
+@sweep(
+    ("dtype", "layout"),
+    ["int64", "complex64", "float16", "bool"],
+    ["rows", "swapped", "reversed"],
+    quick=[("complex64", "swapped")],
+)
+def test_a_small_factor_is_copied_if_its_labels_lie_in_another_order(dtype, layout):
+    small, large = laid_out(whole((5, 64, 40), dtype), layout), whole((50, 5, 40, 64), dtype)
+    call = "lki,jlik->jik", gs.conj(small) if dtype == "complex64" else small, large
+    plan = gs.plan(gs.einsum, *call)
+    assert "first copied" in str(plan)
+    assert_same(plan(*call), np.einsum(call[0], np.asarray(call[1]), large))
+    assert "first copied" not in str(gs.plan(gs.einsum, "lik,jlik->jik", large[0], large))
+
+
 def test_rounds_that_let_ctrl_c_in_change_no_bit(monkeypatch):
     operands, results = operands_of(CHAINS[3], 200_003, noise), []
     for longest in 10**12, 1:
@@ -92,7 +107,7 @@ def test_peak_memory_does_not_follow_a_shared_label(subscripts):
 
 @linux_only
 @isolated
-def test_no_operand_is_copied_whole():
+def test_no_large_operand_is_copied_whole():
     large = np.ones((72,) * 4, np.float32)  # 103 MiB
     small = np.ones((72, 72, 2), np.float32)
     for subscripts, operands in {

@@ -2,6 +2,7 @@
 
 import contextlib
 import string
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ from support.operands import BFLOAT16, DTYPES, laid_out, noise, poison, whole
 from support.oracle import assert_same, assert_same_bits
 
 import gemmsmith as gs
+from gemmsmith._cpu.planning.chains import planner
+from gemmsmith._cpu.planning.chains.options import options_for
 
 LENGTHS = [1, 2, 2, 3, 3, 4, 5, 8, 8, 12, 16, 17, 33, 48, 70, 300, 2000]
 MAX_TERMS, MAX_ELEMENTS = 1_500_000, 150_000
@@ -73,12 +76,18 @@ def exact(subscripts, operands, dtype):
         return np.asarray(total).astype(dtype)
 
 
+def copies_first(link, request):
+    return sorted(options_for(link, request), key=lambda option: not option.copy)
+
+
 @contextlib.contextmanager
 def surroundings(rng):
     with contextlib.ExitStack() as stack:
         if rng.random() < 0.3:
             stack.enter_context(family_in_force(pick(rng, FAMILIES)))
         stack.enter_context(tiny_caches() if rng.random() < 0.7 else gs.Context())
+        if rng.random() < 0.4:
+            stack.enter_context(mock.patch.object(planner, "options_for", copies_first))
         yield
 
 

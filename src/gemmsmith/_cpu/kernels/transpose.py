@@ -28,8 +28,8 @@ def rows_of(
     if is_interleaved and isinstance(rows, int) and matrix.col == rows * matrix.format.size:
         dense, count = matrix.T, rows * span.lanes
         whole = [dense.at(0, x).load(span) for x in range(0, count, span.lanes)]
-        for i in range(rows):
-            yield i, picked(whole, range(i, count, rows), matrix.format.parts)
+        for row in range(rows):
+            yield row, picked(whole, range(row, count, rows), matrix.format.parts)
         return
     height = span.lanes if whole_lines else min(span.lanes, _SEGMENT_BYTES // matrix.format.size)
     height = matrix.T.run(height)

@@ -45,14 +45,8 @@ def packed(
     if not isinstance(kernel, Microkernel | Dots):
         return kernel._replace(known=known), a, b, used
     geometry, formula = known.geometry, kernel.formula
-    if (
-        isinstance(kernel, Microkernel)
-        and kernel.panel_width
-        and call.cols >= kernel.tile.mr * kernel.tile.nr
-    ):
-        # There are enough tiles in a row for each to ask for one of a's next rows.
-        prefetch = kernel.prefetch._replace(next_rows=min(kernel.prefetch.next_rows, 1))
-        kernel = kernel._replace(prefetch=prefetch)
+    if isinstance(kernel, Microkernel):
+        kernel = _with_prefetches_spread(kernel, call)
     sources = tables.marked(problem.operands.map(general_steps))
 
     if blocking.packs_b:
@@ -88,6 +82,14 @@ def packed(
             )
     known = known._replace(geometry=geometry)
     return kernel._replace(formula=formula, known=known), a, b, used
+
+
+def _with_prefetches_spread(kernel: Microkernel, call: Extent) -> Microkernel:
+    """With enough tiles in a row, each asks for only one of a's next rows."""
+    if not kernel.panel_width or call.cols < kernel.tile.mr * kernel.tile.nr:
+        return kernel
+    next_rows = min(kernel.prefetch.next_rows, 1)
+    return kernel._replace(prefetch=kernel.prefetch._replace(next_rows=next_rows))
 
 
 def _depth(strategy: Strategy) -> int:
