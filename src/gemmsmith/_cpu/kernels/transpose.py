@@ -26,10 +26,10 @@ def rows_of(
     code = matrix.code
     is_interleaved = matrix.T.has_dense_rows and matrix.has_short_gaps(span)
     if is_interleaved and isinstance(rows, int) and matrix.col == rows * matrix.format.size:
-        dense, count = matrix.T, rows * span.lanes
-        whole = [dense.at(0, x).load(span) for x in range(0, count, span.lanes)]
-        for row in range(rows):
-            yield row, picked(whole, range(row, count, rows), matrix.format.parts)
+        dense, size = matrix.T, rows * span.lanes
+        vectors = [dense.at(0, x).load(span) for x in range(0, size, span.lanes)]
+        for place in range(rows):
+            yield place, picked(vectors, range(place, size, rows), matrix.format.parts)
         return
     height = span.lanes if whole_lines else min(span.lanes, _SEGMENT_BYTES // matrix.format.size)
     height = matrix.T.run(height)
