@@ -101,3 +101,12 @@ def test_many_rows_stream_past_a_narrow_packed_factor(rows, is_exchanged):
     problem = problem_of(gs.matmul, np.empty((rows, 384), "f4"), gs.pack(np.ones((384, 4), "f4")))
     best = planner.ranked(problem, Request(machine("avx512")))[0]
     assert best.problem.is_transposed == is_exchanged
+
+
+@pytest.mark.parametrize(("count", "is_shallow"), [(2, False), (200, True)])
+def test_few_rows_take_a_stack_from_memory_in_blocks_that_are_prefetched(count, is_shallow):
+    problem = problem_of(gs.matmul, np.empty((24, 192)), np.empty((count, 192, 192)))
+    ranked = planner.ranked(problem, Request(machine("avx512"), is_hot=True))
+    direct = next(x for x in ranked if x.name == "direct")
+    assert (direct.kernel.prefetch.b.rows == direct.blocking.kc < 192) == is_shallow
+    assert direct is ranked[0] or not is_shallow

@@ -99,13 +99,29 @@ def _usual_kc(problem: Problem, request: Request, reading: _Reading) -> int:
     # The strides of the factors whose stored rows are crossed, one for each term of the sum.
     crosses_b = not reading.stages_b and not reading.is_one_tile
     crossed = [a.col] * (not a.has_dense_rows) + [b.row] * crosses_b
-    if request.is_small or not crossed or not tuned.stays_in_l1 or problem.k <= tuned.shallow_kc:
+    if request.is_small or not crossed or problem.k <= tuned.shallow_kc:
         return SUM_DEPTH
+    if not tuned.stays_in_l1:
+        return tuned.shallow_kc if _streams_stack(machine, problem, reading) else SUM_DEPTH
     if problem.m == 1 and crosses_b:
         return machine.tuned.memory.streams
     held = sum(costs.held_bytes(machine, stride, tuned.held_row_bytes) for stride in crossed)
     # The other half of L1 takes the rows that are being prefetched.
     return max(tuned.min_kc, min(tuned.shallow_kc, machine.caches.l1 // 2 // max(held, 1)))
+
+
+def _streams_stack(machine: Machine, problem: Problem, reading: _Reading) -> bool:
+    """Whether a few rows wait for each b to come from memory, and it would be a single block.
+
+    It is then too large to be prefetched whole. In shallow blocks, each fetches the next.
+    """
+    (a, b), tuned = problem.factors, machine.tuned
+    is_crossed = reading.reuses_b and not (reading.stages_b or problem.has_groups)
+    is_large = problem.n * b.dtype.itemsize > tuned.memory.short_row_bytes
+    is_large &= tuned.direct.shallow_kc < problem.k <= SUM_DEPTH
+    is_far = any(b.batch) and costs.traffic(problem).b > costs.cached_bytes(machine)
+    has_few_rows = a.has_dense_rows and problem.m <= tuned.few_rows.max_rows
+    return is_crossed and is_large and is_far and has_few_rows
 
 
 def _is_shallow_stack(problem: Problem, kc: int) -> bool:
@@ -171,7 +187,8 @@ def _stalls(machine: Machine, problem: Problem, reading: _Reading, b_size: int) 
     """From memory, a strip that crosses long rows starts a new stream in each of them."""
     a, memory, traffic = problem.factors[0], machine.tuned.memory, costs.traffic(problem)
     crosses_many, stalls = problem.k > memory.streams, 0.0
-    if crosses_many and not reading.stages_b and problem.n * b_size > memory.short_row_bytes:
+    is_b_long = problem.n * b_size > memory.short_row_bytes and not reading.stages_b
+    if crosses_many and is_b_long and not _streams_stack(machine, problem, reading):
         stalls += costs.streaming_cycles(machine, sum(traffic) - traffic.a) / 2
     if reading.stages_b and problem.factors[1].has_groups:
         stalls += costs.streaming_cycles(machine, traffic.b) / 2
