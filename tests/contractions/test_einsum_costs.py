@@ -62,9 +62,9 @@ def test_a_small_factor_is_copied_if_its_labels_lie_in_another_order(dtype, layo
     small, large = laid_out(whole((5, 64, 40), dtype), layout), whole((50, 5, 40, 64), dtype)
     call = "lki,jlik->jik", gs.conj(small) if dtype == "complex64" else small, large
     plan = gs.plan(gs.einsum, *call)
-    assert "first copied" in str(plan)
+    assert "first reordered" in str(plan)
     assert_same(plan(*call), np.einsum(call[0], np.asarray(call[1]), large))
-    assert "first copied" not in str(gs.plan(gs.einsum, "lik,jlik->jik", large[0], large))
+    assert "first reordered" not in str(gs.plan(gs.einsum, "lik,jlik->jik", large[0], large))
 
 
 def test_rounds_that_let_ctrl_c_in_change_no_bit(monkeypatch):

@@ -6,8 +6,9 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from support.families import FAMILIES, family_in_force, tiny_caches
+from support.families import BEST, FAMILIES, family_in_force, tiny_caches
 from support.guards import Guarded
+from support.marks import sweep
 from support.operands import BFLOAT16, DTYPES, laid_out, noise, poison, whole
 from support.oracle import assert_same, assert_same_bits
 
@@ -137,3 +138,17 @@ def test_the_bits_follow_neither_threads_nor_compiled_sizes(seed):
                 later = np.asarray(run(subscripts, *operands, **keywords))
                 assert later.strides == first.strides
                 assert_same_bits(later, first)
+
+
+@sweep("family", FAMILIES, quick=[BEST])
+def test_a_copy_before_an_elementwise_step_does_not_follow_compiled_sizes(family):
+    for subscripts, shapes in {
+        "ab,ba->ab": [(64, 5), (5, 64)],
+        "bac,cab,cab->ac": [(64, 2, 2), (2, 2, 64), (2, 2, 64)],
+    }.items():
+        for dtype in "fD":
+            call = subscripts, *(noise(shape, dtype) for shape in shapes)
+            with family_in_force(family):
+                first, later = gs.einsum(*call), gs.plan(gs.einsum, *call)(*call)
+            assert later.strides == first.strides
+            assert_same_bits(later, first)

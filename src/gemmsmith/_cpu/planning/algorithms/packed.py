@@ -82,7 +82,8 @@ def _streamed(strategy: Strategy, request: Request, storage: Storage) -> Strateg
     prefetch = Prefetch(next_block=ceil_div(strip_bytes, groups))
     if groups == 1 and tile.nr == storage.width:
         widens_bytes = storage.col == 1 and kernel.formula.sums.size > 1
-        prefetch = Prefetch(b=Ahead(rows=tuned.ahead_bytes[widens_bytes] // storage.row))
+        near, far = tuned.ahead_bytes
+        prefetch = Prefetch(b=Ahead(rows=(far if widens_bytes else near) // storage.row))
     if problem.k > blocking.kc and (not blocking.packs_a or problem.factors[0].has_dense_rows):
         blocking = blocking._replace(nc=storage.width)
     elif problem.k > blocking.kc:  # a narrow block would gather a again for each panel
@@ -140,7 +141,11 @@ def _by_tiles(problem: Problem, request: Request) -> Strategy:
 
 
 def _by_dots(problem: Problem, request: Request) -> Iterator[Strategy]:
-    """Exchanging real factors changes no bit, and lets a large a stream past b's few columns."""
+    """Any number of rows sums in the chains and blocks that suit one fixed number.
+
+    Exchanging the factors lets a large a stream past b's few columns. It changes no bit, except
+    of complex sums. Only b can have scales, and the factor that streams is never copied.
+    """
     model = dots.strategy(problem._replace(m=request.machine.tuned.packed.dot_rows), request)
     is_plain = problem.dtype.kind != "c" and not problem.is_quantized
     may_exchange = is_plain and problem.factors[0].has_dense_rows

@@ -158,9 +158,11 @@ def _is_transposed_out(problem: Problem, role: int) -> bool:
 
 def _strategy(machine: Machine, problem: Problem, kernel: Sum) -> Strategy:
     m, n, lanes, tuned = problem.m, problem.n, kernel.lanes, machine.tuned.sums
-    adding = m * (1 + ceil_div(n, lanes)) * machine.tuned.core.vector_copy
+    # The estimate must not follow the heat, since it can decide how a contraction is arranged.
+    fitted = min(lanes, ceil_power_of_two(n))
+    adding = m * (1 + ceil_div(n, fitted)) * machine.tuned.core.vector_copy
     strided = [x for x in (problem.a, problem.c, problem.weights) if x and not x.has_dense_rows]
-    transposing = sum(costs.copy_cycles(machine, x, m, n, lanes) for x in strided)
+    transposing = sum(costs.copy_cycles(machine, x, m, n, fitted) for x in strided)
     row_unit, col_unit = kernel.tile or ((lanes if kernel.transposed else 1), tuned.task_cols)
     if goes_down := bool(kernel.strip or kernel.goes_down):
         row_unit, col_unit = min(m, tuned.downward_task[0]), tuned.downward_task[1]

@@ -20,12 +20,12 @@ class FactorCopy(NamedTuple):
 class StepOption(NamedTuple):
     arrangement: Arrangement
     candidate: Candidate
-    stalls: float  # cycles beyond the candidate's own
+    extra_cycles: float  # beyond the candidate's own
     copy: FactorCopy | None = None  # runs first, and the candidate reads its result
 
     @property
     def rank(self) -> float:
-        return self.candidate.rank + self.stalls
+        return self.candidate.rank + self.extra_cycles
 
 
 def options_for(link: Link, request: Request) -> list[StepOption]:
@@ -48,12 +48,8 @@ def _in_place(link: Link, request: Request) -> Iterator[StepOption]:
 def _after_a_copy(link: Link, request: Request) -> Iterator[StepOption]:
     if request.saves_memory or not (found := reordering(link)):
         return
-    machine, copying = request.machine, next(arrangements(found.copying)).problem
-    copy = FactorCopy(found.slot, found.size, planner.candidates(copying, request)[0])
-    # A sum's estimate follows its heat, but this one helps to set the order of a product's terms.
-    cycles = (
-        planner.ranked(copying, Request(machine))[0].cycles + machine.tuned.threads.task_overhead
-    )
+    copy = FactorCopy(found.slot, found.size, next(_in_place(found.copying, request)).candidate)
+    cycles = copy.candidate.cycles + request.machine.tuned.threads.task_overhead
     for arrangement, candidate, stalls, _ in _in_place(found.product, request):
-        name = f"{arrangement.name}; the smaller factor is first copied in the other's order"
+        name = f"{arrangement.name}; one factor is first reordered like the other"
         yield StepOption(arrangement._replace(name=name), candidate, stalls + cycles, copy)

@@ -40,7 +40,7 @@ class PlannedStep(NamedTuple):
 
     @property
     def cycles(self) -> float:
-        return self.repeats * (self.option.candidate.cycles + self.option.stalls)
+        return self.repeats * (self.option.candidate.cycles + self.option.extra_cycles)
 
 
 # Takes a step's place in the chain, and returns the option to use in place of the best.
