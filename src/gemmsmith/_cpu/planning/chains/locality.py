@@ -12,21 +12,30 @@ from ..costs import axes_of, run_bytes, streaming_cycles
 from ..request import Candidate
 
 
-def stall_cycles(machine: Machine, problem: Problem, candidate: Candidate) -> float:
-    """`problem` is the arrangement's, before the planner has merged any axes."""
+def stall_cycles(machine: Machine, problem: Problem, candidates: list[Candidate]) -> list[float]:
+    """For each candidate. `problem` is the arrangement's, before the planner merges any axes."""
     if problem.b is None:
-        return 0
+        return [0] * len(candidates)
     # In a thin product, the tables of offsets are much of the work.
     groups = (y for x in problem.operands if x for y in (x.row_group, x.col_group) if y)
     tables = machine.tuned.core.table_entry * sum(math.prod(n for n, _ in y) for y in groups)
-    if candidate.name == "across_stack":
-        # It uses whole lines of the very operands that the others waste. But on a short stack its
-        # vectors are partly empty and follow no stream, which about doubles its time.
-        run = candidate.problem.batch[-1] * problem.dtype.itemsize
-        return tables + candidate.cycles * (run < machine.tuned.memory.short_row_bytes)
     (a, b), m, n, k = problem.factors, problem.m, problem.n, problem.k
     shapes = (a, m, k), (b, k, n), (problem.out, m, n)
-    return tables + sum(_of_operand(machine, problem.count, *shape) for shape in shapes)
+    by_items = sum(_of_operand(machine, problem.count, *shape) for shape in shapes)
+    return [
+        tables + (_across_stack(machine, x) if x.name == "across_stack" else by_items)
+        for x in candidates
+    ]
+
+
+def _across_stack(machine: Machine, candidate: Candidate) -> float:
+    """It uses whole lines of the very operands that the others waste.
+
+    But on a short stack its vectors are partly empty and follow no stream, which about doubles its
+    time.
+    """
+    run = candidate.problem.batch[-1] * candidate.problem.dtype.itemsize
+    return candidate.cycles * (run < machine.tuned.memory.short_row_bytes)
 
 
 def _of_operand(machine: Machine, count: int, x: Operand, rows: int, cols: int) -> float:

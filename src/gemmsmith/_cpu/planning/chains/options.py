@@ -40,9 +40,10 @@ def options_for(link: Link, request: Request) -> list[StepOption]:
 
 def _in_place(link: Link, request: Request) -> Iterator[StepOption]:
     for arrangement in arrangements(link):
-        for candidate in planner.candidates(arrangement.problem, request):
-            stalls = stall_cycles(request.machine, arrangement.problem, candidate)
-            yield StepOption(arrangement, candidate, stalls)
+        candidates = planner.candidates(arrangement.problem, request)
+        stalls = stall_cycles(request.machine, arrangement.problem, candidates)
+        for candidate, cycles in zip(candidates, stalls, strict=True):
+            yield StepOption(arrangement, candidate, cycles)
 
 
 def _after_a_copy(link: Link, request: Request) -> Iterator[StepOption]:
