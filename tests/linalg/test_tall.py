@@ -382,8 +382,11 @@ print(taken)
 
 
 def test_ever_new_lengths_share_a_few_plans(own_context):
-    a = noise((4000, 8))
+    a, lengths = noise((4000, 8)), range(3000, 3100)
     with gs.accelerate():
-        for rows in range(3000, 3100):
+        for rows in lengths:
             np.linalg.lstsq(a[:rows, 1:], a[:rows, 0])
-    assert own_context.cache_info().currsize <= 2  # the number of tasks may double on the way
+    plans = own_context.cache_info().currsize
+    # One for each pass. Narrower vectors make more triangles, which a second pass shortens.
+    most_passes = max(len(passes.shortened(a[:x, 1:], a[:x, :1], False)) for x in lengths)
+    assert plans == most_passes <= 2
